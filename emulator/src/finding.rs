@@ -1,0 +1,136 @@
+//! What went wrong in a kernel, and where.
+
+use crate::SourceLine;
+use serde::Serialize;
+use std::fmt;
+
+/// One thing that went wrong in a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What sort of thing it is.
+    pub kind: FindingKind,
+    /// The memory concerned, if any.
+    pub space: Option<Space>,
+    /// The address concerned, if any.
+    pub address: Option<u64>,
+    /// What happened, in a sentence.
+    pub message: String,
+    /// Where it happened, and then the other side if there is one.
+    pub sites: Vec<Site>,
+}
+
+/// The sorts of [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// Two accesses, one of them a write, that nothing puts in order.
+    Race,
+    /// A register or LDS was used before the `s_waitcnt` that covers its load.
+    MissingWait,
+    /// An access outside every allocation, or past the workgroup's LDS or the lane's scratch.
+    OutOfBounds,
+    /// Bytes that nobody wrote decided a stored value, an address or a branch.
+    Uninitialised,
+    /// The waves or lanes of a workgroup did not all pass the same number of barriers.
+    BarrierMismatch,
+    /// A wave passed [`Options::instruction_limit`](crate::Options::instruction_limit).
+    Endless,
+    /// The kernel trapped, as a Rust kernel does when it panics.
+    Trap,
+    /// The bytes are no instruction of this chip, or one that the emulator does not run.
+    Unsupported,
+}
+
+/// A kind of GPU memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Space {
+    /// A workgroup's local data share.
+    Lds,
+    /// Device memory.
+    Global,
+    /// A lane's private stack.
+    Scratch,
+}
+
+/// An instruction, and who ran it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Site {
+    /// Its part in the finding, such as `write` or `read`.
+    pub role: &'static str,
+    /// The workgroup's position in the grid, where it is known.
+    pub workgroup: Option<[u32; 3]>,
+    /// The wave's number in its workgroup, where it is known.
+    pub wave: Option<u32>,
+    /// The first lane concerned, where it is known.
+    pub lane: Option<u32>,
+    /// The instruction's address in the code object, as a disassembler shows it.
+    pub address: u64,
+    /// The instruction in assembly.
+    pub instruction: String,
+    /// The source line, if the code object has a line table.
+    pub source: Option<SourceLine>,
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            FindingKind::Race => "race",
+            FindingKind::MissingWait => "missing s_waitcnt",
+            FindingKind::OutOfBounds => "access out of bounds",
+            FindingKind::Uninitialised => "uninitialised data",
+            FindingKind::BarrierMismatch => "barrier mismatch",
+            FindingKind::Endless => "endless kernel",
+            FindingKind::Trap => "trap",
+            FindingKind::Unsupported => "unsupported instruction",
+        })
+    }
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Space::Lds => "LDS",
+            Space::Global => "global memory",
+            Space::Scratch => "scratch memory",
+        })
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.role)?;
+        if let Some(source) = &self.source {
+            write!(f, " at {source}")?;
+        }
+        match self.workgroup {
+            Some([x, y, z]) => write!(f, " by workgroup ({x}, {y}, {z})")?,
+            None => write!(f, " by another workgroup")?,
+        }
+        if let Some(wave) = self.wave {
+            write!(f, ", wave {wave}")?;
+        }
+        if let Some(lane) = self.lane {
+            write!(f, ", lane {lane}")?;
+        }
+        write!(f, "\n      {:#x}: {}", self.address, self.instruction)
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        if let Some(space) = self.space {
+            write!(f, " in {space}")?;
+        }
+        if let Some(address) = self.address {
+            write!(f, " at {address:#x}")?;
+        }
+        write!(f, ": {}", self.message)?;
+        self.sites.iter().try_for_each(|site| write!(f, "\n  {site}"))
+    }
+}

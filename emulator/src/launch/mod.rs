@@ -1,0 +1,73 @@
+//! Launching a kernel.
+
+use crate::{Error, Kernel, Memory, Result};
+use serde::Serialize;
+use std::sync::Arc;
+
+/// The shape and arguments of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// Workgroups along x, y and z.
+    pub grid: [u32; 3],
+    /// Threads of a workgroup along x, y and z.
+    pub block: [u32; 3],
+    /// Bytes of LDS beyond those that the kernel declares.
+    pub dynamic_lds: u32,
+    /// The explicit arguments, each at its offset. The emulator adds the hidden ones.
+    pub args: &'a [u8],
+}
+
+/// Told how many workgroups have finished and how many there are, from whichever thread finished one.
+pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+/// How to run a launch. Start from `Options::default()` and set fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Looks for races, missing waits, uninitialised data and mismatched barriers. Off by default.
+    pub check: bool,
+    /// Counts instructions, bank conflicts and bytes. Off by default.
+    pub profile: bool,
+    /// The most instructions that one wave may run before the kernel is called endless.
+    pub instruction_limit: u64,
+    /// Host threads to use; 0, the default, means one for each core.
+    pub threads: usize,
+    /// Called as workgroups finish.
+    pub progress: Option<Progress>,
+}
+
+impl Options {
+    /// The default of [`Options::instruction_limit`].
+    pub const DEFAULT_INSTRUCTION_LIMIT: u64 = 50_000_000;
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        let instruction_limit = Options::DEFAULT_INSTRUCTION_LIMIT;
+        Options { check: false, profile: false, instruction_limit, threads: 0, progress: None }
+    }
+}
+
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (f.debug_struct("Options").field("check", &self.check).field("profile", &self.profile))
+            .field("instruction_limit", &self.instruction_limit)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a launch did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Workgroups run.
+    pub workgroups: u64,
+    /// Instructions run, each counted once for its wave.
+    pub instructions: u64,
+}
+
+/// Runs a kernel to its end. Whatever the kernel does wrong, or the check finds, is an [`Error::Fault`].
+pub fn launch(_memory: &Memory, kernel: &Kernel, _launch: &Launch, _options: &Options) -> Result<Report> {
+    Err(Error::BadLaunch { kernel: kernel.name().to_owned(), reason: "the emulator cannot execute yet".into() })
+}

@@ -1,0 +1,30 @@
+//! Runs AMDGPU code objects for gfx908, gfx90a, gfx942 and gfx950 on a CPU, and checks and profiles them.
+//!
+//! ```no_run
+//! use wavetile_emulator::{CodeObject, Launch, Memory, Options, launch};
+//!
+//! let object = CodeObject::parse(&std::fs::read("fill.hsaco")?)?;
+//! let memory = Memory::new();
+//! let output = memory.alloc(1024)?;
+//! let mut options = Options::default();
+//! options.check = true;
+//! let work = Launch { grid: [4, 1, 1], block: [64, 1, 1], dynamic_lds: 0, args: &output.to_le_bytes() };
+//! launch(&memory, object.kernel("fill")?, &work, &options)?;
+//! let mut bytes = [0; 1024];
+//! memory.read(output, &mut bytes)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod chip;
+mod error;
+mod finding;
+mod launch;
+mod memory;
+mod object;
+
+pub use chip::Chip;
+pub use error::{Error, Result};
+pub use finding::{Finding, FindingKind, Site, Space};
+pub use launch::{Launch, Options, Progress, Report, launch};
+pub use memory::Memory;
+pub use object::{Argument, ArgumentKind, CodeObject, Kernel, Metadata, SourceLine};

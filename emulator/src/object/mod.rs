@@ -1,0 +1,103 @@
+//! Code objects and their kernels.
+
+mod elf;
+mod lines;
+mod metadata;
+
+pub use lines::SourceLine;
+pub use metadata::{Argument, ArgumentKind, Metadata};
+
+use crate::memory::Region;
+use crate::{Chip, Error, Result};
+use metadata::{Descriptor, HiddenArgument};
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+/// A loaded AMDGPU code object (a `.hsaco` file) of version 4, 5 or 6.
+///
+/// Its global variables keep their values from one launch to the next, as a HIP module's do.
+#[derive(Clone, Debug)]
+pub struct CodeObject {
+    chip: Chip,
+    kernels: Vec<Kernel>,
+}
+
+impl CodeObject {
+    /// Loads a code object from the bytes of its file.
+    pub fn parse(bytes: &[u8]) -> Result<CodeObject> {
+        let (chip, kernels) = elf::load(bytes).map_err(Error::BadCodeObject)?;
+        Ok(CodeObject { chip, kernels })
+    }
+
+    /// The chip that it was compiled for.
+    pub fn chip(&self) -> Chip {
+        self.chip
+    }
+
+    /// Its kernels, in the order of its metadata.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The kernel whose symbol is `name`.
+    pub fn kernel(&self, name: &str) -> Result<&Kernel> {
+        self.kernels.iter().find(|kernel| kernel.name == name).ok_or_else(|| Error::NoSuchKernel {
+            name: name.to_owned(),
+            available: self.kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+        })
+    }
+}
+
+/// One kernel of a [`CodeObject`]. A clone is cheap and keeps the code alive.
+#[derive(Clone)]
+pub struct Kernel {
+    name: String,
+    metadata: Metadata,
+    pub(crate) hidden: Vec<HiddenArgument>,
+    pub(crate) kernarg_bytes: usize,
+    /// The size of the kernel's own function, without those that it calls; 0 if the symbol does not say.
+    pub(crate) code_bytes: u64,
+    pub(crate) descriptor: Descriptor,
+    pub(crate) image: Arc<Image>,
+    pub(crate) program: OnceLock<()>,
+}
+
+impl Kernel {
+    /// Its symbol.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The chip that it was compiled for.
+    pub fn chip(&self) -> Chip {
+        self.image.chip
+    }
+
+    /// Its arguments and resources.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").field("name", &self.name).field("metadata", &self.metadata).finish_non_exhaustive()
+    }
+}
+
+/// What the kernels of a code object share.
+pub(crate) struct Image {
+    pub chip: Chip,
+    pub segments: Vec<Arc<Region>>,
+    pub code_start: u64,
+    pub code: Vec<u32>,
+    pub lines: lines::LineTable,
+}
+
+impl Image {
+    /// The code from `address` to its end; empty if the address is not that of a word of code.
+    pub fn words_at(&self, address: u64) -> &[u32] {
+        let offset = address.wrapping_sub(self.code_start);
+        self.code.get((offset / 4) as usize..).filter(|_| offset.is_multiple_of(4)).unwrap_or_default()
+    }
+}
