@@ -1,0 +1,46 @@
+//! What Hopper's kernels need from the host: tensor maps, and the number of clusters that fit.
+#![allow(dead_code)]
+
+use super::backend::Cuda;
+use super::{Device, Function};
+use crate::{Error, Result};
+
+/// A tiled tensor for the tensor memory accelerator, innermost axis first. Reads outside it give zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TensorMapLayout<const RANK: usize> {
+    /// 1, 2 or 4. Elements are only moved, so their type does not matter.
+    pub element_bytes: usize,
+    pub lengths: [u64; RANK],
+    /// In bytes, multiples of 16. The first is ignored: the innermost axis is contiguous.
+    pub strides: [u64; RANK],
+    /// The box that one instruction moves, at most 256 elements along each axis.
+    pub tile: [u32; RANK],
+    /// The width of the swizzle in shared memory: 0, 32, 64 or 128.
+    pub swizzle_bytes: u32,
+    /// How much L2 fetches at a time: 0 (its own choice), 64, 128 or 256.
+    pub l2_promotion_bytes: u32,
+}
+
+fn needs_cuda() -> Error {
+    Error::Unsupported("tensor maps and clusters need an NVIDIA GPU".into())
+}
+
+impl Device {
+    /// The 128 bytes of a tensor map. It allocates nothing and touches neither the memory nor any stream.
+    pub(crate) fn tensor_map<const RANK: usize>(
+        &self,
+        address: u64,
+        layout: &TensorMapLayout<RANK>,
+    ) -> Result<[u8; 128]> {
+        Cuda::tensor_map(self.context.backend.as_cuda().ok_or_else(needs_cuda)?, address, layout)
+    }
+}
+
+impl Function {
+    /// How many clusters of `cluster` workgroups, which must be the kernel's own number, can run at once.
+    pub(crate) fn max_active_clusters(&self, cluster: u32, threads: u32, dynamic_lds: u32) -> Result<u32> {
+        let gpu = self.context().backend.as_cuda().ok_or_else(needs_cuda)?;
+        // SAFETY: the kernel is this GPU's, and this function keeps it loaded.
+        unsafe { Cuda::max_active_clusters(gpu, self.kernel(), cluster, threads, dynamic_lds) }
+    }
+}

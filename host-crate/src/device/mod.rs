@@ -1,0 +1,115 @@
+//! Devices and what lives on them. This layer owns and checks; `backend` talks to the drivers.
+
+mod backend;
+mod buffer;
+mod context;
+mod graph;
+mod hopper;
+mod info;
+mod module;
+mod select;
+mod stream;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use buffer::{Buffer, Slice, SliceMut};
+pub use graph::Graph;
+#[allow(unused_imports)]
+pub(crate) use hopper::TensorMapLayout;
+pub use info::{DeviceInfo, DeviceKind};
+pub use module::{Function, Module};
+pub use select::EmulatorOptions;
+pub use stream::{Event, Stream};
+
+use crate::Result;
+use backend::Backend;
+use context::Context;
+
+/// A GPU, real or emulated. Clones are cheap and name the same device, and any thread may use one.
+///
+/// Opening a real GPU twice gives the same device. Each emulator that is opened is a new one, with its own memory.
+///
+/// ```
+/// let device = wavetile::Device::open("emu:gfx950")?;
+/// assert_eq!(device.info().compute_units, 256);
+/// # Ok::<(), wavetile::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    context: Arc<Context>,
+    /// Apart from the context, which the functions in it keep alive.
+    cache: Arc<Mutex<Cache>>,
+    fallback_reason: Option<Arc<str>>,
+}
+
+/// What has been loaded from each embedded image, by the image's address.
+type Cache = HashMap<usize, (Module, HashMap<String, Function>)>;
+
+impl Device {
+    fn new(info: DeviceInfo, backend: Box<dyn Backend>) -> Device {
+        Device { context: Arc::new(Context::new(info, backend)), cache: Arc::default(), fallback_reason: None }
+    }
+
+    /// The chip and its sizes.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.context.info
+    }
+
+    /// Why [`from_env`](Self::from_env) fell back to the emulator, if it did.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.fallback_reason.as_deref()
+    }
+
+    /// Waits for all work on every stream of this device, and for any capture on another thread to end.
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.synchronize()
+    }
+
+    /// The emulator's report of each launch since the last call. Reports are kept only while
+    /// [`profile`](EmulatorOptions::profile) is on, and a real GPU has none.
+    pub fn take_reports(&self) -> Vec<wavetile_emulator::Report> {
+        self.context.backend.take_reports()
+    }
+
+    /// The kernel `name` of an embedded image, which `load` loads once per device. Later calls allocate nothing.
+    #[allow(dead_code)]
+    pub(crate) fn cached_function(
+        &self,
+        image: &'static [u8],
+        name: &str,
+        load: impl FnOnce() -> Result<Module>,
+    ) -> Result<Function> {
+        use std::collections::hash_map::Entry;
+        let mut cache = lock(&self.cache);
+        let (module, functions) = match cache.entry(image.as_ptr().addr()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert((load()?, HashMap::new())),
+        };
+        if let Some(function) = functions.get(name) {
+            return Ok(function.clone());
+        }
+        let function = module.function(name)?;
+        functions.insert(name.to_owned(), function.clone());
+        Ok(function)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.context, &other.context)
+    }
+}
+
+impl Eq for Device {}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Device").field(&self.info().id).finish()
+    }
+}
+
+/// No update under these locks can be left half done, so a caller's panic need not poison them.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,176 @@
+//! Stating a problem.
+
+use std::marker::PhantomData;
+
+use super::{Bias, Description, Layout, Scale, Strides};
+use crate::{DType, Element, Result};
+
+/// A function applied to each element of C before it is rounded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Activation {
+    /// `x`.
+    #[default]
+    None,
+    /// `max(x, 0)`.
+    Relu,
+    /// `x / 2 * (1 + erf(x / sqrt(2)))`.
+    Gelu,
+    /// GELU's approximation by `tanh`.
+    GeluTanh,
+    /// `x / (1 + exp(-x))`.
+    Silu,
+}
+
+/// A batch of products of an MxK matrix A and a KxN matrix B: everything but the data.
+///
+/// The type parameters are the element types of A, B and C, and a buffer of another type does not compile. Plain
+/// `Problem`, from [`with_types`](Problem::with_types), holds its types as values and takes buffers of bytes.
+///
+/// A new problem is one product of packed row-major matrices. Nothing is checked until it is
+/// [described](Self::describe) or planned.
+///
+/// ```
+/// use wavetile::gemm::{Activation, Bias, Layout, Problem};
+/// use wavetile::bf16;
+///
+/// let layer = Problem::<bf16, bf16, f32>::new(128, 4096, 1024)
+///     .b(Layout::COLUMN_MAJOR)
+///     .bias(Bias::PerColumn)
+///     .activation(Activation::Gelu);
+/// assert!(layer.describe().is_ok());
+/// assert!(layer.b(Layout::COLUMN_MAJOR.stride(64)).describe().is_err());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct Problem<A = u8, B = A, C = A> {
+    /// All but its strides, which come from `layouts`.
+    unchecked: Description,
+    layouts: [Layout; 3],
+    elements: PhantomData<(A, B, C)>,
+}
+
+impl Problem {
+    /// A problem whose element types are known only at run time.
+    pub fn with_types([a_type, b_type, c_type]: [DType; 3], m: usize, n: usize, k: usize) -> Problem {
+        let unset = Strides { row: 0, col: 0, batch: 0 };
+        let unchecked = Description {
+            batch: 1,
+            m,
+            n,
+            k,
+            a_type,
+            b_type,
+            c_type,
+            a: unset,
+            b: unset,
+            c: unset,
+            split_k: None,
+            alpha: 1.0,
+            beta: 0.0,
+            activation: Activation::None,
+            bias: None,
+            scale_a: None,
+            scale_b: None,
+            unaligned_a: false,
+            unaligned_b: false,
+        };
+        Problem { unchecked, layouts: [Layout::ROW_MAJOR; 3], elements: PhantomData }
+    }
+}
+
+impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
+    /// C is MxN, and each of its elements sums K products. Each size is below 2^31, and may be 0.
+    pub fn new(m: usize, n: usize, k: usize) -> Self {
+        let Problem { unchecked, layouts, .. } = Problem::with_types([A::DTYPE, B::DTYPE, C::DTYPE], m, n, k);
+        Problem { unchecked, layouts, elements: PhantomData }
+    }
+
+    /// The number of products.
+    pub fn batch(mut self, count: usize) -> Self {
+        self.unchecked.batch = count;
+        self
+    }
+
+    /// How A is stored: a [`Layout`] or [`Strides`].
+    pub fn a(mut self, layout: impl Into<Layout>) -> Self {
+        self.layouts[0] = layout.into();
+        self
+    }
+
+    /// How B is stored: a [`Layout`] or [`Strides`].
+    pub fn b(mut self, layout: impl Into<Layout>) -> Self {
+        self.layouts[1] = layout.into();
+        self
+    }
+
+    /// How C is stored: a [`Layout`] or [`Strides`]. No two of its elements may share an address.
+    pub fn c(mut self, layout: impl Into<Layout>) -> Self {
+        self.layouts[2] = layout.into();
+        self
+    }
+
+    /// Splits each sum into at most this many parts, which run side by side and are added in a fixed order. `None`,
+    /// the default, leaves the choice to the planner.
+    pub fn split_k(mut self, parts: impl Into<Option<u32>>) -> Self {
+        self.unchecked.split_k = parts.into();
+        self
+    }
+
+    /// Multiplies the product. The default is 1.
+    pub fn alpha(mut self, alpha: f32) -> Self {
+        self.unchecked.alpha = alpha;
+        self
+    }
+
+    /// Adds this multiple of C's old value. With 0, the default, C is not read.
+    pub fn beta(mut self, beta: f32) -> Self {
+        self.unchecked.beta = beta;
+        self
+    }
+
+    /// The function to apply last.
+    pub fn activation(mut self, activation: Activation) -> Self {
+        self.unchecked.activation = activation;
+        self
+    }
+
+    /// Adds a bias.
+    pub fn bias(mut self, bias: impl Into<Option<Bias>>) -> Self {
+        self.unchecked.bias = bias.into().map(Bias::strides);
+        self
+    }
+
+    /// Multiplies A by scales in device memory.
+    pub fn scale_a(mut self, scale: impl Into<Option<Scale>>) -> Self {
+        self.unchecked.scale_a = scale.into();
+        self
+    }
+
+    /// Multiplies B by scales in device memory.
+    pub fn scale_b(mut self, scale: impl Into<Option<Scale>>) -> Self {
+        self.unchecked.scale_b = scale.into();
+        self
+    }
+
+    /// Whether A, and whether B, may start off a 16-byte boundary. A plan refuses such an address unless it was told
+    /// here, since the fastest kernels cannot take it. [`matmul`](super::matmul) sets this itself.
+    pub fn unaligned(mut self, a: bool, b: bool) -> Self {
+        (self.unchecked.unaligned_a, self.unchecked.unaligned_b) = (a, b);
+        self
+    }
+
+    /// The same problem, taking buffers of bytes.
+    pub fn untyped(&self) -> Problem {
+        Problem { unchecked: self.unchecked, layouts: self.layouts, elements: PhantomData }
+    }
+
+    /// Checks the problem, and gives its types, sizes, strides and operations as plain values.
+    pub fn describe(&self) -> Result<Description> {
+        let (Description { m, n, k, .. }, [a, b, c]) = (self.unchecked, self.layouts);
+        let (a, b, c) = (a.strides("A", m, k)?, b.strides("B", k, n)?, c.strides("C", m, n)?);
+        let description = Description { a, b, c, ..self.unchecked };
+        description.validate()?;
+        Ok(description)
+    }
+}
