@@ -118,3 +118,58 @@ fn search(terms: &[Term], target: u64, budget: &mut u32) -> bool {
 fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn footprints() -> impl Strategy<Value = Footprint> {
+        (0..3u32, [1..4usize, 1..5, 1..5], [0..30usize, 0..30, 0..60]).prop_map(
+            |(log, [batch, rows, cols], [row, col, next])| Footprint {
+                element_bytes: 1 << log,
+                strides: Strides { row, col, batch: next },
+                batch,
+                rows,
+                cols,
+            },
+        )
+    }
+
+    fn bytes(of: &Footprint, address: u64) -> HashSet<u64> {
+        let Footprint { element_bytes: size, strides, batch, rows, cols } = *of;
+        let offset = |at| at / (rows * cols) * strides.batch + at / cols % rows * strides.row + at % cols * strides.col;
+        (0..batch * rows * cols * size)
+            .map(|byte| address + (offset(byte / size) * size + byte % size) as u64)
+            .collect()
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_search_agrees_with_listing_every_byte(a in footprints(), b in footprints(), at in [0..100u64, 0..100]) {
+            prop_assert_eq!(a.may_overlap(at[0], &b, at[1]), !bytes(&a, at[0]).is_disjoint(&bytes(&b, at[1])));
+        }
+    }
+
+    #[test]
+    fn large_views_of_one_array_are_settled_within_the_budget() {
+        let view = |row, col, batch, cols| Footprint {
+            element_bytes: 2,
+            strides: Strides { row, col, batch },
+            batch: 999,
+            rows: 70_001,
+            cols,
+        };
+        let (left, right) = (view(9000, 1, 9000 * 70_001 + 8, 4000), view(9000, 1, 9000 * 70_001 + 8, 5000));
+        assert!(!left.may_overlap(0, &right, 8000) && !right.may_overlap(8000, &left, 0));
+        assert!(left.may_overlap(0, &right, 7998) && left.may_overlap(0, &right, 8002));
+        let every_other = view(9001, 2, 9001 * 70_003, 4000);
+        assert!(!every_other.may_overlap(2, &every_other, 0) && every_other.may_overlap(4, &every_other, 0));
+    }
+}

@@ -1,0 +1,63 @@
+//! What the tests share.
+
+pub mod child;
+pub mod driver;
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use wavetile::{Device, EmulatorOptions, Target, gemm};
+
+/// Says so even when the test's output is captured.
+pub fn skip(why: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    writeln!(std::io::stderr(), "skipped {test}: {why}").unwrap();
+}
+
+pub fn checking() -> EmulatorOptions {
+    let mut options = EmulatorOptions::default();
+    options.check = true;
+    options
+}
+
+/// The AMD chips that this build has kernels for.
+pub fn built_chips() -> Vec<Target> {
+    Target::ALL.into_iter().filter(|&chip| chip.is_amd() && !gemm::instances(chip).is_empty()).collect()
+}
+
+/// The devices under test: at least one.
+pub fn devices() -> &'static [Device] {
+    static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+        let chosen = Device::from_env_with(&checking()).unwrap();
+        if chosen.fallback_reason().is_none() || built_chips().is_empty() {
+            return vec![chosen];
+        }
+        built_chips().iter().map(|chip| Device::open_with(&format!("emu:{chip}"), &checking()).unwrap()).collect()
+    });
+    &DEVICES
+}
+
+/// For what does not depend on the chip.
+pub fn device() -> &'static Device {
+    &devices()[0]
+}
+
+/// Asserts that the call failed, with a message that has these words.
+#[track_caller]
+pub fn assert_refused<T>(result: wavetile::Result<T>, words: &str) {
+    let Err(error) = result else { panic!("expected an error that says {words:?}") };
+    assert!(error.to_string().contains(words), "{:?} does not say {words:?}", error.to_string());
+}
+
+/// The same cases on every run, and no file written. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` give others.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let mut config =
+        proptest::test_runner::Config { failure_persistence: None, max_shrink_iters: 200, ..Default::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = cases;
+    }
+    if std::env::var_os("PROPTEST_RNG_SEED").is_none() {
+        config.rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    }
+    config
+}
