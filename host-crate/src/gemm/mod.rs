@@ -25,6 +25,7 @@ mod overlap;
 mod plan;
 mod planner;
 mod problem;
+mod tuning;
 
 pub use addresses::Addresses;
 pub use description::{Description, Lengths};
@@ -33,3 +34,4 @@ pub use operands::Operands;
 pub use plan::{Plan, instances, matmul};
 pub use planner::Instance;
 pub use problem::{Activation, Problem};
+pub use tuning::{Timing, tune, tuning_path, tuning_warning};

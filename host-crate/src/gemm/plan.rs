@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::addresses::{Requirements, VECTOR_BYTES};
 use super::dispatch::Prepared;
-use super::{Addresses, Description, Instance, Operands, Problem, planner};
+use super::{Addresses, Description, Instance, Operands, Problem, planner, tuning};
 use crate::{Device, Element, Error, Result, Slice, SliceMut, Stream, Target};
 
 /// The prebuilt kernels that this build holds for a chip.
@@ -66,7 +66,8 @@ pub struct Plan<A = u8, B = A, C = A> {
 }
 
 impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
-    /// Checks the problem, and chooses and loads its kernels.
+    /// Checks the problem, and chooses and loads its kernels: the ones that [`tune`](super::tune) found fastest if it
+    /// has timed this problem, and else the planner's.
     pub fn new(device: &Device, problem: &Problem<A, B, C>) -> Result<Self> {
         Self::choose(device, problem, None)
     }
@@ -147,8 +148,16 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
 
 fn prepare(device: &Device, canonical: &Description, only: Option<&'static Instance>) -> Result<Prepared> {
     let (target, compute_units) = (device.info().target, device.info().compute_units);
-    let choice = planner::choose(canonical, target, compute_units, planner::available(target), only)?;
-    Prepared::new(device, canonical, choice)
+    let choose =
+        |problem: &Description, only| planner::choose(problem, target, compute_units, planner::available(target), only);
+    if only.is_none()
+        && let Some((winner, split_k)) = tuning::lookup(device.info(), canonical)
+        && let tuned = (Description { split_k, ..*canonical })
+        && let Ok(choice) = choose(&tuned, Some(winner))
+    {
+        return Prepared::new(device, &tuned, choice);
+    }
+    Prepared::new(device, canonical, choose(canonical, only)?)
 }
 
 impl<A: Element, B: Element, C: Element> std::fmt::Debug for Plan<A, B, C> {
