@@ -1,0 +1,48 @@
+//! `#[derive(Argument)]`.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Data, DeriveInput, Error, Result, Type, parse_quote};
+
+pub fn expand(mut item: DeriveInput) -> Result<TokenStream> {
+    let Data::Struct(data) = &item.data else {
+        return Err(Error::new_spanned(&item.ident, "only a struct can derive `Argument`; pass an enum as an integer"));
+    };
+    let launch = quote!(::wavetile_kernel::launch);
+    let types: Vec<_> = data.fields.iter().map(|field| &field.ty).collect();
+    let members: Vec<_> = data.fields.members().collect();
+    let names = members.iter().map(|member| member.to_token_stream().to_string().replace("r#", ""));
+
+    // Bounding the fields leaves parameters that only appear in `PhantomData` free. Fields with a lifetime get no
+    // bound, since rustc finds two bounds that differ only in lifetime ambiguous.
+    let parameters: Vec<_> = item.generics.type_params().map(|parameter| parameter.ident.clone()).collect();
+    let has_lifetime = |ty: &Type| ty.to_token_stream().to_string().contains('\'');
+    for ty in types.iter().filter(|ty| mentions(ty.to_token_stream(), &parameters) && !has_lifetime(ty)) {
+        item.generics.make_where_clause().predicates.push(parse_quote!(#ty: #launch::Argument));
+    }
+    let name = &item.ident;
+    let (generics, arguments, bounds) = item.generics.split_for_impl();
+    Ok(quote! {
+        #[automatically_derived]
+        unsafe impl #generics #launch::Argument for #name #arguments #bounds {
+            const SHAPE: #launch::Shape = #launch::Shape::Struct(&[#(#launch::Field {
+                name: #names,
+                offset: ::core::mem::offset_of!(Self, #members),
+                shape: <#types as #launch::Argument>::SHAPE,
+            }),*]);
+
+            #[inline]
+            fn pack(&self, _call: &mut #launch::Call<'_>) {
+                #(#launch::Argument::pack(&self.#members, _call);)*
+            }
+        }
+    })
+}
+
+fn mentions(tokens: TokenStream, names: &[syn::Ident]) -> bool {
+    tokens.into_iter().any(|token| match token {
+        proc_macro2::TokenTree::Ident(ident) => names.contains(&ident),
+        proc_macro2::TokenTree::Group(group) => mentions(group.stream(), names),
+        _ => false,
+    })
+}

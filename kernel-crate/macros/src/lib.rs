@@ -1,0 +1,35 @@
+//! The macros of `wavetile-kernel`. Use them through that crate, whose `launch` module has examples.
+
+mod argument;
+mod kernel;
+mod options;
+
+use proc_macro::TokenStream;
+
+/// Makes a function a GPU kernel, and gives its name to a typed launcher.
+///
+/// The first parameter is the `Workgroup`. One parameter may be marked `#[lds]`: it is the workgroup's LDS. The others
+/// come from the host and implement `Argument`. The launcher takes those others and returns a `Call`.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `waves = 4` | Waves in a workgroup. Required |
+/// | `name = "symbol"` | The symbol, by default the function's name |
+/// | `targets = [Gfx942, Gfx950]` | The GPUs to build it for, by default all. Any constant `&[Target]` will do |
+/// | `occupancy = 2` | Workgroups per compute unit to leave registers for |
+/// | `cluster = 2` | Workgroups along x in a cluster, on NVIDIA |
+/// | `allow_scratch` | Accept a stack frame or spilled registers, which otherwise stop the build |
+/// | `allow_agprs` | Let the compiler use AMD's accumulation registers |
+///
+/// Values are constant expressions, evaluated for each GPU. The last two options also take `= CONDITION`.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
+    let expand = || kernel::expand(options::Options::parse(options.into())?, syn::parse(function)?);
+    expand().unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Lets a struct whose fields are all kernel arguments be one too.
+#[proc_macro_derive(Argument)]
+pub fn derive_argument(item: TokenStream) -> TokenStream {
+    syn::parse(item).and_then(argument::expand).unwrap_or_else(syn::Error::into_compile_error).into()
+}

@@ -1,0 +1,123 @@
+//! The types that a kernel can take.
+
+use core::marker::PhantomData;
+
+use super::Call;
+use crate::{DType, E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, bf16, f16};
+
+/// A type that the host can pass to a kernel. Derive it for a struct of such types.
+///
+/// # Safety
+///
+/// `SHAPE` names every byte of `Self` that is not padding, and `pack` packs the same values in the same order.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "a kernel takes views, numbers of a fixed size, `bool`, arrays, and structs with #[derive(Argument)]"
+)]
+pub unsafe trait Argument {
+    /// What the type is made of.
+    const SHAPE: Shape;
+
+    /// Appends the value to a call's arguments.
+    fn pack(&self, call: &mut Call<'_>);
+}
+
+/// What an [`Argument`] is made of.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Shape {
+    /// A number or a `bool`.
+    Scalar {
+        /// The type's name, such as `u32` or `bf16`.
+        name: &'static str,
+        /// Its size, which is also its alignment.
+        bytes: usize,
+    },
+    /// An address in the GPU's memory.
+    Pointer {
+        /// What it points to.
+        element: DType,
+        /// Whether the kernel may write through it.
+        writable: bool,
+    },
+    /// A [`TensorMap`](super::TensorMap).
+    TensorMap,
+    /// Named parts.
+    Struct(&'static [Field]),
+    /// Equal parts.
+    Array {
+        /// Each part.
+        element: &'static Shape,
+        /// Bytes from one part to the next.
+        stride: usize,
+        /// How many there are.
+        len: usize,
+    },
+}
+
+/// One part of a [`Shape::Struct`].
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// The field's name.
+    pub name: &'static str,
+    /// Where it lies in its struct.
+    pub offset: usize,
+    /// What it is made of.
+    pub shape: Shape,
+}
+
+impl Shape {
+    /// The size and alignment among packed arguments of a shape that has no parts.
+    pub(super) const fn slot(&self) -> (usize, usize) {
+        match self {
+            Self::Scalar { bytes, .. } => (*bytes, *bytes),
+            Self::Pointer { .. } => (8, 8),
+            Self::TensorMap => (128, 64),
+            Self::Struct(_) | Self::Array { .. } => (0, 1),
+        }
+    }
+}
+
+macro_rules! scalars {
+    ($($ty:ident $name:expr),*) => {$(
+        // SAFETY: one value without padding.
+        unsafe impl Argument for $ty {
+            const SHAPE: Shape = Shape::Scalar { name: $name, bytes: size_of::<$ty>() };
+
+            #[inline]
+            fn pack(&self, call: &mut Call<'_>) {
+                call.push(bytemuck::bytes_of(self), size_of::<$ty>());
+            }
+        }
+    )*};
+}
+
+scalars!(bool "bool", u8 "u8", i8 "i8", u16 "u16", i16 "i16", u32 "u32", i32 "i32", u64 "u64", i64 "i64");
+scalars!(f16 "f16", bf16 "bf16", f32 "f32", f64 "f64");
+scalars!(E4m3 "e4m3", E5m2 "e5m2", E4m3Fnuz "e4m3fnuz", E5m2Fnuz "e5m2fnuz");
+
+// SAFETY: an array is its elements, in order.
+unsafe impl<T: Argument, const N: usize> Argument for [T; N] {
+    const SHAPE: Shape = Shape::Array { element: &T::SHAPE, stride: size_of::<T>(), len: N };
+
+    #[inline]
+    fn pack(&self, call: &mut Call<'_>) {
+        self.iter().for_each(|element| element.pack(call));
+    }
+}
+
+// SAFETY: it has no bytes.
+unsafe impl<T: ?Sized> Argument for PhantomData<T> {
+    const SHAPE: Shape = Shape::Struct(&[]);
+
+    #[inline]
+    fn pack(&self, _: &mut Call<'_>) {}
+}
+
+// SAFETY: it has no bytes.
+unsafe impl Argument for () {
+    const SHAPE: Shape = Shape::Struct(&[]);
+
+    #[inline]
+    fn pack(&self, _: &mut Call<'_>) {}
+}

@@ -1,0 +1,137 @@
+//! A kernel's symbol with its packed arguments.
+
+use core::marker::PhantomData;
+
+use super::text::Text;
+use super::{Field, Shape};
+
+/// A kernel with its arguments, ready to launch. It borrows what they borrow, and allocates nothing.
+#[must_use = "a call does nothing until a stream launches it"]
+pub struct Call<'a> {
+    signature: &'static Signature,
+    len: usize,
+    bytes: [u8; Call::MAX_BYTES],
+    borrows: PhantomData<&'a mut ()>,
+}
+
+impl Call<'_> {
+    /// The most bytes of arguments that a kernel can take.
+    pub const MAX_BYTES: usize = 1024;
+
+    /// The kernel's symbol.
+    #[inline]
+    pub fn symbol(&self) -> &'static str {
+        self.signature.symbol
+    }
+
+    /// The arguments, as the kernel's entry point takes them.
+    #[inline]
+    pub fn arguments(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    /// A hash of the symbol and the arguments' types. The compiled kernel carries the same one.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        self.signature.fingerprint
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, bytes: &[u8], alignment: usize) {
+        let start = self.len.next_multiple_of(alignment);
+        self.len = start + bytes.len();
+        self.bytes[start..self.len].copy_from_slice(bytes);
+    }
+}
+
+impl core::fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Call").field("symbol", &self.symbol()).field("arguments", &self.arguments()).finish()
+    }
+}
+
+/// A call with no arguments yet.
+#[inline]
+pub fn call<'a>(signature: &'static Signature) -> Call<'a> {
+    Call { signature, len: 0, bytes: [0; Call::MAX_BYTES], borrows: PhantomData }
+}
+
+/// What the host and the GPU must agree on.
+pub struct Signature {
+    pub(super) symbol: &'static str,
+    pub(super) arguments: Shape,
+    pub(super) fingerprint: u64,
+}
+
+impl Signature {
+    /// Checks the name and the size of the arguments.
+    pub const fn new(symbol: &'static str, arguments: &'static [Field]) -> Self {
+        check_symbol(symbol);
+        let arguments = Shape::Struct(arguments);
+        let mut digest = Digest { hash: 0xcbf2_9ce4_8422_2325, bytes: 0 };
+        digest.text(symbol);
+        digest.shape(&arguments);
+        if digest.bytes > Call::MAX_BYTES {
+            let mut message = Text::new();
+            message.text("kernel `").text(symbol).text("` takes ").number(digest.bytes as u64);
+            message.text(" bytes of arguments, and the limit is ").number(Call::MAX_BYTES as u64).fail();
+        }
+        Self { symbol, arguments, fingerprint: digest.hash }
+    }
+}
+
+/// Symbols become file names and PTX identifiers.
+const fn check_symbol(symbol: &str) {
+    let mut rest = symbol.as_bytes();
+    let mut valid = matches!(rest, [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..]) && rest.len() <= 200;
+    while let [byte, tail @ ..] = rest {
+        valid &= matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_');
+        rest = tail;
+    }
+    if !valid {
+        let rule = "` is no kernel name: use up to 200 ASCII letters, digits and `_`, and no digit first";
+        Text::new().text("`").text(symbol).text(rule).fail();
+    }
+}
+
+/// The FNV-1a hash and the packed size of the shapes seen so far.
+struct Digest {
+    hash: u64,
+    bytes: usize,
+}
+
+impl Digest {
+    const fn word(&mut self, word: u64) {
+        self.hash = (self.hash ^ word).wrapping_mul(0x100_0000_01b3);
+    }
+
+    const fn text(&mut self, text: &str) {
+        let mut rest = text.as_bytes();
+        while let [byte, tail @ ..] = rest {
+            self.word(*byte as u64);
+            rest = tail;
+        }
+    }
+
+    const fn shape(&mut self, shape: &Shape) {
+        match *shape {
+            Shape::Scalar { name, .. } => self.text(name),
+            Shape::Pointer { element, writable } => self.word(0x100 + 2 * element as u64 + writable as u64),
+            Shape::TensorMap => self.word(0x200),
+            Shape::Struct(mut fields) => {
+                while let [field, tail @ ..] = fields {
+                    self.shape(&field.shape);
+                    fields = tail;
+                }
+            }
+            Shape::Array { element, mut len, .. } => {
+                while len > 0 {
+                    self.shape(element);
+                    len -= 1;
+                }
+            }
+        }
+        let (size, alignment) = shape.slot();
+        self.bytes = self.bytes.next_multiple_of(alignment) + size;
+    }
+}

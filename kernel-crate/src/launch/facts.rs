@@ -1,0 +1,119 @@
+//! What a kernel tells the builder about itself: one line of `key=value` words, made at compile time.
+
+use core::marker::PhantomData;
+
+use super::Shape;
+use super::call::Signature;
+use super::text::Text;
+use crate::Target;
+
+/// A kernel's body. It takes the address of the tuple of its arguments.
+pub type Body = unsafe extern "C" fn(*const u8);
+
+/// Implemented by `#[kernel]`. As associated constants, these are evaluated only for kernels that get built.
+pub trait Kernel {
+    const BODY: Body;
+    const FACTS: Facts;
+}
+
+/// What the builder finds in the section `.wavetile.kernel`. It is all zero for a kernel that is left out.
+#[repr(C)]
+pub struct Record(Option<Body>, Option<&'static Text>);
+
+pub struct Select<K, const WANTED: bool>(PhantomData<K>);
+
+impl<K: Kernel> Select<K, true> {
+    pub const RECORD: Record = Record(Some(K::BODY), Some(&K::FACTS.describe(Target::CURRENT)));
+}
+
+impl<K> Select<K, false> {
+    pub const RECORD: Record = Record(None, None);
+}
+
+pub struct Facts {
+    pub signature: &'static Signature,
+    /// The size of the tuple of arguments.
+    pub frame_bytes: usize,
+    pub waves: u32,
+    pub lds_bytes: u32,
+    pub cluster: u32,
+    pub occupancy: u32,
+    pub allow_scratch: bool,
+    pub allow_agprs: bool,
+}
+
+impl Facts {
+    const fn describe(&self, target: Target) -> Text {
+        let mut line = Text::new();
+        line.text("wavetile-facts/1 name=").text(self.signature.symbol).text(" target=").text(target.name());
+        line.text(" fingerprint=").number(self.signature.fingerprint);
+        line.text(" waves=").number(self.waves as u64);
+        line.text(" threads=").number(self.waves as u64 * target.wave_size() as u64);
+        line.text(" lds=").number(self.lds_bytes as u64).text(" lds_limit=").number(target.lds_bytes() as u64);
+        line.text(" cluster=").number(self.cluster as u64).text(" occupancy=").number(self.occupancy as u64);
+        line.text(" allow_scratch=").number(self.allow_scratch as u64);
+        line.text(" allow_agprs=").number(self.allow_agprs as u64);
+        line.text(" frame=").number(self.frame_bytes as u64);
+        flatten(&mut line, &self.signature.arguments, None, 0, &mut 0);
+        line
+    }
+}
+
+/// The way from a kernel's parameters down to one value, last step first.
+struct Path<'a> {
+    parent: Option<&'a Path<'a>>,
+    step: Step,
+}
+
+enum Step {
+    Name(&'static str),
+    Index(usize),
+}
+
+impl Path<'_> {
+    const fn write(&self, line: &mut Text) {
+        if let Some(parent) = self.parent {
+            parent.write(line);
+            line.text(".");
+        }
+        match self.step {
+            Step::Name(name) => line.text(name),
+            Step::Index(index) => line.number(index as u64),
+        };
+    }
+}
+
+/// Writes `arg=NAME:TYPE:OFFSET:BYTES:FRAME_OFFSET` for each value in `shape`. `end` is where the packed ones end.
+const fn flatten(line: &mut Text, shape: &Shape, parent: Option<&Path<'_>>, frame_offset: usize, end: &mut usize) {
+    let (prefix, name) = match *shape {
+        Shape::Scalar { name, .. } => ("", name),
+        Shape::Pointer { element, writable } => (if writable { "*mut." } else { "*const." }, element.name()),
+        Shape::TensorMap => ("", "tensormap"),
+        Shape::Struct(mut fields) => {
+            while let [field, tail @ ..] = fields {
+                let path = Path { parent, step: Step::Name(field.name) };
+                flatten(line, &field.shape, Some(&path), frame_offset + field.offset, end);
+                fields = tail;
+            }
+            return;
+        }
+        Shape::Array { element, stride, len } => {
+            let mut index = 0;
+            while index < len {
+                let path = Path { parent, step: Step::Index(index) };
+                flatten(line, element, Some(&path), frame_offset + index * stride, end);
+                index += 1;
+            }
+            return;
+        }
+    };
+    let (bytes, alignment) = shape.slot();
+    let offset = end.next_multiple_of(alignment);
+    *end = offset + bytes;
+    line.text(" arg=");
+    if let Some(path) = parent {
+        path.write(line);
+    }
+    line.text(":").text(prefix).text(name).text(":").number(offset as u64);
+    line.text(":").number(bytes as u64).text(":").number(frame_offset as u64);
+}

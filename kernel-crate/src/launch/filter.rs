@@ -1,0 +1,69 @@
+//! Which kernels get built. Deciding at compile time spares rustc the bodies of the others.
+
+use crate::Target;
+
+/// Whether the kernel `symbol` is for the current GPU and passes `filter`: patterns between commas, each of which may
+/// match anywhere in the symbol, with `*` for any run of characters and `?` for one.
+pub const fn wanted(symbol: &str, filter: Option<&str>, mut targets: &[Target]) -> bool {
+    while let [target, rest @ ..] = targets {
+        if target.is(Target::CURRENT) {
+            return match filter {
+                Some(filter) => any_pattern_occurs(filter.as_bytes(), symbol.as_bytes()),
+                None => true,
+            };
+        }
+        targets = rest;
+    }
+    false
+}
+
+const fn any_pattern_occurs(mut patterns: &[u8], symbol: &[u8]) -> bool {
+    while !occurs(patterns, symbol) {
+        loop {
+            let [byte, rest @ ..] = patterns else { return false };
+            patterns = rest;
+            if *byte == b',' {
+                break;
+            }
+        }
+    }
+    true
+}
+
+/// Whether `pattern`, up to its first comma, occurs in `text`.
+const fn occurs(mut pattern: &[u8], mut text: &[u8]) -> bool {
+    let (mut retry_pattern, mut retry_text) = (pattern, text);
+    loop {
+        match (pattern, text) {
+            ([] | [b',', ..], _) => return true,
+            ([b'*', rest @ ..], _) => (pattern, retry_pattern, retry_text) = (rest, rest, text),
+            ([want, rest @ ..], [have, tail @ ..]) if *want == *have || *want == b'?' => (pattern, text) = (rest, tail),
+            _ => {
+                let [_, tail @ ..] = retry_text else { return false };
+                (pattern, text, retry_text) = (retry_pattern, tail, tail);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_anywhere() {
+        let passes = |filter| wanted("gemm_f16_256x256x64", Some(filter), &Target::ALL);
+        for filter in ["gemm", "x64", "f16*256x64", "bf16,f16", "f1?_", "*", "softmax,g*m*4"] {
+            assert!(passes(filter), "{filter}");
+        }
+        for filter in ["bf16", "x64?", "256*f16", "softmax,bf16"] {
+            assert!(!passes(filter), "{filter}");
+        }
+    }
+
+    #[test]
+    fn other_targets_are_left_out() {
+        assert!(!wanted("gemm", None, &[Target::Sm90]));
+        assert!(wanted("gemm", None, &[Target::Sm90, Target::CURRENT]));
+    }
+}

@@ -1,0 +1,112 @@
+//! A store of files by the hash of what they were made from, shared by every project of a user.
+
+use std::fs::{self, File};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use crate::{Error, Result, settings};
+
+/// Entries go once they have not been used for this long.
+const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// A 128-bit hash, in hexadecimal.
+pub fn digest(value: impl Hash) -> String {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    value.hash(&mut hasher);
+    format!("{:032x}", hasher.digest128())
+}
+
+#[derive(Clone)]
+pub struct Cache {
+    pub root: PathBuf,
+}
+
+impl Cache {
+    /// `WAVETILE_CACHE`, else the user's cache folder, else `fallback` where that cannot be written.
+    pub fn open(fallback: &Path) -> Result<Self> {
+        let root = match std::env::var_os(settings::CACHE).filter(|path| !path.is_empty()) {
+            Some(path) => std::path::absolute(&path).map_err(Error::io(path.as_ref()))?,
+            None => user_folder().filter(|root| is_writable(root)).unwrap_or_else(|| fallback.join("cache")),
+        };
+        let cache = Self { root };
+        create_folder(&cache.entries())?;
+        Ok(cache)
+    }
+
+    fn entries(&self) -> PathBuf {
+        self.root.join("kernels-v1")
+    }
+
+    /// An entry starts with the hash of the rest, so that one cut short by a full disk or a crash is a miss.
+    pub fn get(&self, key: &str) -> Option<Vec<u8>> {
+        let path = self.entries().join(key);
+        let entry = fs::read(&path).ok()?;
+        let (check, bytes) = entry.split_at_checked(32)?;
+        drop(File::open(&path).and_then(|file| file.set_modified(SystemTime::now())));
+        (check == digest(bytes).as_bytes()).then(|| bytes.to_vec())
+    }
+
+    pub fn put(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        write_whole(&self.entries().join(key), &[digest(bytes).as_bytes(), bytes].concat())
+    }
+
+    /// A path in the cache that nobody else uses.
+    pub fn temporary(&self) -> PathBuf {
+        temporary_in(&self.entries())
+    }
+
+    pub fn remove_unused(&self) {
+        for entry in fs::read_dir(self.entries()).into_iter().flatten().flatten() {
+            let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
+            if age > Some(LIFETIME) {
+                drop(fs::remove_file(entry.path()));
+            }
+        }
+    }
+}
+
+fn user_folder() -> Option<PathBuf> {
+    let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("wavetile"))
+}
+
+fn is_writable(folder: &Path) -> bool {
+    fs::create_dir_all(folder).is_ok() && File::create(folder.join("writable")).is_ok()
+}
+
+fn temporary_in(folder: &Path) -> PathBuf {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let unique = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed), SystemTime::now());
+    folder.join(format!("{}.tmp", digest(unique)))
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(Error::io(path))
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(Error::io(path))
+}
+
+/// Writes a file so that a reader sees the old one or the new one, whole. An equal file keeps its time.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_folder(folder)?;
+    let temporary = temporary_in(folder);
+    fs::write(&temporary, bytes).and_then(|()| fs::rename(&temporary, path)).map_err(|error| {
+        drop(fs::remove_file(&temporary));
+        Error::io(path)(error)
+    })
+}
+
+/// Makes `folder`, and keeps other builds out of it until the result is dropped.
+pub fn lock(folder: &Path) -> Result<File> {
+    create_folder(folder)?;
+    let path = folder.join("wavetile.lock");
+    File::create(&path).and_then(|file| file.lock().map(|()| file)).map_err(Error::io(&path))
+}

@@ -1,0 +1,115 @@
+//! From Rust to unoptimised bitcode, through Cargo.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::toolchain::{self, Sysroot};
+use crate::{Arch, Builder, Error, Result};
+
+/// A profile of our own, so that the user's settings for the host, such as LTO, do not reach the kernels.
+const PROFILE: [&str; 9] = [
+    "inherits='release'",
+    "debug='line-tables-only'",
+    "debug-assertions=false",
+    "overflow-checks=false",
+    "incremental=false",
+    "lto=false",
+    "strip='none'",
+    "split-debuginfo='off'",
+    "build-override.debug=false",
+];
+
+/// A crate compiled for a GPU.
+pub struct Crate {
+    pub name: String,
+    /// Where its manifest is.
+    pub folder: PathBuf,
+    pub from_registry: bool,
+    pub bitcode: PathBuf,
+}
+
+pub struct Compiled {
+    /// The crate of kernels, then those that it depends on.
+    pub crates: Vec<Crate>,
+    pub workspace: PathBuf,
+    /// The files that a change to which calls for a new build.
+    pub inputs: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// Cargo, without what an outer Cargo, clippy or rust-analyzer set up for the host.
+fn cargo(subcommand: &str, manifest: &Path) -> Command {
+    let mut command = Command::new(toolchain::program("CARGO", "cargo"));
+    for variable in ["RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "CARGO_INCREMENTAL", "CARGO_ENCODED_RUSTFLAGS"] {
+        command.env_remove(variable);
+    }
+    command.env("RUSTC_WRAPPER", "").arg(subcommand).arg("--manifest-path").arg(manifest).stdin(Stdio::null());
+    command
+}
+
+pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path) -> Result<Compiled> {
+    let refused = |messages| Error::Rust { arch: arch.name(), messages };
+    let mut flags = OsString::from(toolchain::flags(arch).join("\x1f"));
+    flags.push(format!("\x1f--cfg\x1fwavetile_target=\"{}\"\x1f--sysroot\x1f", arch.name()));
+    flags.push(&sysroot.root);
+
+    let mut command = cargo("build", &builder.manifest);
+    command.args(["--lib", "--package", &builder.package, "--target", arch.triple(), "--target-dir"]).arg(target);
+    command.args(["--quiet", "--message-format=json", "--profile=wavetile"]);
+    command.args(PROFILE.map(|setting| format!("--config=profile.wavetile.{setting}")));
+    command.args(builder.features.iter().map(|feature| format!("--features={feature}")));
+    command.env("CARGO_ENCODED_RUSTFLAGS", flags).env("RUSTC_BOOTSTRAP", "1").env("CARGO_BUILD_BUILD_DIR", target);
+    match builder.patterns() {
+        Some(patterns) => command.env("WAVETILE_KERNEL_FILTER", patterns),
+        None => command.env_remove("WAVETILE_KERNEL_FILTER"),
+    };
+    let output = command.output().map_err(|error| Error::Toolchain(format!("cannot run cargo: {error}")))?;
+    let messages: Vec<Value> = String::from_utf8_lossy(&output.stdout).lines().flat_map(serde_json::from_str).collect();
+    let diagnostics = |is_warning: bool| {
+        let all = messages.iter().map(|message| &message["message"]);
+        all.filter(move |it| (it["level"] == "warning") == is_warning).filter_map(|it| it["rendered"].as_str())
+    };
+    if !output.status.success() {
+        return Err(refused(diagnostics(false).collect::<String>() + &String::from_utf8_lossy(&output.stderr)));
+    }
+
+    let root =
+        toolchain::run(cargo("locate-project", &builder.manifest).args(["--workspace", "--message-format=plain"]));
+    let root = PathBuf::from(root.map_err(refused)?.trim_end());
+    let workspace = root.parent().unwrap_or(&root).to_owned();
+    let mut crates: Vec<_> = messages.iter().rev().filter_map(|it| artifact(it, &target.join(arch.triple()))).collect();
+    // Only what was asked for is copied out of `deps`. It need not be the last to finish.
+    crates.sort_by_key(|&(_, is_requested)| !is_requested);
+    if !crates.first().is_some_and(|&(_, is_requested)| is_requested) {
+        return Err(refused(format!("`{}` is not a plain Rust library", builder.package)));
+    }
+    let crates: Vec<_> = crates.into_iter().map(|(krate, _)| krate).collect();
+
+    let mut inputs = vec![workspace.join("Cargo.lock"), root];
+    for krate in crates.iter().filter(|krate| !krate.from_registry) {
+        let rules = std::fs::read_to_string(krate.bitcode.with_extension("d")).unwrap_or_default();
+        let sources = rules.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.strip_suffix(':'));
+        inputs.extend(sources.map(|source| workspace.join(source.replace("\\ ", " "))));
+        inputs.extend(["Cargo.toml", "build.rs", arch.prelude()].map(|file| krate.folder.join(file)));
+    }
+    inputs.retain(|input| input.exists() && !input.starts_with(target));
+    Ok(Compiled { crates, workspace, inputs, warnings: diagnostics(true).map(String::from).collect() })
+}
+
+/// The crate that a message of Cargo's says was built into `folder`, and whether it is the one requested.
+fn artifact(message: &Value, folder: &Path) -> Option<(Crate, bool)> {
+    let files: Vec<_> = message["filenames"].as_array()?.iter().filter_map(Value::as_str).map(Path::new).collect();
+    let metadata = files.iter().find(|file| file.starts_with(folder) && file.extension() == Some("rmeta".as_ref()))?;
+    let stem = metadata.file_stem()?.to_str()?.strip_prefix("lib")?;
+    let source = message["package_id"].as_str()?;
+    let krate = Crate {
+        name: message["target"]["name"].as_str()?.to_owned(),
+        folder: Path::new(message["manifest_path"].as_str()?).parent()?.to_owned(),
+        from_registry: !source.starts_with("path+") && !source.starts_with("git+"),
+        bitcode: metadata.with_file_name(format!("{stem}.bc")),
+    };
+    Some((krate, files.iter().any(|file| file.parent() != metadata.parent())))
+}

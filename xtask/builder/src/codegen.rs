@@ -1,0 +1,160 @@
+//! From one kernel's bitcode to its code object or PTX.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use crate::cache::{self, Cache};
+use crate::facts::Facts;
+use crate::llvm::{self, Context, Machine, Module, Output};
+use crate::{Arch, entry, settings, toolchain};
+
+const PASSES: &str = "default<O3>";
+
+/// LLVM's options for every kernel.
+pub fn llvm_options() -> Vec<String> {
+    let ours = [
+        // Arrays would become byte vectors before their loops are unrolled.
+        "-disable-promote-alloca-to-vector",
+        // A loop that stays rolled puts its register tile in memory.
+        "-unroll-threshold=10000",
+        "-pragma-unroll-threshold=10000000",
+    ];
+    let theirs = settings::get(settings::LLVM_ARGS).unwrap_or_default();
+    ours.into_iter().chain(theirs.split_whitespace()).map(String::from).collect()
+}
+
+pub struct Job {
+    pub arch: Arch,
+    pub facts: Facts,
+    pub bitcode: Vec<u8>,
+    pub linker: PathBuf,
+    pub cache: Cache,
+    /// The folder in which to leave the optimised IR and the assembly.
+    pub keep: Option<PathBuf>,
+}
+
+impl Job {
+    /// The kernel's image, or why there is none.
+    pub fn run(self) -> Result<Vec<u8>, String> {
+        let job = Arc::new(self);
+        let worker = Arc::clone(&job);
+        llvm::isolate(move || worker.generate()).map_err(|reason| job.explain(reason))
+    }
+
+    fn generate(&self) -> Result<Vec<u8>, String> {
+        let (context, machine) = (Context::new(), self.machine()?);
+        let mut module = self.optimize(&context, &machine)?;
+        self.keep("ll", || Ok(module.text().into_bytes()))?;
+        self.check_calls(&module)?;
+        let (image, scratch) = if self.arch.is_amd() {
+            self.keep("s", || module.clone().emit(&machine, Output::Assembly))?;
+            let object = module.emit(&machine, Output::Object)?;
+            (self.link(&object)?, private_segment_bytes(&object).ok_or("its object has no metadata")?)
+        } else {
+            module.strip_lines();
+            let ptx = String::from_utf8_lossy(&module.emit(&machine, Output::Assembly)?).into_owned();
+            self.keep("s", || Ok(ptx.clone().into_bytes()))?;
+            (format!("// {}\n{ptx}", self.facts.line).into_bytes(), local_depot_bytes(&ptx))
+        };
+        if scratch > 0 && !self.facts.allow_scratch {
+            return Err(format!(
+                "it needs {scratch} bytes of scratch memory per thread, for spilled registers or an array indexed at \
+                 run time. Use smaller tiles or more waves, or accept it with #[kernel(allow_scratch)]"
+            ));
+        }
+        Ok(image)
+    }
+
+    fn machine(&self) -> Result<Machine, String> {
+        Machine::new(self.arch.triple(), self.arch.cpu, self.arch.features())
+    }
+
+    fn optimize<'c>(&self, context: &'c Context, machine: &Machine) -> Result<Module<'c>, String> {
+        let mut module = context.parse(&self.bitcode, &self.facts.name)?;
+        module.verify()?;
+        module.run_passes(PASSES, machine)?;
+        Ok(module)
+    }
+
+    fn keep(&self, extension: &str, contents: impl FnOnce() -> Result<Vec<u8>, String>) -> Result<(), String> {
+        let Some(folder) = &self.keep else { return Ok(()) };
+        let path = folder.join(&self.facts.name).with_extension(extension);
+        cache::write_whole(&path, &contents()?).map_err(|error| error.to_string())
+    }
+
+    /// Refuses any call that optimisation left, other than to an intrinsic.
+    fn check_calls(&self, module: &Module<'_>) -> Result<(), String> {
+        for function in module.functions() {
+            let name = function.name();
+            let Some(call) = function.users().next().filter(|_| !name.starts_with("llvm.")) else { continue };
+            let problem = if name == entry::WRONG_THREADS {
+                let expected = call.operands().next().and_then(|threads| threads.as_integer());
+                let expected = expected.map_or("another number of".into(), |threads| threads.to_string());
+                let Facts { threads, waves, .. } = self.facts;
+                format!("a tile is spread over {expected} threads, but `waves = {waves}` gives the kernel {threads}")
+            } else if !function.is_defined() {
+                format!("it calls `{name}`, which does not exist on a GPU")
+            } else {
+                "a function is recursive or is called through a pointer, and a kernel has no call stack".into()
+            };
+            return Err(at(call.location(), problem));
+        }
+        Ok(())
+    }
+
+    fn link(&self, object: &[u8]) -> Result<Vec<u8>, String> {
+        let link = |input: &Path, output: &Path| {
+            cache::write_whole(input, object).map_err(|error| error.to_string())?;
+            let mut linker = Command::new(&self.linker);
+            linker.args(["-flavor", "gnu", "-shared", "--no-undefined", "--threads=1", "-o"]).arg(output).arg(input);
+            toolchain::run(&mut linker)?;
+            cache::read(output).map_err(|error| error.to_string())
+        };
+        let files = [self.cache.temporary(), self.cache.temporary()];
+        let image = link(&files[0], &files[1]);
+        files.iter().for_each(|file| drop(std::fs::remove_file(file)));
+        image
+    }
+
+    /// Rewords LLVM's failure to select an intrinsic, and finds the line that uses it.
+    fn explain(self: Arc<Self>, reason: String) -> String {
+        let words = reason.strip_prefix("Cannot select").unwrap_or_default();
+        let Some(intrinsic) = words.split(['%', '\n', ' ', '<', '>', ',']).find(|word| word.starts_with("llvm."))
+        else {
+            return reason;
+        };
+        let problem = format!("{} has no instruction for `{intrinsic}`", self.arch.name());
+        let intrinsic = intrinsic.to_owned();
+        let location = llvm::isolate(move || {
+            let context = Context::new();
+            let module = self.optimize(&context, &self.machine()?)?;
+            let mut calls = module.functions().filter(|it| it.name().starts_with(&intrinsic)).flat_map(|it| it.users());
+            Ok(calls.find_map(|call| call.location()))
+        });
+        at(location.ok().flatten(), problem)
+    }
+}
+
+fn at(location: Option<String>, problem: String) -> String {
+    location.map_or_else(String::new, |location| location + ": ") + &problem
+}
+
+/// Scratch bytes per thread, from the MessagePack metadata of an object with one kernel.
+fn private_segment_bytes(object: &[u8]) -> Option<u64> {
+    const KEY: &[u8] = b"\xbb.private_segment_fixed_size";
+    let start = object.windows(KEY.len()).rposition(|window| window == KEY)? + KEY.len();
+    match object[start..] {
+        [small @ ..0x80, ..] => Some(small.into()),
+        [tag @ 0xcc..=0xcf, ref rest @ ..] => {
+            Some(rest.get(..1 << (tag - 0xcc))?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+        }
+        _ => None,
+    }
+}
+
+/// The stack frame in PTX. Spills come later, when the driver assembles it.
+fn local_depot_bytes(ptx: &str) -> u64 {
+    let depots = ptx.lines().filter(|line| line.trim_start().starts_with(".local"));
+    depots.filter_map(|line| line.split(['[', ']']).nth(1)?.parse::<u64>().ok()).sum()
+}

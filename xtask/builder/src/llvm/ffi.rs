@@ -1,0 +1,158 @@
+//! The functions of LLVM's C API that we use, taken from the toolchain's own library.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::path::Path;
+
+/// Any of LLVM's opaque references.
+pub type Ref = *mut c_void;
+type Str = *const c_char;
+type Message = *mut c_char;
+
+macro_rules! api {
+    ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        #[allow(non_snake_case)]
+        pub struct Api {
+            $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+        }
+
+        impl Api {
+            /// Opens the library for good.
+            ///
+            /// # Safety
+            ///
+            /// `path` is an LLVM.
+            pub unsafe fn load(path: &Path) -> Result<Self, libloading::Error> {
+                // SAFETY: the signatures are those of LLVM's headers, and the library is never closed.
+                unsafe {
+                    let library = std::mem::ManuallyDrop::new(libloading::Library::new(path)?);
+                    Ok(Self { $($name: *library.get(concat!("LLVM", stringify!($name)).as_bytes())?,)* })
+                }
+            }
+        }
+    };
+}
+
+api! {
+    InitializeAMDGPUTargetInfo();
+    InitializeAMDGPUTarget();
+    InitializeAMDGPUTargetMC();
+    InitializeAMDGPUAsmPrinter();
+    InitializeAMDGPUAsmParser();
+    InitializeNVPTXTargetInfo();
+    InitializeNVPTXTarget();
+    InitializeNVPTXTargetMC();
+    InitializeNVPTXAsmPrinter();
+    ParseCommandLineOptions(c_int, *const Str, Str);
+    InstallFatalErrorHandler(extern "C" fn(Str));
+    DisposeMessage(Message);
+    GetErrorMessage(Ref) -> Message;
+    DisposeErrorMessage(Message);
+
+    ContextCreate() -> Ref;
+    ContextDispose(Ref);
+    ContextSetDiagnosticHandler(Ref, extern "C" fn(Ref, Ref), Ref);
+    GetDiagInfoDescription(Ref) -> Message;
+    GetDiagInfoSeverity(Ref) -> c_int;
+
+    CreateMemoryBufferWithMemoryRange(Str, usize, Str, c_int) -> Ref;
+    CreateMemoryBufferWithMemoryRangeCopy(Str, usize, Str) -> Ref;
+    GetBufferStart(Ref) -> *const u8;
+    GetBufferSize(Ref) -> usize;
+    DisposeMemoryBuffer(Ref);
+
+    ParseIRInContext(Ref, Ref, *mut Ref, *mut Message) -> c_int;
+    GetBitcodeModuleInContext2(Ref, Ref, *mut Ref) -> c_int;
+    WriteBitcodeToMemoryBuffer(Ref) -> Ref;
+    PrintModuleToString(Ref) -> Message;
+    VerifyModule(Ref, c_int, *mut Message) -> c_int;
+    LinkModules2(Ref, Ref) -> c_int;
+    CloneModule(Ref) -> Ref;
+    DisposeModule(Ref);
+    GetDataLayoutStr(Ref) -> Str;
+    GetNamedFunctionWithLength(Ref, Str, usize) -> Ref;
+    GetFirstFunction(Ref) -> Ref;
+    GetNextFunction(Ref) -> Ref;
+    GetFirstGlobal(Ref) -> Ref;
+    GetNextGlobal(Ref) -> Ref;
+
+    GetValueName2(Ref, *mut usize) -> Str;
+    SetValueName2(Ref, Str, usize);
+    IsDeclaration(Ref) -> c_int;
+    GetLinkage(Ref) -> c_int;
+    SetLinkage(Ref, c_int);
+    GetSection(Ref) -> Str;
+    GetInitializer(Ref) -> Ref;
+    GetAsString(Ref, *mut usize) -> Str;
+    GetNumOperands(Ref) -> c_int;
+    GetOperand(Ref, c_uint) -> Ref;
+    GetFirstUse(Ref) -> Ref;
+    GetNextUse(Ref) -> Ref;
+    GetUser(Ref) -> Ref;
+    ConstIntGetZExtValue(Ref) -> u64;
+    IsAUser(Ref) -> Ref;
+    IsAFunction(Ref) -> Ref;
+    IsAGlobalVariable(Ref) -> Ref;
+    IsAConstantInt(Ref) -> Ref;
+    IsAConstantDataArray(Ref) -> Ref;
+    IsAInstruction(Ref) -> Ref;
+    IsACallInst(Ref) -> Ref;
+    IsAInlineAsm(Ref) -> Ref;
+    GetCalledValue(Ref) -> Ref;
+
+    GetFirstBasicBlock(Ref) -> Ref;
+    GetNextBasicBlock(Ref) -> Ref;
+    GetFirstInstruction(Ref) -> Ref;
+    GetNextInstruction(Ref) -> Ref;
+    GetBasicBlockTerminator(Ref) -> Ref;
+    GetNumSuccessors(Ref) -> c_uint;
+    GetSuccessor(Ref, c_uint) -> Ref;
+
+    GetEnumAttributeKindForName(Str, usize) -> c_uint;
+    CreateEnumAttribute(Ref, c_uint, u64) -> Ref;
+    AddAttributeAtIndex(Ref, c_uint, Ref);
+    RemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
+    AddCallSiteAttribute(Ref, c_uint, Ref);
+    RemoveCallSiteEnumAttribute(Ref, c_uint, c_uint);
+
+    GetMDKindIDInContext(Ref, Str, c_uint) -> c_uint;
+    MDStringInContext2(Ref, Str, usize) -> Ref;
+    MDNodeInContext2(Ref, *const Ref, usize) -> Ref;
+    TemporaryMDNode(Ref, *const Ref, usize) -> Ref;
+    MetadataReplaceAllUsesWith(Ref, Ref);
+    MetadataAsValue(Ref, Ref) -> Ref;
+    SetMetadata(Ref, c_uint, Ref);
+
+    StripModuleDebugInfo(Ref) -> c_int;
+    GetSubprogram(Ref) -> Ref;
+    SetSubprogram(Ref, Ref);
+    DISubprogramGetLine(Ref) -> c_uint;
+    InstructionGetDebugLoc(Ref) -> Ref;
+    InstructionSetDebugLoc(Ref, Ref);
+    DILocationGetLine(Ref) -> c_uint;
+    DILocationGetColumn(Ref) -> c_uint;
+    DILocationGetScope(Ref) -> Ref;
+    DIScopeGetFile(Ref) -> Ref;
+    DIFileGetDirectory(Ref, *mut c_uint) -> Str;
+    DIFileGetFilename(Ref, *mut c_uint) -> Str;
+    CreateDIBuilder(Ref) -> Ref;
+    DIBuilderFinalize(Ref);
+    DisposeDIBuilder(Ref);
+    DIBuilderCreateFile(Ref, Str, usize, Str, usize) -> Ref;
+    DIBuilderCreateCompileUnit(
+        Ref, c_int, Ref, Str, usize, c_int, Str, usize, c_uint, Str, usize, c_int, c_uint, c_int, c_int, Str, usize, Str,
+        usize
+    ) -> Ref;
+    DIBuilderCreateSubroutineType(Ref, Ref, *const Ref, c_uint, c_int) -> Ref;
+    DIBuilderCreateFunction(Ref, Ref, Str, usize, Str, usize, Ref, c_uint, Ref, c_int, c_int, c_uint, c_int, c_int) -> Ref;
+    DIBuilderCreateLexicalBlockFile(Ref, Ref, Ref, c_uint) -> Ref;
+    DIBuilderCreateDebugLocation(Ref, c_uint, c_uint, Ref, Ref) -> Ref;
+
+    GetTargetFromTriple(Str, *mut Ref, *mut Message) -> c_int;
+    CreateTargetMachine(Ref, Str, Str, Str, c_int, c_int, c_int) -> Ref;
+    SetTargetMachineAsmVerbosity(Ref, c_int);
+    DisposeTargetMachine(Ref);
+    TargetMachineEmitToMemoryBuffer(Ref, Ref, c_int, *mut Message, *mut Ref) -> c_int;
+    CreatePassBuilderOptions() -> Ref;
+    DisposePassBuilderOptions(Ref);
+    RunPasses(Ref, Str, Ref, Ref) -> Ref;
+}

@@ -1,0 +1,128 @@
+//! The steps of a build for one GPU, each skipped where its result is already known.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::cache::{self, Cache};
+use crate::codegen::{self, Job};
+use crate::program::{self, Program, Record, Sources};
+use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm};
+
+/// The code that shapes a kernel after its extraction. A change to it must not find the old results.
+const BACK_END: [&str; 2] = [include_str!("codegen.rs"), include_str!("arch.rs")];
+/// The same, for the extraction.
+const EXTRACTION: [&str; 4] =
+    [include_str!("program.rs"), include_str!("entry.rs"), include_str!("facts.rs"), include_str!("llvm/lines.rs")];
+
+pub struct Pipeline<'a> {
+    builder: &'a Builder,
+    target: &'a Path,
+    toolchain: Toolchain,
+    cache: Cache,
+    /// A hash of all but its bitcode that decides what a kernel becomes.
+    back_end: String,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(builder: &'a Builder, target: &'a Path) -> Result<Self> {
+        let (toolchain, cache) = (Toolchain::find()?, Cache::open(target)?);
+        let back_end = cache::digest((&toolchain.identity, codegen::llvm_options(), BACK_END));
+        Ok(Self { builder, target, toolchain, cache, back_end })
+    }
+
+    pub fn build(&self, arch: Arch, built: &mut Built) -> Result<()> {
+        let progress = &*self.builder.progress;
+        let sysroot = self.toolchain.gpu_sysroot(arch, &self.cache, progress)?;
+        // Another build, with another filter, would overwrite the bitcode before it is read.
+        let lock = cache::lock(self.target)?;
+        let compiled = cargo::compile(self.builder, arch, &sysroot, self.target)?;
+        let (prelude, sources) = (program::prelude(&compiled, arch), Sources::of(&compiled, self.builder.line_tables));
+        let files: Vec<_> = compiled.crates.iter().map(|krate| &krate.bitcode).chain([&sysroot.core]).collect();
+        built.inputs.extend(compiled.inputs.iter().cloned());
+        built.warnings.extend(compiled.warnings.iter().cloned());
+
+        let stamp = |file: &&std::path::PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        let stamps: Vec<_> = files.iter().map(stamp).collect();
+        let index = cache::digest((&self.back_end, EXTRACTION, &files, stamps, &prelude, &sources));
+        if let Some(kernels) = self.recall(arch, &index).filter(|_| self.builder.keep.is_none()) {
+            built.kernels.extend(kernels);
+            return Ok(());
+        }
+        let bitcode = files.into_iter().map(|file| cache::read(file)).collect::<Result<_>>()?;
+        drop(lock);
+
+        let library = self.toolchain.llvm()?;
+        llvm::load(&library, &codegen::llvm_options())
+            .map_err(|why| Error::Toolchain(format!("cannot use {}: {why}", library.display())))?;
+        let program = llvm::isolate(move || Program::open(arch, bitcode, &prelude, sources))
+            .map_err(|messages| Error::Rust { arch: arch.name(), messages })?;
+        let mut kernels = self.compile_all(arch, &Arc::new(program))?;
+        kernels.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        let lines: String = kernels.iter().map(|(kernel, key)| format!("{} {key}\n", kernel.name)).collect();
+        self.cache.put(&index, lines.as_bytes())?;
+        self.cache.remove_unused();
+        built.kernels.extend(kernels.into_iter().map(|(kernel, _)| kernel));
+        Ok(())
+    }
+
+    /// The kernels that the same bitcode gave before.
+    fn recall(&self, arch: Arch, index: &str) -> Option<Vec<Kernel>> {
+        let kernel = |line: &str| {
+            let (name, key) = line.split_once(' ')?;
+            Some(Kernel { arch, name: name.into(), image: self.cache.get(key)?, was_cached: true })
+        };
+        String::from_utf8(self.cache.get(index)?).ok()?.lines().map(kernel).collect()
+    }
+
+    /// Every kernel with its key in the cache, on all cores.
+    fn compile_all(&self, arch: Arch, program: &Arc<Program>) -> Result<Vec<(Kernel, String)>> {
+        let (records, linker) = (&program.records, self.toolchain.linker()?);
+        let (next, kernels, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+        let work = || {
+            while let Some(record) = records.get(next.fetch_add(1, Ordering::Relaxed)) {
+                match self.compile(arch, program, record, &linker) {
+                    Ok(kernel) => kernels.lock().unwrap().push(kernel),
+                    Err(why) => failures.lock().unwrap().push((record.facts.name.clone(), why)),
+                }
+            }
+        };
+        let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
+        let jobs = jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        std::thread::scope(|scope| (0..jobs.min(records.len())).for_each(|_| drop(scope.spawn(work))));
+
+        let mut failures = failures.into_inner().unwrap();
+        failures.sort();
+        failures.dedup();
+        if failures.is_empty() {
+            Ok(kernels.into_inner().unwrap())
+        } else {
+            Err(Error::Kernels { arch: arch.name(), failures })
+        }
+    }
+
+    fn compile(
+        &self,
+        arch: Arch,
+        program: &Arc<Program>,
+        record: &Record,
+        linker: &Path,
+    ) -> Result<(Kernel, String), String> {
+        let (facts, name) = (record.facts.clone(), record.facts.name.clone());
+        facts.check(arch)?;
+        if program.records.iter().filter(|other| other.facts.name == name).count() > 1 {
+            return Err("two kernels have this name; give one another with #[kernel(name = \"..\")]".into());
+        }
+        let (program, record) = (Arc::clone(program), record.clone());
+        let bitcode = llvm::isolate(move || program.extract(&record))?;
+        let key = cache::digest((&self.back_end, &bitcode));
+        let keep = self.builder.keep.as_ref().map(|folder| folder.join(arch.name()));
+        if let Some(image) = self.cache.get(&key).filter(|_| keep.is_none()) {
+            return Ok((Kernel { arch, name, image, was_cached: true }, key));
+        }
+        (self.builder.progress)(&format!("compiling {name} for {}", arch.name()));
+        let image = Job { arch, facts, bitcode, linker: linker.into(), cache: self.cache.clone(), keep }.run()?;
+        self.cache.put(&key, &image).map_err(|error| error.to_string())?;
+        Ok((Kernel { arch, name, image, was_cached: false }, key))
+    }
+}
