@@ -14,10 +14,14 @@
 //! # Ok::<(), wavetile::Error>(())
 //! ```
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod device;
 mod error;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+#[cfg(feature = "reference")]
+pub mod reference;
 
 pub use device::{
     Buffer, Device, DeviceInfo, DeviceKind, EmulatorOptions, Event, Function, Graph, Module, Slice, SliceMut, Stream,

@@ -72,6 +72,17 @@ impl Device {
         self.context.backend.take_reports()
     }
 
+    /// Runs `work` with this device current, which is how a vendor's library is told where to run.
+    #[cfg(feature = "cli")]
+    pub(crate) fn while_current<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let (mut work, mut result) = (Some(work), None);
+        self.context.backend.while_current(&mut || {
+            result = work.take().map(|work| work());
+            Ok(())
+        })?;
+        result.ok_or_else(|| crate::Error::Unsupported("the device could not be made current".into()))
+    }
+
     /// The kernel `name` of an embedded image, which `load` loads once per device. Later calls allocate nothing.
     #[allow(dead_code)]
     pub(crate) fn cached_function(

@@ -20,6 +20,8 @@ mod addresses;
 mod description;
 mod dispatch;
 mod layout;
+#[cfg(feature = "cli")]
+pub(crate) mod naive;
 mod operands;
 mod overlap;
 mod plan;

@@ -283,6 +283,11 @@ impl<V: Vendor> Backend for Gpu<V> {
         unsafe { queue!(self.replay(graph, stream)) }
     }
 
+    #[cfg(feature = "cli")]
+    fn while_current(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.vendor.current(work)
+    }
+
     fn as_cuda(&self) -> Option<&Gpu<Cuda>> {
         V::as_cuda(self)
     }

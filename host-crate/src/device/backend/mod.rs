@@ -78,6 +78,12 @@ pub(super) trait Backend: Send + Sync {
     unsafe fn end_capture(&self, stream: Handle) -> Result<Handle>;
     unsafe fn replay(&self, stream: Handle, graph: Handle) -> Result<()>;
 
+    /// Runs `work` with this device current on the calling thread.
+    #[cfg(feature = "cli")]
+    fn while_current(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        work()
+    }
+
     fn take_reports(&self) -> Vec<wavetile_emulator::Report> {
         Vec::new()
     }

@@ -1,0 +1,192 @@
+//! `wavetile batched-gemm`.
+
+use std::path::PathBuf;
+
+use super::ck::{self, CommonArgs, Run, Settings};
+use super::job::Inputs;
+use super::output::Output;
+use super::shapes::{Order, Shape, type_name};
+use super::{Failure, Outcome, say};
+
+/// Run, time and verify a batched GEMM, as Composable Kernel's tile_example_batched_gemm and batched_gemm_xdl do
+///
+/// A is MxK and B is KxN, and strides count elements. Flags may be written -key=value or --key value, and the last
+/// repeat wins.
+#[derive(clap::Args)]
+#[command(rename_all = "snake_case", allow_negative_numbers = true)]
+pub struct Args {
+    /// batched_gemm_xdl's form: verify init time [M N K Batch]
+    #[arg(value_name = "NUMBER", conflicts_with_all = ["v", "verify", "init", "time"])]
+    positional: Vec<i64>,
+    /// The rows of A and C [default: 512]
+    #[arg(long)]
+    m: Option<usize>,
+    /// The columns of B and C [default: 1024]
+    #[arg(long)]
+    n: Option<usize>,
+    /// The columns of A and the rows of B [default: 2048]
+    #[arg(long)]
+    k: Option<usize>,
+    /// The number of products [default: 8]
+    #[arg(long, alias = "batch", value_name = "COUNT")]
+    batch_count: Option<usize>,
+    /// R for row-major or C for column-major
+    #[arg(long, default_value = "R", value_name = "R|C")]
+    a_layout: Order,
+    /// The same, for B
+    #[arg(long, default_value = "C", value_name = "R|C")]
+    b_layout: Order,
+    /// The same, for C
+    #[arg(long, default_value = "R", value_name = "R|C")]
+    c_layout: Order,
+    /// From one row of A to the next, or one column if it is column-major; 0 means packed
+    #[arg(long, default_value = "0", value_name = "STRIDE")]
+    stride_a: i64,
+    /// The same, for B
+    #[arg(long, default_value = "0", value_name = "STRIDE")]
+    stride_b: i64,
+    /// The same, for C
+    #[arg(long, default_value = "0", value_name = "STRIDE")]
+    stride_c: i64,
+    /// From one A to the next; 0 uses one for the whole batch [default: they follow each other]
+    #[arg(long, value_name = "STRIDE")]
+    batch_stride_a: Option<usize>,
+    /// The same, for B
+    #[arg(long, value_name = "STRIDE")]
+    batch_stride_b: Option<usize>,
+    /// From one C to the next
+    #[arg(long, value_name = "STRIDE")]
+    batch_stride_c: Option<usize>,
+    /// Split each sum into this many parts [default: the planner's choice]
+    #[arg(long, value_name = "PARTS")]
+    split_k: Option<u32>,
+    /// Verify: 0 not at all, 1 on the CPU, 2 with a naive kernel on a GPU (on the CPU for the emulator) [default: 2]
+    #[arg(long, value_name = "0|1|2", value_parser = clap::value_parser!(u8).range(0..=2))]
+    v: Option<u8>,
+    /// batched_gemm_xdl's name for -v
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=2), overrides_with = "v")]
+    #[arg(num_args = 0..=1, default_missing_value = "1")]
+    verify: Option<u8>,
+    /// As batched_gemm_xdl: 1 prints a `Perf:` line, and 0 launches once and prints no time
+    #[arg(long, value_name = "0|1", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "1")]
+    time: Option<bool>,
+    /// The values of A and B [default: uniform]
+    #[arg(long, alias = "inputs")]
+    init: Option<Inputs>,
+    /// Launches before timing [default: 50, and 0 on the emulator]
+    #[arg(long, value_name = "COUNT")]
+    warmup: Option<u32>,
+    /// Launches whose mean time is reported [default: 100, and 1 on the emulator]
+    #[arg(long, value_name = "COUNT")]
+    repeat: Option<u32>,
+    /// Whose clock to use
+    #[arg(long, default_value = "gpu", value_parser = ["gpu", "cpu"])]
+    timer: String,
+    /// 1 writes the result to the JSON file
+    #[arg(long, value_name = "0|1", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "1")]
+    json: Option<bool>,
+    /// The JSON file
+    #[arg(long, default_value = "cktile_batched_gemm.json", value_name = "FILE")]
+    jsonfile: PathBuf,
+    #[command(flatten)]
+    common: CommonArgs,
+}
+
+impl Args {
+    /// Turns batched_gemm_xdl's positional arguments into the flags that they stand for.
+    fn absorb_positional(&mut self) -> Outcome {
+        let (&[verify, init, time], sizes) = match self.positional.split_first_chunk() {
+            None if self.positional.is_empty() => return Ok(()),
+            Some((switches, sizes)) if [0, 4].contains(&sizes.len()) => (switches, sizes),
+            _ => return Err(Failure::usage("expected 3 or 7 numbers: verify init time [M N K Batch]")),
+        };
+        self.verify = Some(ck::positional("verify", verify, 2)? as u8);
+        self.init = Some(ck::init(init)?);
+        self.time = Some(ck::positional("time", time, 1)? == 1);
+        let flags = [("M", &mut self.m), ("N", &mut self.n), ("K", &mut self.k), ("Batch", &mut self.batch_count)];
+        for ((name, flag), &size) in flags.into_iter().zip(sizes) {
+            if flag.replace(ck::size(name, size)?).is_some() {
+                return Err(Failure::usage(format!("{name} is given both as a flag and by position")));
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self) -> Outcome<Shape> {
+        Ok(Shape {
+            batch: self.batch_count.unwrap_or(8),
+            m: self.m.unwrap_or(512),
+            n: self.n.unwrap_or(1024),
+            k: self.k.unwrap_or(2048),
+            layouts: [self.a_layout, self.b_layout, self.c_layout],
+            strides: [
+                ck::stride("stride_a", self.stride_a)?,
+                ck::stride("stride_b", self.stride_b)?,
+                ck::stride("stride_c", self.stride_c)?,
+            ],
+            batch_strides: [self.batch_stride_a, self.batch_stride_b, self.batch_stride_c],
+            split_k: self.split_k,
+            ..Shape::default()
+        })
+    }
+
+    fn settings(&self) -> Settings {
+        let (warmup, repeat) = if self.time == Some(false) { (0, 1) } else { (50, 100) };
+        Settings {
+            inputs: self.init.unwrap_or(Inputs::Uniform),
+            verify: self.verify.or(self.v).unwrap_or(2),
+            warmup: [warmup, 0].map(|usual| self.warmup.unwrap_or(usual)),
+            repeat: [repeat, 1].map(|usual| self.repeat.unwrap_or(usual)),
+            host_timer: self.timer == "cpu",
+        }
+    }
+}
+
+pub fn run(mut args: Args) -> Outcome {
+    args.absorb_positional()?;
+    let shape = args.shape()?;
+    let json = (args.json == Some(true)).then(|| Output::new(&args.jsonfile)).transpose()?;
+    let run = args.common.run(&shape, &args.settings())?;
+    run.print_types_and_launch()?;
+
+    let problem = run.plan.description();
+    let [stride_a, stride_b, stride_c] = shape.leading_strides(problem);
+    if args.time != Some(false) {
+        say!(
+            "Run Batched Gemm kernel{} with M={} N={} K={} StrideA={stride_a} StrideB={stride_b} StrideC={stride_c} \
+             batch_stride_A={} batch_stride_B={} batch_stride_C={} batch_count={} : {}",
+            run.emulation_mark(),
+            problem.m,
+            problem.n,
+            problem.k,
+            problem.a.batch,
+            problem.b.batch,
+            problem.c.batch,
+            problem.batch,
+            run.speed()
+        )?;
+    }
+    if args.time == Some(true) {
+        run.print_perf()?;
+    }
+    let verdict = run.conclude();
+    json.map_or(Ok(()), |json| json.write(|sink| writeln!(sink, "{:#}", record(&run, &shape)))).and(verdict)
+}
+
+fn record(run: &Run, shape: &Shape) -> serde_json::Value {
+    let problem = run.plan.description();
+    let ([stride_a, stride_b, stride_c], (tflops, gbytes)) =
+        (shape.leading_strides(problem), ck::rates(problem, run.milliseconds));
+    serde_json::json!({
+        "name": "batched_gemm", "op_name": "Batched Gemm", "M": problem.m, "N": problem.n, "K": problem.k,
+        "stride_A": stride_a, "stride_B": stride_b, "stride_C": stride_c,
+        "batch_stride_A": problem.a.batch, "batch_stride_B": problem.b.batch, "batch_stride_C": problem.c.batch,
+        "batch_count": problem.batch, "verification": run.verification(),
+        "perf": [{ "time": run.milliseconds, "tflops": tflops, "gbytes": gbytes }],
+        "format_version": 1, "device": run.device().id, "emulated": run.device().is_emulated(),
+        "kernel": run.plan.kernel_name(), "split_k": run.plan.split_k(),
+        "dtype": type_name(problem.a_type), "b_dtype": type_name(problem.b_type), "out_dtype": type_name(problem.c_type),
+    })
+}

@@ -1,0 +1,163 @@
+//! cuBLASLt and hipBLASLt, opened at run time. Their functions have the same signatures; their constants differ.
+
+use std::ffi::{OsString, c_int, c_void};
+use std::path::PathBuf;
+
+use libloading::Library;
+
+use crate::{DType, Target};
+
+/// Names the library's file, or the folder that holds it.
+const VARIABLE: &str = "WAVETILE_BASELINE_LIBRARY";
+
+/// Any of the library's opaque handles.
+pub type Handle = *mut c_void;
+
+type Status = c_int;
+pub type Destroy = unsafe extern "C" fn(Handle) -> Status;
+pub type SetAttribute = unsafe extern "C" fn(Handle, c_int, *const c_void, usize) -> Status;
+
+/// What differs between the two libraries, from cublasLt.h (CUDA 12 and 13) and hipblaslt.h (ROCm 6 and 7).
+pub struct Vendor {
+    pub name: &'static str,
+    prefix: &'static str,
+    files: [&'static str; 3],
+    /// The variable that names the toolkit, its usual place, and its folder of libraries.
+    toolkit: [&'static str; 3],
+    /// For 32-bit floats, and for 32-bit integers.
+    pub compute_types: [c_int; 2],
+    /// For a matrix as it is, and transposed.
+    pub operations: [i32; 2],
+    /// The attributes that hold those operations, for A and for B.
+    pub operation_attributes: [c_int; 2],
+    pub batch_count_attribute: c_int,
+    pub batch_stride_attribute: c_int,
+    pub workspace_bytes: usize,
+}
+
+pub const MAX_WORKSPACE_ATTRIBUTE: c_int = 1;
+
+const NVIDIA: Vendor = Vendor {
+    name: "cuBLASLt",
+    prefix: "cublasLt",
+    files: ["libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so"],
+    toolkit: ["CUDA_PATH", "/usr/local/cuda", "lib64"],
+    compute_types: [68, 72],
+    operations: [0, 1],
+    operation_attributes: [3, 4],
+    batch_count_attribute: 5,
+    batch_stride_attribute: 6,
+    workspace_bytes: 64 << 20,
+};
+
+const AMD: Vendor = Vendor {
+    name: "hipBLASLt",
+    prefix: "hipblasLt",
+    files: ["libhipblaslt.so.1", "libhipblaslt.so.0", "libhipblaslt.so"],
+    toolkit: ["ROCM_PATH", "/opt/rocm", "lib"],
+    compute_types: [2, 9],
+    operations: [111, 112],
+    operation_attributes: [0, 1],
+    batch_count_attribute: 0,
+    batch_stride_attribute: 1,
+    workspace_bytes: 128 << 20,
+};
+
+/// `cudaDataType` and `hipDataType` agree wherever both have the type.
+pub fn data_type(dtype: DType) -> c_int {
+    match dtype {
+        DType::F32 => 0,
+        DType::F16 => 2,
+        DType::I8 => 3,
+        DType::I32 => 10,
+        DType::Bf16 => 14,
+        DType::E4m3 => 28,
+        DType::E5m2 => 29,
+        DType::E4m3Fnuz => 1000,
+        DType::E5m2Fnuz => 1001,
+        _ => 255,
+    }
+}
+
+/// Room for one heuristic result (96 bytes on NVIDIA, 56 on AMD). Each starts with its algorithm.
+#[derive(Default)]
+#[repr(C)]
+pub struct Heuristic([u64; 32]);
+
+macro_rules! functions {
+    ($($field:ident $symbol:literal: $signature:ty,)*) => {
+        /// The library's functions. It is never unloaded.
+        pub struct Api {
+            pub vendor: &'static Vendor,
+            $(pub $field: $signature,)*
+        }
+
+        impl Api {
+            fn bind(vendor: &'static Vendor, library: &'static Library) -> Result<Api, libloading::Error> {
+                // SAFETY: each signature is the one in both vendors' headers, and the library stays loaded.
+                unsafe { Ok(Api { vendor, $($field: *library.get(format!("{}{}", vendor.prefix, $symbol).as_bytes())?,)* }) }
+            }
+        }
+    };
+}
+
+functions! {
+    create "Create": unsafe extern "C" fn(*mut Handle) -> Status,
+    destroy "Destroy": Destroy,
+    create_operation "MatmulDescCreate": unsafe extern "C" fn(*mut Handle, c_int, c_int) -> Status,
+    set_operation "MatmulDescSetAttribute": SetAttribute,
+    destroy_operation "MatmulDescDestroy": Destroy,
+    create_layout "MatrixLayoutCreate": unsafe extern "C" fn(*mut Handle, c_int, u64, u64, i64) -> Status,
+    set_layout "MatrixLayoutSetAttribute": SetAttribute,
+    destroy_layout "MatrixLayoutDestroy": Destroy,
+    create_preference "MatmulPreferenceCreate": unsafe extern "C" fn(*mut Handle) -> Status,
+    set_preference "MatmulPreferenceSetAttribute": SetAttribute,
+    destroy_preference "MatmulPreferenceDestroy": Destroy,
+    // The library, the operation, the layouts of A to D, the preference, and room for that many results.
+    heuristic "MatmulAlgoGetHeuristic": unsafe extern "C" fn(
+        Handle, Handle, Handle, Handle, Handle, Handle, Handle, c_int, *mut Heuristic, *mut c_int,
+    ) -> Status,
+    // The library, the operation, alpha, A and B with their layouts, beta, C and D with theirs,
+    // the algorithm, the workspace with its size, and the stream. Device addresses are 64-bit integers.
+    matmul "Matmul": unsafe extern "C" fn(
+        Handle, Handle, *const u32, u64, Handle, u64, Handle, *const u32, u64, Handle, u64, Handle,
+        *const Heuristic, u64, usize, *mut c_void,
+    ) -> Status,
+}
+
+impl Api {
+    pub fn open(target: Target) -> Result<Api, String> {
+        let vendor = if target.is_amd() { &AMD } else { &NVIDIA };
+        let mut reasons = Vec::new();
+        for path in candidates(vendor) {
+            // SAFETY: the vendor's library, or the one that the user named, does nothing harmful when it loads.
+            match unsafe { Library::new(&path) }.and_then(|library| Api::bind(vendor, Box::leak(library.into()))) {
+                Ok(api) => return Ok(api),
+                Err(error) => {
+                    reasons.push(std::error::Error::source(&error).map_or(error.to_string(), |why| why.to_string()))
+                }
+            }
+        }
+        let reason = reasons.first().map_or("", String::as_str);
+        Err(format!("cannot open {} ({reason}); set {VARIABLE} to its file or folder", vendor.name))
+    }
+
+    pub fn check(&self, call: &str, status: Status) -> Result<(), String> {
+        if status == 0 { Ok(()) } else { Err(format!("{}{call} returned status {status}", self.vendor.prefix)) }
+    }
+}
+
+/// A bare file name finds a copy that the process already holds, and then one on the loader's path.
+fn candidates(vendor: &Vendor) -> Vec<PathBuf> {
+    let inside = |folder: PathBuf| vendor.files.map(|file| folder.join(file));
+    match std::env::var_os(VARIABLE).filter(|named| !named.is_empty()).map(PathBuf::from) {
+        Some(folder) if folder.is_dir() => inside(folder).into(),
+        Some(file) => vec![file],
+        None => {
+            let [variable, usual, libraries] = vendor.toolkit;
+            let toolkits = std::env::var_os(variable).into_iter().chain([OsString::from(usual)]);
+            let folders = toolkits.map(|toolkit| PathBuf::from(toolkit).join(libraries));
+            std::iter::once(PathBuf::new()).chain(folders).flat_map(inside).collect()
+        }
+    }
+}

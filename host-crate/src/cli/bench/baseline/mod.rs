@@ -1,0 +1,258 @@
+//! The vendor's library, as something to be timed against. It never computes a result of ours.
+
+mod api;
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use api::{Api, Destroy, Handle, Heuristic, SetAttribute};
+
+use crate::cli::job::Job;
+use crate::cli::shapes::{Order, Shape};
+use crate::gemm::Description;
+use crate::{Buffer, DType, Device};
+
+/// Something that the library made, which is destroyed when this is dropped.
+struct Object {
+    handle: Handle,
+    destroy: Destroy,
+}
+
+impl Object {
+    fn new(
+        api: &Api,
+        call: &str,
+        destroy: Destroy,
+        create: impl FnOnce(*mut Handle) -> c_int,
+    ) -> Result<Object, String> {
+        let mut handle = null_mut();
+        api.check(call, create(&mut handle))?;
+        Ok(Object { handle, destroy })
+    }
+
+    /// # Safety
+    /// `setter` is for this kind of object.
+    unsafe fn set<T: bytemuck::Pod>(
+        &self,
+        api: &Api,
+        setter: SetAttribute,
+        attribute: c_int,
+        value: T,
+    ) -> Result<(), String> {
+        // SAFETY: the caller's contract, and the library reads no more than the size that it is given.
+        let status = unsafe { setter(self.handle, attribute, (&raw const value).cast(), size_of::<T>()) };
+        api.check(&format!("*SetAttribute({attribute})"), status)
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours alone, and `destroy` is the counterpart of what made it.
+        unsafe { (self.destroy)(self.handle) };
+    }
+}
+
+/// The library, started on one device.
+pub struct Baseline {
+    api: Api,
+    library: Object,
+    workspace: Buffer<u8>,
+}
+
+/// One problem with the algorithm that the library's heuristic puts first.
+pub struct Prepared<'a> {
+    baseline: &'a Baseline,
+    descriptors: Descriptors,
+    algorithm: Heuristic,
+    job: Description,
+}
+
+impl Baseline {
+    pub fn open(device: &Device) -> Result<Baseline, String> {
+        let api = Api::open(device.info().target)?;
+        let workspace = device.alloc_uninit(api.vendor.workspace_bytes).map_err(|error| error.to_string())?;
+        // SAFETY: it writes one handle.
+        let create = || Object::new(&api, "Create", api.destroy, |handle| unsafe { (api.create)(handle) });
+        let library = on(device, create)?;
+        Ok(Baseline { api, library, workspace })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.api.vendor.name
+    }
+
+    /// `problem` was made from `shape`, and is a bare product.
+    pub fn prepare(&self, shape: &Shape, problem: &Description) -> Result<Prepared<'_>, String> {
+        let api = &self.api;
+        let descriptors = Descriptors::new(api, shape, problem)?;
+        let (operation, [first, second, c]) = descriptors.handles();
+        let (mut algorithm, mut found) = (Heuristic::default(), 0);
+        // SAFETY: the handles are live and of the kinds expected, and there is room for the one result asked for.
+        on(self.workspace.device(), || unsafe {
+            let preference = Object::new(api, "MatmulPreferenceCreate", api.destroy_preference, |handle| {
+                (api.create_preference)(handle)
+            })?;
+            preference.set(api, api.set_preference, api::MAX_WORKSPACE_ATTRIBUTE, self.workspace.len() as u64)?;
+            let library = self.library.handle;
+            let status = (api.heuristic)(
+                library,
+                operation,
+                first,
+                second,
+                c,
+                c,
+                preference.handle,
+                1,
+                &mut algorithm,
+                &mut found,
+            );
+            api.check("MatmulAlgoGetHeuristic", status)
+        })
+        .map_err(|why| format!("{} does not take this problem: {why}", self.name()))?;
+        if found < 1 {
+            return Err(format!("{} has no algorithm for this problem", self.name()));
+        }
+        Ok(Prepared { baseline: self, descriptors, algorithm, job: *problem })
+    }
+}
+
+impl Prepared<'_> {
+    /// Queues the product on one copy of the job's operands.
+    pub fn launch(&self, job: &Job, copy: usize) -> Result<(), String> {
+        let (Baseline { api, library, workspace }, at) = (self.baseline, job.addresses(copy));
+        if job.description != self.job {
+            return Err("the baseline was prepared for another job".into());
+        }
+        let (operation, [first_layout, second_layout, c_layout]) = self.descriptors.handles();
+        let (first, second) = if self.descriptors.exchanged { (at.b, at.a) } else { (at.a, at.b) };
+        let (alpha, beta) = (if self.job.c_type == DType::I32 { 1 } else { 1f32.to_bits() }, 0);
+        // SAFETY: the layouts describe the job's buffers, and dropping those or the workspace waits for the work.
+        let matmul = || unsafe {
+            (api.matmul)(
+                library.handle,
+                operation,
+                &alpha,
+                first,
+                first_layout,
+                second,
+                second_layout,
+                &beta,
+                at.c,
+                c_layout,
+                at.c,
+                c_layout,
+                &self.algorithm,
+                workspace.address(),
+                workspace.len(),
+                job.stream.as_raw(),
+            )
+        };
+        on(workspace.device(), || api.check("Matmul", matmul()))
+    }
+}
+
+fn on<T>(device: &Device, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    device.while_current(work).map_err(|error| error.to_string())?
+}
+
+/// A matrix as the library sees it, which is always column-major.
+#[derive(Debug, PartialEq)]
+struct Stored {
+    dtype: DType,
+    rows: usize,
+    cols: usize,
+    leading: usize,
+    batch_stride: usize,
+    transposed: bool,
+}
+
+/// The two factors and the result. A row-major C is computed as C' = B' A'.
+fn stored(shape: &Shape, problem: &Description) -> [Stored; 3] {
+    let Description { m, n, k, .. } = *problem;
+    let matrices =
+        [(problem.a_type, problem.a, m, k), (problem.b_type, problem.b, k, n), (problem.c_type, problem.c, m, n)];
+    let order = if shape.layouts[2] == Order::Row { [1, 0, 2] } else { [0, 1, 2] };
+    order.map(|operand| {
+        let ((dtype, strides, rows, cols), layout) = (matrices[operand], shape.layouts[operand]);
+        let (rows, cols, leading) =
+            if layout == Order::Row { (cols, rows, strides.row) } else { (rows, cols, strides.col) };
+        Stored { dtype, rows, cols, leading, batch_stride: strides.batch, transposed: layout != shape.layouts[2] }
+    })
+}
+
+struct Descriptors {
+    operation: Object,
+    layouts: [Object; 3],
+    /// Whether B is the first factor.
+    exchanged: bool,
+}
+
+impl Descriptors {
+    fn new(api: &Api, shape: &Shape, problem: &Description) -> Result<Descriptors, String> {
+        let (vendor, matrices) = (api.vendor, stored(shape, problem));
+        let batch = i32::try_from(problem.batch).map_err(|_| format!("{} takes no batch this large", vendor.name))?;
+        let integer = problem.c_type == DType::I32;
+        let (compute, scale) =
+            (vendor.compute_types[usize::from(integer)], if integer { DType::I32 } else { DType::F32 });
+        // SAFETY: each creator writes one handle, which then goes to the setter of its own kind.
+        unsafe {
+            let operation = Object::new(api, "MatmulDescCreate", api.destroy_operation, |handle| {
+                (api.create_operation)(handle, compute, api::data_type(scale))
+            })?;
+            for (attribute, matrix) in vendor.operation_attributes.into_iter().zip(&matrices) {
+                operation.set(api, api.set_operation, attribute, vendor.operations[usize::from(matrix.transposed)])?;
+            }
+            let [first, second, c] = matrices.map(|Stored { dtype, rows, cols, leading, batch_stride, .. }| {
+                let layout = Object::new(api, "MatrixLayoutCreate", api.destroy_layout, |handle| {
+                    (api.create_layout)(handle, api::data_type(dtype), rows as u64, cols as u64, leading as i64)
+                })?;
+                if batch > 1 {
+                    layout.set(api, api.set_layout, vendor.batch_count_attribute, batch)?;
+                    layout.set(api, api.set_layout, vendor.batch_stride_attribute, batch_stride as i64)?;
+                }
+                Ok::<_, String>(layout)
+            });
+            Ok(Descriptors { operation, layouts: [first?, second?, c?], exchanged: shape.layouts[2] == Order::Row })
+        }
+    }
+
+    fn handles(&self) -> (Handle, [Handle; 3]) {
+        (self.operation.handle, self.layouts.each_ref().map(|layout| layout.handle))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Target;
+
+    fn shape(layouts: [Order; 3]) -> (Shape, Description) {
+        let shape = Shape { batch: 2, m: 16, n: 32, k: 64, layouts, ..Shape::default() };
+        let problem = shape.problem(Target::Sm90).describe().unwrap();
+        (shape, problem)
+    }
+
+    #[test]
+    fn layouts_become_the_blas_ones() {
+        let seen = |layouts| {
+            let (shape, problem) = shape(layouts);
+            stored(&shape, &problem).map(|matrix| (matrix.transposed, matrix.rows, matrix.cols, matrix.leading))
+        };
+        let (row, column) = (Order::Row, Order::Column);
+        assert_eq!(seen([row, column, row]), [(true, 64, 32, 64), (false, 64, 16, 64), (false, 32, 16, 32)]);
+        assert_eq!(seen([row, row, row]), [(false, 32, 64, 32), (false, 64, 16, 64), (false, 32, 16, 32)]);
+        assert_eq!(seen([column, row, column]), [(false, 16, 64, 16), (true, 32, 64, 32), (false, 16, 32, 16)]);
+    }
+
+    /// Descriptors need no GPU, and the library refuses an attribute of the wrong size.
+    #[test]
+    fn an_installed_library_takes_our_descriptors() {
+        for target in [Target::Sm90, Target::Gfx942] {
+            let (shape, problem) = shape([Order::Row, Order::Column, Order::Row]);
+            match Api::open(target) {
+                Ok(api) => assert_eq!(Descriptors::new(&api, &shape, &problem).err(), None),
+                Err(why) => println!("skipped: {why}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What a card can do at best, by its maker's data sheet.
+
+use crate::{DType, Target};
+
+/// Part of the card's name, its compute units, its dense f16 TFLOP/s and its memory's GB/s. The first match counts.
+/// The count of compute units keeps a partition of a card from passing for the whole.
+const CARDS: [(&str, u32, f64, f64); 13] = [
+    ("H100 NVL", 132, 835.5, 3900.0),
+    ("H100 PCIe", 114, 756.0, 2000.0),
+    ("H100", 132, 989.4, 3350.0),
+    ("H200 NVL", 132, 835.5, 4800.0),
+    ("NVIDIA H200", 132, 989.4, 4800.0),
+    ("MI100", 120, 184.6, 1228.8),
+    ("MI2", 104, 181.0, 1638.4),
+    ("MI2", 110, 191.5, 1638.4),
+    ("MI300A", 228, 980.6, 5300.0),
+    ("MI300X", 304, 1307.4, 5300.0),
+    ("MI325X", 304, 1307.4, 6000.0),
+    ("MI350X", 256, 2306.9, 8000.0),
+    ("MI355X", 256, 2516.6, 8000.0),
+];
+
+/// A card's peak rates.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub f16_tflops: f64,
+    pub gbytes: f64,
+}
+
+impl Limits {
+    pub fn of(model: &str, compute_units: u32) -> Option<Limits> {
+        let card = CARDS.iter().find(|card| model.contains(card.0) && compute_units == card.1)?;
+        Some(Limits { f16_tflops: card.2, gbytes: card.3 })
+    }
+
+    /// The larger of the shares of the peak arithmetic and of the peak bandwidth, and which of them it is.
+    pub fn share(self, target: Target, dtype: DType, tflops: f64, gbytes: f64) -> (f64, &'static str) {
+        let relative_to_f16 = match (dtype, target) {
+            (DType::F16, _) => 1.0,
+            (DType::F32, Target::Sm90) => 67.0 / 989.4,
+            (DType::F32, Target::Gfx950) => 1.0 / 16.0,
+            (DType::F32, Target::Gfx942) => 1.0 / 8.0,
+            (DType::F32, _) => 1.0 / 4.0,
+            (DType::Bf16, Target::Gfx908) => 0.5,
+            (DType::Bf16, _) | (_, Target::Gfx908 | Target::Gfx90a) => 1.0,
+            _ => 2.0,
+        };
+        let (compute, memory) = (tflops / (self.f16_tflops * relative_to_f16), gbytes / self.gbytes);
+        if compute >= memory { (compute, "compute") } else { (memory, "memory") }
+    }
+}

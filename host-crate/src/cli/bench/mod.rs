@@ -1,0 +1,194 @@
+//! `wavetile bench`.
+
+mod baseline;
+mod chart;
+mod host_cost;
+mod limits;
+mod measure;
+mod record;
+mod timing;
+
+use std::path::PathBuf;
+
+use baseline::Baseline;
+use host_cost::BareLaunch;
+use limits::Limits;
+use measure::Bench;
+use record::{Record, Verification};
+
+use super::device::DeviceArgs;
+use super::job::Inputs;
+use super::output::Output;
+use super::shapes::{Shape, ShapesArgs};
+use super::{Failure, Outcome, flags, note, say, text};
+use crate::Device;
+use crate::gemm::{self, Instance};
+
+/// Time and verify every problem of a CSV file, alone or beside the vendor's library
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    shapes: ShapesArgs,
+    /// Verify each result. On a GPU the largest problems are verified on a sample, and the report says which
+    #[arg(long)]
+    verify: bool,
+    /// Verify every element on the CPU, even for a GPU
+    #[arg(long, requires = "verify")]
+    on_cpu: bool,
+    /// Also time cuBLASLt or hipBLASLt, and verify both results
+    #[arg(long)]
+    baseline: bool,
+    /// Also time the kernels whose names contain this text, where they fit; repeat it for more
+    #[arg(long, value_name = "NAME")]
+    instance: Vec<String>,
+    /// Also time every kernel that fits
+    #[arg(long, conflicts_with = "instance")]
+    all_instances: bool,
+    /// Also time these splits of K, as in 1,2,4
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    split_k: Vec<u32>,
+    /// First find each problem's fastest kernel, and save it in the tuning file for later calls to use
+    #[arg(long)]
+    tune: bool,
+    /// Also measure what a launch costs the host, beside a bare driver launch (CUDA only)
+    #[arg(long)]
+    host_cost: bool,
+    /// The values of A and B
+    #[arg(long, default_value = "normal", alias = "init")]
+    inputs: Inputs,
+    /// Graph replays to take the median of; 0 times one plain launch [default: 15, and 0 on the emulator]
+    #[arg(long, value_name = "COUNT")]
+    rounds: Option<u16>,
+    /// The card's dense f16 TFLOP/s and its GB/s, in place of its data sheet's
+    #[arg(long, num_args = 2, value_names = ["TFLOPS", "GBPS"], value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(action = clap::ArgAction::Set)]
+    peak: Option<Vec<u32>>,
+    /// Write a record for each problem as CSV, to FILE or in place of the table
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    csv: Option<PathBuf>,
+    /// The same as JSON
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    json: Option<PathBuf>,
+    /// Draw a bar chart
+    #[arg(long, value_name = "FILE", alias = "chart")]
+    svg: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+type Writer = fn(&mut dyn std::io::Write, &[Record]) -> std::io::Result<()>;
+
+pub fn run(args: Args) -> Outcome {
+    let shapes = args.shapes.read()?;
+    let outputs = outputs(&args)?;
+    let (device, progress) = args.device.open()?;
+    let bench = set_up(&args, device, &shapes)?;
+
+    let mut records = Vec::new();
+    for (index, shape) in shapes.iter().enumerate() {
+        let task = progress.task(text::printable(&format!("[{}/{}] {}", index + 1, shapes.len(), shape.sizes())));
+        let row = bench.row(shape);
+        drop(task);
+        row.iter().for_each(report_trouble);
+        records.extend(row);
+    }
+
+    let mut written = Ok(());
+    for (output, write) in &outputs {
+        written = written.and(output.write(|sink| write(sink, &records)));
+    }
+    if !outputs.iter().any(|(output, _)| output.is_stdout()) {
+        say!("device: {}\n{}", bench.device.info(), record::table(&records))?;
+        summarise(&bench, &records)?;
+    }
+    let mut failed: Vec<_> = records.iter().filter(|record| record.error.is_some()).map(|record| record.row).collect();
+    failed.dedup();
+    written?;
+    match failed.len() {
+        0 => Ok(()),
+        count => Err(Failure::run(format!("{count} of {} problems were wrong, refused or failed", shapes.len()))),
+    }
+}
+
+fn outputs(args: &Args) -> Outcome<Vec<(Output, Writer)>> {
+    let forms: [(_, Writer); 3] =
+        [(&args.csv, record::write_csv), (&args.json, record::write_json), (&args.svg, chart::write)];
+    let asked: Vec<_> = forms.into_iter().filter_map(|(path, write)| Some((path.as_ref()?, write))).collect();
+    if (1..asked.len()).any(|index| asked[..index].iter().any(|earlier| earlier.0 == asked[index].0)) {
+        return Err(Failure::usage("--csv, --json and --svg each need a file of their own"));
+    }
+    asked.into_iter().map(|(path, write)| Ok((Output::apart_from(path, &args.shapes.shapes)?, write))).collect()
+}
+
+fn set_up<'a>(args: &'a Args, device: Device, shapes: &[Shape]) -> Outcome<Bench<'a>> {
+    let info = device.info();
+    for (flag, given) in [("--baseline", args.baseline), ("--tune", args.tune), ("--peak", args.peak.is_some())] {
+        if given && info.is_emulated() {
+            return Err(Failure::usage(format!("{flag} needs a real GPU, and {} is emulated", info.id)));
+        }
+    }
+    let limits = match args.peak.as_deref() {
+        Some(&[tflops, gbytes]) => Some(Limits { f16_tflops: tflops.into(), gbytes: gbytes.into() }),
+        _ => Limits::of(&info.name, info.compute_units).filter(|_| !info.is_emulated()),
+    };
+    Ok(Bench {
+        args,
+        instances: instances(args, &device, shapes)?,
+        baseline: args.baseline.then(|| Baseline::open(&device)).transpose().map_err(Failure::run)?,
+        bare_launch: args.host_cost.then(|| BareLaunch::open(&device)).transpose()?,
+        limits,
+        device,
+    })
+}
+
+/// A name that could never be timed is a mistake, not an empty list.
+fn instances(args: &Args, device: &Device, shapes: &[Shape]) -> Outcome<Vec<&'static Instance>> {
+    let (target, mut all) = (device.info().target, gemm::instances(device.info().target));
+    for name in &args.instance {
+        let named = || all.iter().filter(|instance| instance.name().contains(name));
+        let first = named().next().ok_or_else(|| flags::no_instance(target, name))?;
+        if !named().any(|instance| shapes.iter().any(|shape| instance.supports(&shape.problem(target)).is_ok())) {
+            first
+                .supports(&shapes[0].problem(target))
+                .map_err(|why| Failure::usage(format!("{name} fits no row: {why}")))?;
+        }
+    }
+    all.retain(|instance| args.all_instances || args.instance.iter().any(|name| instance.name().contains(name)));
+    Ok(all)
+}
+
+fn report_trouble(record: &Record) {
+    let place = format!("row {} ({})", record.row, record.title());
+    if let Some(error) = &record.error {
+        note!("{place}{}: {error}", record.kernel.as_ref().map(|kernel| format!(", {kernel}")).unwrap_or_default());
+    }
+    if let Some(error) = record.baseline_error.as_ref().filter(|_| record.planned) {
+        note!("{place}, the baseline: {error}");
+    }
+}
+
+fn summarise(bench: &Bench<'_>, records: &[Record]) -> Outcome {
+    let planned = || records.iter().filter(|record| record.planned);
+    let [pass, fail, unchecked] = [Verification::Pass, Verification::Fail, Verification::Unchecked]
+        .map(|verification| planned().filter(|record| record.verification == verification).count());
+    say!("\n{} problems: {pass} pass, {fail} fail, {unchecked} unchecked", planned().count())?;
+    if records.iter().any(|record| record.sampled) {
+        say!("(sample): the edges and some seeded rows and columns were compared; --on-cpu compares every element")?;
+    }
+    if let Some((mean, least, count)) = record::mean_ratio(records) {
+        say!("ratio: the baseline's time over ours; geometric mean {mean:.3} over {count} problems, least {least:.3}")?;
+    }
+    let wrong_baselines = planned().filter(|record| record.baseline_verification == Some(Verification::Fail)).count();
+    if wrong_baselines > 0 {
+        say!(
+            "The baseline's result missed the standard on {wrong_baselines} problems; its times are counted all the same"
+        )?;
+    }
+    if let Some(path) = gemm::tuning_path().filter(|_| bench.args.tune) {
+        say!("The winners are saved in {}", path.display())?;
+    }
+    if bench.device.info().is_emulated() {
+        say!("The times are the emulator's on this CPU, and say nothing of a GPU's speed")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,238 @@
+//! What `batched-gemm` and `gemm` share: their further flags, and timing and verifying as Composable Kernel does.
+
+use std::time::Instant;
+
+use super::device::DeviceArgs;
+use super::flags::{ActivationFlag, finite, instance_named};
+use super::job::{Checker, Inputs, Job, flop_and_bytes};
+use super::shapes::{Precision, Shape, output_type, type_name};
+use super::text::six_digits;
+use super::{Failure, Outcome, say};
+use crate::gemm::{Bias, Description, Plan, Scale};
+use crate::reference::Tolerance;
+use crate::{DType, DeviceInfo};
+
+#[derive(clap::Args)]
+pub struct CommonArgs {
+    /// The type of A and B: fp16, bf16, fp32, int8, fp8 or bf8 (the chip's own formats), e4m3, e5m2, e4m3fnuz or e5m2fnuz
+    #[arg(long, default_value = "fp16", value_name = "TYPE")]
+    prec: Precision,
+    /// The type of B, to mix fp8 and bf8
+    #[arg(long = "b_prec", value_name = "TYPE")]
+    b_prec: Option<Precision>,
+    /// The type of C, to ask for fp32 [default: the inputs'; fp16 for 8-bit floats; int32 for int8]
+    #[arg(long = "out_prec", alias = "c_prec", alias = "out_dtype", value_name = "TYPE", value_parser = output_type)]
+    out_prec: Option<DType>,
+    /// Run this prebuilt kernel rather than the planner's choice
+    #[arg(long, value_name = "NAME")]
+    instance: Option<String>,
+    /// Replace the default tolerance with atol + rtol x |expected|
+    #[arg(long, value_parser = tolerance)]
+    rtol: Option<f64>,
+    /// See rtol. If only one of the two is given, the other is 0
+    #[arg(long, value_parser = tolerance)]
+    atol: Option<f64>,
+    #[command(flatten)]
+    operations: Operations,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "C = activation(alpha x scale_a x scale_b x AB + bias + beta x C)")]
+struct Operations {
+    /// The factor of the product
+    #[arg(long, default_value = "1", value_parser = finite, allow_negative_numbers = true)]
+    alpha: f32,
+    /// The factor of C's old value, which is random
+    #[arg(long, default_value = "0", value_parser = finite, allow_negative_numbers = true)]
+    beta: f32,
+    /// Add a random bias, with a value for each column or each row
+    #[arg(long)]
+    bias: Option<BiasFlag>,
+    /// Multiply A by random scales: one in all, or one for each row
+    #[arg(long = "scale_a")]
+    scale_a: Option<ScaleFlag>,
+    /// Multiply B by random scales: one in all, or one for each column
+    #[arg(long = "scale_b")]
+    scale_b: Option<ScaleFlag>,
+    /// The function to apply last
+    #[arg(long, default_value = "none", ignore_case = true)]
+    activation: ActivationFlag,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum BiasFlag {
+    Column,
+    Row,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ScaleFlag {
+    Tensor,
+    Channel,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..f64::INFINITY).contains(value))
+        .ok_or("expected a number that is not negative")
+}
+
+/// How to run a problem.
+pub struct Settings {
+    pub inputs: Inputs,
+    /// 0 for no check, 1 on the CPU, 2 on the GPU if there is one.
+    pub verify: u8,
+    /// These two apply to a GPU and to the emulator, in that order.
+    pub warmup: [u32; 2],
+    pub repeat: [u32; 2],
+    pub host_timer: bool,
+}
+
+/// A problem that has been planned and timed.
+pub struct Run {
+    pub plan: Plan,
+    /// The mean of the repeats.
+    pub milliseconds: f64,
+    /// Who checked it, and what is wrong.
+    pub check: Option<(Checker, Option<String>)>,
+}
+
+impl CommonArgs {
+    pub fn run(&self, shape: &Shape, settings: &Settings) -> Outcome<Run> {
+        let (device, progress) = self.device.open()?;
+        let (target, emulated) = (device.info().target, device.info().is_emulated());
+        let shape = Shape { precision: self.prec, b_precision: self.b_prec, output: self.out_prec, ..shape.clone() };
+        let Operations { alpha, beta, bias, scale_a, scale_b, activation } = self.operations;
+        let scale = |flag| if matches!(flag, ScaleFlag::Tensor) { Scale::PER_TENSOR } else { Scale::PER_CHANNEL };
+        let problem = (shape.problem(target).alpha(alpha).beta(beta).activation(activation.into()))
+            .bias(bias.map(|flag| if matches!(flag, BiasFlag::Column) { Bias::PerColumn } else { Bias::PerRow }))
+            .scale_a(scale_a.map(scale))
+            .scale_b(scale_b.map(scale));
+        let plan = match &self.instance {
+            Some(name) => Plan::with_instance(&device, &problem, instance_named(target, name)?),
+            None => Plan::new(&device, &problem),
+        }?;
+        let mut job = Job::new(&device, problem, settings.inputs, plan.workspace_bytes(), 0)?;
+        if self.rtol.or(self.atol).is_some() {
+            job.tolerance = Tolerance::Custom { rtol: self.rtol.unwrap_or(0.0), atol: self.atol.unwrap_or(0.0) };
+        }
+
+        let running = progress.task("running");
+        let [warmup, repeat] = [settings.warmup, settings.repeat].map(|counts| counts[usize::from(emulated)]);
+        let milliseconds = time(&job, &plan, warmup, repeat.max(1), settings.host_timer)?;
+        if settings.verify != 0 && beta != 0.0 && (warmup > 0 || repeat > 1) {
+            // Each launch has added to the one before.
+            job.reset_output()?;
+            job.launch(&plan, 0)?;
+        }
+        drop(running);
+
+        let _verifying = (settings.verify != 0).then(|| progress.task("verifying"));
+        let checker = if settings.verify == 2 && !emulated { Checker::Gpu } else { Checker::Cpu };
+        let verdict = (settings.verify != 0).then(|| job.verify(checker, 0, None)).transpose()?;
+        Ok(Run { plan, milliseconds, check: verdict.map(|verdict| (checker, verdict.fault())) })
+    }
+}
+
+fn time(job: &Job, plan: &Plan, warmup: u32, repeat: u32, host_timer: bool) -> Outcome<f64> {
+    let launch = |count| (0..count).try_for_each(|_| job.launch(plan, 0));
+    launch(warmup)?;
+    if host_timer {
+        job.stream.synchronize()?;
+    }
+    let (event, instant) = (job.stream.record()?, Instant::now());
+    launch(repeat)?;
+    let on_device = job.stream.record()?.elapsed_since(&event)?;
+    Ok(if host_timer { instant.elapsed() } else { on_device }.as_secs_f64() * 1e3 / f64::from(repeat))
+}
+
+/// TFlops and GB/s.
+pub fn rates(problem: &Description, milliseconds: f64) -> (f64, f64) {
+    let (flop, bytes) = flop_and_bytes(problem);
+    if milliseconds > 0.0 { (flop / 1e9 / milliseconds, bytes / 1e6 / milliseconds) } else { (0.0, 0.0) }
+}
+
+impl Run {
+    pub fn device(&self) -> &DeviceInfo {
+        self.plan.device().info()
+    }
+
+    /// `T ms, F TFlops, G GB/s`.
+    pub fn speed(&self) -> String {
+        let (tflops, gbytes) = rates(self.plan.description(), self.milliseconds);
+        format!("{} ms, {} TFlops, {} GB/s", six_digits(self.milliseconds), six_digits(tflops), six_digits(gbytes))
+    }
+
+    pub fn emulation_mark(&self) -> &'static str {
+        if self.device().is_emulated() { " (emulated: the time is the CPU's, not a GPU's)" } else { "" }
+    }
+
+    pub fn print_types_and_launch(&self) -> Outcome {
+        let problem = self.plan.description();
+        let [a, b, c] = [problem.a_type, problem.b_type, problem.c_type].map(type_name);
+        say!("device: {}", self.device())?;
+        say!("kernel: {}, A {a}, B {b}, C {c}, split_k {}", self.plan.kernel_name(), self.plan.split_k())?;
+        let [grid, block] = [self.plan.grid(), self.plan.block()].map(|[x, y, z]| format!("{{{x}, {y}, {z}}}"));
+        say!("launch_and_time_kernel: grid_dim {grid}, block_dim {block}")
+    }
+
+    pub fn print_perf(&self) -> Outcome {
+        say!("Perf: {}, {}{}", self.speed(), self.plan.kernel_name(), self.emulation_mark())
+    }
+
+    pub fn verification(&self) -> &'static str {
+        self.check.as_ref().map_or("unchecked", |(_, fault)| if fault.is_none() { "pass" } else { "fail" })
+    }
+
+    /// Prints the verdict, if there is one, and fails if the result is wrong.
+    pub fn conclude(&self) -> Outcome {
+        let Some((checker, fault)) = &self.check else { return Ok(()) };
+        let verdict = if fault.is_none() { "correct" } else { "fail" };
+        // Scripts match these lines, whose spacing differs in Composable Kernel too.
+        match checker {
+            Checker::Cpu => say!("The CPU verification result is:{verdict}"),
+            _ => say!("The GPU verification result is: {verdict}"),
+        }?;
+        fault.as_ref().map_or(Ok(()), |fault| Err(Failure::run(fault)))
+    }
+}
+
+/// A leading stride, for which 0 and -1 mean packed.
+pub fn stride(name: &str, value: i64) -> Outcome<Option<usize>> {
+    match value {
+        -1 | 0 => Ok(None),
+        _ => usize::try_from(value)
+            .map(Some)
+            .map_err(|_| Failure::usage(format!("{name} is {value}; use 0 or -1 for packed"))),
+    }
+}
+
+/// A positional argument that is at most `most`.
+pub fn positional(name: &str, value: i64, most: u32) -> Outcome<u32> {
+    let valid = u32::try_from(value).ok().filter(|&value| value <= most);
+    valid.ok_or_else(|| Failure::usage(format!("{name} is {value}, and must be from 0 to {most}")))
+}
+
+/// The inputs that the positional argument `init` asks for.
+pub fn init(value: i64) -> Outcome<Inputs> {
+    Ok(if positional("init", value, 2)? == 1 { Inputs::Integers } else { Inputs::Unit })
+}
+
+pub fn size(name: &str, value: i64) -> Outcome<usize> {
+    Ok(positional(name, value, i32::MAX as u32)? as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gemm::Problem;
+
+    #[test]
+    fn rates_are_those_of_composable_kernels_documents() {
+        let (tflops, gbytes) = rates(&Problem::<crate::f16>::new(16, 1152, 5120).describe().unwrap(), 0.012768);
+        assert_eq!([tflops, gbytes].map(six_digits), ["14.7826", "939.629"]);
+    }
+}

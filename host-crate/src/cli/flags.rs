@@ -1,0 +1,42 @@
+//! Flag values that several commands take.
+
+use super::{Failure, Outcome};
+use crate::Target;
+use crate::gemm::{self, Activation, Instance};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ActivationFlag {
+    None,
+    Relu,
+    Gelu,
+    #[value(alias = "gelu_tanh")]
+    GeluTanh,
+    Silu,
+}
+
+impl From<ActivationFlag> for Activation {
+    fn from(flag: ActivationFlag) -> Activation {
+        match flag {
+            ActivationFlag::None => Activation::None,
+            ActivationFlag::Relu => Activation::Relu,
+            ActivationFlag::Gelu => Activation::Gelu,
+            ActivationFlag::GeluTanh => Activation::GeluTanh,
+            ActivationFlag::Silu => Activation::Silu,
+        }
+    }
+}
+
+pub fn finite(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|value: &f32| value.is_finite()).ok_or("expected a finite number")
+}
+
+pub fn instance_named(target: Target, name: &str) -> Outcome<&'static Instance> {
+    gemm::instances(target)
+        .into_iter()
+        .find(|instance| instance.name() == name)
+        .ok_or_else(|| no_instance(target, name))
+}
+
+pub fn no_instance(target: Target, name: &str) -> Failure {
+    Failure::usage(format!("no kernel for {target} is named {name:?}; `wavetile devices --kernels` lists them"))
+}

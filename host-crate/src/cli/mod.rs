@@ -1,0 +1,68 @@
+//! The `wavetile` command, for programs that offer it under their own name. Unlike the rest of this crate, it prints.
+
+mod arrays;
+mod batched_gemm;
+mod bench;
+mod ck;
+mod device;
+mod devices;
+mod failure;
+mod flags;
+mod gemm;
+mod job;
+mod matmul;
+mod memory;
+mod output;
+mod progress;
+mod shapes;
+mod spelling;
+mod text;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser};
+use failure::{Failure, Outcome, note, say};
+
+/// GPU kernels written in Rust: run, check and time them on AMD Instinct GPUs, an H100 or the emulator.
+#[derive(Parser)]
+#[command(name = "wavetile", bin_name = "wavetile", version, args_override_self = true)]
+#[command(after_help = "Exit codes: 0 on success, 1 for a wrong result or a failed run, 2 for bad usage.")]
+enum Command {
+    BatchedGemm(batched_gemm::Args),
+    Gemm(gemm::Args),
+    Matmul(matmul::Args),
+    Bench(bench::Args),
+    Devices(devices::Args),
+}
+
+fn run(command: Command) -> Outcome {
+    match command {
+        Command::BatchedGemm(args) => batched_gemm::run(args),
+        Command::Gemm(args) => gemm::run(args),
+        Command::Matmul(args) => matmul::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Devices(args) => devices::run(args),
+    }
+}
+
+/// Runs the command line `args`, whose first item is the program's name, and gives the exit code: 0 on success, 1 for
+/// a wrong result or a failed run, 2 for bad usage.
+///
+/// ```
+/// assert_eq!(wavetile::cli::main(["wavetile", "devices"]), 0);
+/// assert_eq!(wavetile::cli::main(["wavetile", "batched-gemm", "-m=many"]), 2);
+/// ```
+pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let args = spelling::normalise(&Command::command(), args.into_iter().map(Into::into).collect());
+    match Command::try_parse_from(args).map(run) {
+        Ok(Ok(())) => 0,
+        Ok(Err(failure)) => {
+            note!("error: {failure}");
+            failure.code
+        }
+        Err(help_or_error) => {
+            let _ = help_or_error.print();
+            if help_or_error.use_stderr() { 2 } else { 0 }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Files that are written whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Failure, Outcome};
+
+/// A place for a result, tried before the work begins so that a bad path costs no time. `-` is standard output.
+pub struct Output {
+    path: PathBuf,
+}
+
+impl Output {
+    pub fn new(path: &Path) -> Outcome<Output> {
+        let output = Output { path: path.to_owned() };
+        output.probe().map_err(|error| Failure::usage(output.complaint(error)))?;
+        Ok(output)
+    }
+
+    /// Like [`new`](Self::new), but refuses to replace the file that the command reads.
+    pub fn apart_from(path: &Path, input: &Path) -> Outcome<Output> {
+        if path.is_file() && fs::canonicalize(path).ok() == fs::canonicalize(input).ok() {
+            return Err(Failure::usage(format!("{} is an input; write the result to another file", path.display())));
+        }
+        Output::new(path)
+    }
+
+    pub fn is_stdout(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    /// Replaces the file with what `content` writes. On any failure the old file stays as it was.
+    pub fn write(&self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
+        let written = if self.is_stdout() {
+            buffered(io::stdout().lock(), content)
+        } else if self.is_stream() {
+            File::options().append(true).open(&self.path).and_then(|stream| buffered(stream, content))
+        } else {
+            self.replace(content)
+        };
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::run(self.complaint(error))),
+            _ => Ok(()),
+        }
+    }
+
+    /// A pipe or a device, which a rename would destroy.
+    fn is_stream(&self) -> bool {
+        self.path.starts_with("/dev/stdout")
+            || fs::metadata(&self.path).is_ok_and(|file| !file.is_file() && !file.is_dir())
+    }
+
+    fn probe(&self) -> io::Result<()> {
+        if self.is_stdout() || self.is_stream() {
+            return Ok(());
+        }
+        if self.path.is_dir() || self.path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        if self.path.exists() {
+            File::options().append(true).open(&self.path)?;
+        }
+        fs::remove_file(create_beside(&self.target())?.1)
+    }
+
+    /// Where the path leads, so that a symbolic link stays one.
+    fn target(&self) -> PathBuf {
+        fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
+    }
+
+    fn replace(&self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        let target = self.target();
+        let (file, draft) = create_beside(&target)?;
+        fs::metadata(&target)
+            .map_or(Ok(()), |old| file.set_permissions(old.permissions()))
+            .and_then(|()| buffered(&file, content))
+            .and_then(|()| file.sync_all())
+            .and_then(|()| fs::rename(&draft, &target))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    fn complaint(&self, error: io::Error) -> String {
+        format!("cannot write {}: {error}", self.path.display())
+    }
+}
+
+fn buffered(sink: impl Write, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut writer = BufWriter::new(sink);
+    content(&mut writer)?;
+    writer.flush()
+}
+
+fn create_beside(target: &Path) -> io::Result<(File, PathBuf)> {
+    let mut attempt = 0;
+    loop {
+        let draft = target.with_file_name(format!(".wavetile-{}-{attempt}.tmp", std::process::id()));
+        match File::create_new(&draft) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+            file => return Ok((file?, draft)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_no_draft() {
+        let folder = std::env::temp_dir().join(format!("wavetile-output-{}", std::process::id()));
+        fs::create_dir_all(&folder).unwrap();
+        let path = folder.join("c.npy");
+        fs::write(&path, "old").unwrap();
+        let output = Output::new(&path).unwrap();
+        let failed = output.write(|sink| sink.write_all(&[0; 1 << 16]).and(Err(io::ErrorKind::StorageFull.into())));
+        assert_eq!(failed.unwrap_err().code, 1);
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        output.write(|sink| sink.write_all(b"new")).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        fs::remove_dir_all(folder).unwrap();
+    }
+}

@@ -1,0 +1,5 @@
+//! The `wavetile` command.
+
+fn main() -> std::process::ExitCode {
+    wavetile::cli::main(std::env::args_os()).into()
+}
