@@ -35,7 +35,7 @@ pub enum FindingKind {
     Uninitialised,
     /// The waves or lanes of a workgroup did not all pass the same number of barriers.
     BarrierMismatch,
-    /// A wave passed [`Options::instruction_limit`](crate::Options::instruction_limit).
+    /// A workgroup passed [`Options::instruction_limit`](crate::Options::instruction_limit).
     Endless,
     /// The kernel trapped, as a Rust kernel does when it panics.
     Trap,

@@ -15,12 +15,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod alu;
 mod chip;
+mod decode;
 mod error;
+mod exec;
 mod finding;
 mod launch;
 mod memory;
 mod object;
+mod simd;
 
 pub use chip::Chip;
 pub use error::{Error, Result};

@@ -1,5 +1,10 @@
 //! Launching a kernel.
 
+mod dispatch;
+mod worker;
+
+pub(crate) use dispatch::Dispatch;
+
 use crate::{Error, Kernel, Memory, Result};
 use serde::Serialize;
 use std::sync::Arc;
@@ -28,7 +33,7 @@ pub struct Options {
     pub check: bool,
     /// Counts instructions, bank conflicts and bytes. Off by default.
     pub profile: bool,
-    /// The most instructions that one wave may run before the kernel is called endless.
+    /// The most instructions that the waves of one workgroup may run before the kernel is called endless.
     pub instruction_limit: u64,
     /// Host threads to use; 0, the default, means one for each core.
     pub threads: usize,
@@ -38,7 +43,7 @@ pub struct Options {
 
 impl Options {
     /// The default of [`Options::instruction_limit`].
-    pub const DEFAULT_INSTRUCTION_LIMIT: u64 = 50_000_000;
+    pub const DEFAULT_INSTRUCTION_LIMIT: u64 = 100_000_000;
 }
 
 impl Default for Options {
@@ -68,6 +73,8 @@ pub struct Report {
 }
 
 /// Runs a kernel to its end. Whatever the kernel does wrong, or the check finds, is an [`Error::Fault`].
-pub fn launch(_memory: &Memory, kernel: &Kernel, _launch: &Launch, _options: &Options) -> Result<Report> {
-    Err(Error::BadLaunch { kernel: kernel.name().to_owned(), reason: "the emulator cannot execute yet".into() })
+pub fn launch(memory: &Memory, kernel: &Kernel, launch: &Launch, options: &Options) -> Result<Report> {
+    let name = || kernel.name().to_owned();
+    let dispatch = Dispatch::new(kernel, launch).map_err(|reason| Error::BadLaunch { kernel: name(), reason })?;
+    worker::run(memory, &dispatch, options).map_err(|findings| Error::Fault { kernel: name(), findings })
 }

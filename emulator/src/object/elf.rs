@@ -9,7 +9,7 @@ use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable};
 use object::{RelocationFlags, RelocationTarget, elf};
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 type File<'a> = ElfFile64<'a, LE>;
 type Result<T> = std::result::Result<T, String>;
@@ -143,6 +143,6 @@ fn kernel(note: &KernelNote, symbols: &HashMap<&str, (u64, u64)>, image: &Arc<Im
         code_bytes: symbols.get(name).map_or(0, |&(_, size)| size),
         descriptor,
         image: image.clone(),
-        program: OnceLock::new(),
+        program: Arc::default(),
     })
 }

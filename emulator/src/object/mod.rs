@@ -7,6 +7,7 @@ mod metadata;
 pub use lines::SourceLine;
 pub use metadata::{Argument, ArgumentKind, Metadata};
 
+use crate::exec::Program;
 use crate::memory::Region;
 use crate::{Chip, Error, Result};
 use metadata::{Descriptor, HiddenArgument};
@@ -59,7 +60,7 @@ pub struct Kernel {
     pub(crate) code_bytes: u64,
     pub(crate) descriptor: Descriptor,
     pub(crate) image: Arc<Image>,
-    pub(crate) program: OnceLock<()>,
+    program: Arc<OnceLock<Result<Program, String>>>,
 }
 
 impl Kernel {
@@ -76,6 +77,10 @@ impl Kernel {
     /// Its arguments and resources.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
+    }
+
+    pub(crate) fn program(&self) -> Result<&Program, String> {
+        self.program.get_or_init(|| Program::new(self)).as_ref().map_err(String::clone)
     }
 }
 

@@ -1,0 +1,110 @@
+//! Instructions that move values between lanes, and DPP.
+
+use crate::decode::{Dpp, Instruction};
+use crate::exec::{Lanes, Wave, active};
+
+#[derive(Clone, Copy)]
+pub(crate) struct CrossLaneOp(fn(&Instruction, &mut Wave));
+
+impl CrossLaneOp {
+    pub fn bind(instruction: &Instruction) -> Option<CrossLaneOp> {
+        Some(CrossLaneOp(match instruction.name() {
+            "v_readfirstlane_b32" => |it, wave| {
+                let lane = wave.exec().trailing_zeros() as usize % 64;
+                wave.set_scalar(&it.dst, wave.lanes(&it.src[0], 0)[lane].into());
+            },
+            "v_readlane_b32" => |it, wave| {
+                let lane = wave.scalar(&it.src[1]) as usize % 64;
+                wave.set_scalar(&it.dst, wave.lanes(&it.src[0], 0)[lane].into());
+            },
+            "v_writelane_b32" => |it, wave| {
+                let (value, lane) = (wave.scalar(&it.src[0]) as u32, wave.scalar(&it.src[1]) as usize % 64);
+                if let Some(index) = it.dst.vector_index() {
+                    wave.vgprs[index][lane] = value;
+                }
+            },
+            "v_swap_b32" => |it, wave| swap(it, wave, 0),
+            "v_permlane16_swap_b32" => |it, wave| swap(it, wave, 16),
+            "v_permlane32_swap_b32" => |it, wave| swap(it, wave, 32),
+            "ds_bpermute_b32" => |it, wave| {
+                let addresses = wave.lanes(&it.src[0], 0);
+                pull(it, wave, 1, |lane| addresses[lane].wrapping_add(it.immediate as u32) as usize / 4 % 64);
+            },
+            "ds_permute_b32" => |it, wave| {
+                let (addresses, data, mut result) = (wave.lanes(&it.src[0], 0), wave.lanes(&it.src[1], 0), [0; 64]);
+                for lane in active(wave.exec()) {
+                    result[addresses[lane].wrapping_add(it.immediate as u32) as usize / 4 % 64] = data[lane];
+                }
+                wave.write_vector(&it.dst, &[result]);
+            },
+            // Patterns from 0xc000 up are the rotate and FFT modes.
+            "ds_swizzle_b32" if instruction.immediate < 0xc000 => |it, wave| {
+                let pattern = it.immediate as usize;
+                pull(it, wave, 0, |lane| match pattern {
+                    0x8000.. => lane & !3 | pattern >> (2 * (lane & 3)) & 3,
+                    _ => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
+                });
+            },
+            _ => return None,
+        }))
+    }
+
+    pub fn run(self, instruction: &Instruction, wave: &mut Wave) {
+        (self.0)(instruction, wave);
+    }
+}
+
+/// Exchanges the first operand's lanes that have the bit `distance` with the second's that lack it.
+fn swap(instruction: &Instruction, wave: &mut Wave, distance: usize) {
+    let (first, second) = (wave.lanes(&instruction.dst, 0), wave.lanes(&instruction.src[0], 0));
+    let new_first =
+        std::array::from_fn(|lane| if lane & distance == distance { second[lane ^ distance] } else { first[lane] });
+    let new_second =
+        std::array::from_fn(|lane| if lane & distance == 0 { first[lane ^ distance] } else { second[lane] });
+    wave.write_vector(&instruction.dst, &[new_first]);
+    wave.write_vector(&instruction.src[0], &[new_second]);
+}
+
+/// Each lane reads a source from the lane that `from` names, or zero if that lane is off.
+fn pull(instruction: &Instruction, wave: &mut Wave, slot: usize, from: impl Fn(usize) -> usize) {
+    let (data, exec) = (wave.lanes(&instruction.src[slot], 0), wave.exec());
+    let result = std::array::from_fn(|lane| if exec >> from(lane) & 1 == 1 { data[from(lane)] } else { 0 });
+    wave.write_vector(&instruction.dst, &[result]);
+}
+
+pub(super) fn is_valid(dpp: Dpp) -> bool {
+    (0..64).any(|lane| dpp_source(dpp.control, lane).is_some())
+}
+
+fn dpp_source(control: u16, lane: usize) -> Option<usize> {
+    let (row, column, amount) = (lane & !15, lane & 15, usize::from(control & 15));
+    match control {
+        ..0x100 => Some(lane & !3 | usize::from(control) >> (2 * (lane & 3)) & 3),
+        0x101..0x110 => (column + amount < 16).then_some(lane + amount),
+        0x111..0x120 => column.checked_sub(amount).map(|column| row + column),
+        0x121..0x130 => Some(row + (column + 16 - amount) % 16),
+        0x130 => (lane < 63).then_some(lane + 1),
+        0x134 => Some((lane + 1) % 64),
+        0x138 => lane.checked_sub(1),
+        0x13c => Some((lane + 63) % 64),
+        0x140 => Some(lane ^ 15),
+        0x141 => Some(lane ^ 7),
+        0x142 => row.checked_sub(1),
+        0x143 => (lane >= 32).then_some(31),
+        0x150..0x160 => Some(row + amount),
+        _ => None,
+    }
+}
+
+/// Moves a source between lanes, and returns the lanes that write their result.
+pub(super) fn shuffle(dpp: Dpp, exec: u64, dwords: &mut [Lanes]) -> u64 {
+    let from: [_; 64] = std::array::from_fn(|lane| dpp_source(dpp.control, lane).filter(|from| exec >> from & 1 == 1));
+    for dword in dwords {
+        *dword = from.map(|from| from.map_or(0, |from| dword[from]));
+    }
+    let enabled = |lane: usize| dpp.row_mask >> (lane / 16) & dpp.bank_mask >> (lane / 4 % 4) & 1 == 1;
+    active(exec)
+        .filter(|&lane| enabled(lane) && (dpp.bound_control || from[lane].is_some()))
+        .map(|lane| 1 << lane)
+        .sum()
+}

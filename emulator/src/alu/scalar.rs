@@ -1,0 +1,221 @@
+//! The scalar ALU.
+
+use crate::decode::{EXEC, Encoding, Instruction, Trait};
+use crate::exec::Wave;
+
+/// An instruction's inputs. Sources are zero-extended from their width.
+#[derive(Clone, Copy)]
+struct In {
+    a: u64,
+    b: u64,
+    /// The old value of the result.
+    d: u64,
+    scc: bool,
+    /// The width of the result, or of `a` if there is none.
+    bits: u32,
+}
+
+impl In {
+    fn signed(self) -> (i64, i64) {
+        ((self.a as i32).into(), (self.b as i32).into())
+    }
+
+    /// `b` as a bit position.
+    fn shift(self) -> u32 {
+        self.b as u32 & (self.bits - 1)
+    }
+
+    fn sign_extended(self) -> i64 {
+        if self.bits == 32 { self.signed().0 } else { self.a as i64 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ScalarOp(Rule);
+
+#[derive(Clone, Copy)]
+enum Rule {
+    /// SCC, if the opcode writes it, says whether the result is not zero.
+    Value(fn(In) -> u64),
+    /// The result and SCC.
+    Flagged(fn(In) -> (u64, bool)),
+    GetMode,
+    SetMode,
+}
+
+/// The hardware register that holds the rounding and denormal modes.
+const MODE: i32 = 1;
+
+impl ScalarOp {
+    pub fn bind(instruction: &Instruction) -> Option<ScalarOp> {
+        let name = instruction.name().strip_prefix("s_")?;
+        if instruction.opcode.is(Trait::WritesExec) {
+            return logic(name.split('_').next()?).map(|rule| ScalarOp(Rule::Value(rule)));
+        }
+        let rule = match name {
+            "getreg_b32" if instruction.immediate & 63 == MODE => Rule::GetMode,
+            "setreg_b32" | "setreg_imm32_b32" if instruction.immediate & 63 == MODE => Rule::SetMode,
+            _ => value(name).map(Rule::Value).or_else(|| flagged(name).map(Rule::Flagged))?,
+        };
+        Some(ScalarOp(rule))
+    }
+
+    pub fn run(self, instruction: &Instruction, wave: &mut Wave) {
+        let (opcode, dst) = (instruction.opcode, &instruction.dst);
+        let bits = 32 * u32::from(if dst.exists() { dst.ty.dwords } else { opcode.src[0].dwords }.max(1));
+        let (a, b) = (wave.scalar(&instruction.src[0]), wave.scalar(&instruction.src[1]));
+        let mut input = In { a, b, d: wave.scalar(dst), scc: wave.scc, bits };
+        if opcode.encoding == Encoding::Sopk {
+            input.b = (instruction.immediate as u32 & if opcode.name.ends_with("u32") { 0xffff } else { !0 }).into();
+        }
+        if opcode.is(Trait::WritesExec) {
+            input.b = wave.exec();
+        }
+        let (offset, size) = (instruction.immediate >> 6 & 31, (instruction.immediate >> 11 & 31) + 1);
+        let field = (((1u64 << size) - 1) << offset) as u32;
+        let (mut result, scc) = match self.0 {
+            Rule::Value(rule) => {
+                let result = rule(input) & u64::MAX >> (64 - bits);
+                (result, result != 0)
+            }
+            Rule::Flagged(rule) => rule(input),
+            Rule::GetMode => (((wave.mode & field) >> offset).into(), false),
+            Rule::SetMode => return wave.mode = wave.mode & !field | (a as u32) << offset & field,
+        };
+        if opcode.is(Trait::WritesExec) {
+            wave.set_pair(EXEC, result);
+            if opcode.name.contains("saveexec") {
+                result = input.b;
+            }
+        }
+        wave.set_scalar(dst, result);
+        if opcode.is(Trait::WritesScc) {
+            wave.scc = scc;
+        }
+    }
+}
+
+fn logic(stem: &str) -> Option<fn(In) -> u64> {
+    Some(match stem {
+        "and" => |x| x.a & x.b,
+        "or" => |x| x.a | x.b,
+        "xor" => |x| x.a ^ x.b,
+        "andn1" => |x| !x.a & x.b,
+        "andn2" => |x| x.a & !x.b,
+        "orn1" => |x| !x.a | x.b,
+        "orn2" => |x| x.a | !x.b,
+        "nand" => |x| !(x.a & x.b),
+        "nor" => |x| !(x.a | x.b),
+        "xnor" => |x| !(x.a ^ x.b),
+        "not" => |x| !x.a,
+        _ => return None,
+    })
+}
+
+/// A bit count, or -1 if it reached `width` without finding anything.
+fn found(count: u32, width: u32) -> u64 {
+    if count >= width { u64::MAX } else { count.into() }
+}
+
+fn extract(x: In, signed: bool) -> u64 {
+    let width = (x.b as u32 >> 16 & 127).min(64);
+    let value = if signed { (x.sign_extended() >> x.shift()) as u64 } else { x.a >> x.shift() };
+    match width {
+        0 => 0,
+        _ if signed => ((value << (64 - width)) as i64 >> (64 - width)) as u64,
+        _ => value << (64 - width) >> (64 - width),
+    }
+}
+
+fn quads(value: u64) -> impl Iterator<Item = u32> {
+    (0..16).filter(move |quad| value >> (4 * quad) & 15 != 0)
+}
+
+fn value(name: &str) -> Option<fn(In) -> u64> {
+    Some(match name {
+        "mov_b32" | "mov_b64" => |x| x.a,
+        "movk_i32" => |x| x.b,
+        "cmov_b32" | "cmov_b64" => |x| if x.scc { x.a } else { x.d },
+        "cmovk_i32" => |x| if x.scc { x.b } else { x.d },
+        "cselect_b32" | "cselect_b64" => |x| if x.scc { x.a } else { x.b },
+        "lshl_b32" | "lshl_b64" => |x| x.a << x.shift(),
+        "lshr_b32" | "lshr_b64" => |x| x.a >> x.shift(),
+        "ashr_i32" | "ashr_i64" => |x| (x.sign_extended() >> x.shift()) as u64,
+        "bfm_b32" | "bfm_b64" => |x| ((1 << (x.a as u32 & (x.bits - 1))) - 1) << x.shift(),
+        "bfe_u32" | "bfe_u64" => |x| extract(x, false),
+        "bfe_i32" | "bfe_i64" => |x| extract(x, true),
+        "mul_i32" => |x| x.a * x.b,
+        "mulk_i32" => |x| x.d * x.b,
+        "mul_hi_u32" => |x| (x.a * x.b) >> 32,
+        "mul_hi_i32" => |x| ((x.signed().0 * x.signed().1) >> 32) as u64,
+        "abs_i32" => |x| x.signed().0.unsigned_abs(),
+        "absdiff_i32" => |x| (x.a.wrapping_sub(x.b) as i32).unsigned_abs().into(),
+        "pack_ll_b32_b16" => |x| x.a & 0xffff | x.b << 16,
+        "pack_lh_b32_b16" => |x| x.a & 0xffff | x.b & 0xffff_0000,
+        "pack_hh_b32_b16" => |x| x.a >> 16 | x.b & 0xffff_0000,
+        "brev_b32" | "brev_b64" => |x| x.a.reverse_bits() >> (64 - x.bits),
+        "bcnt0_i32_b32" => |x| (x.a as u32).count_zeros().into(),
+        "bcnt0_i32_b64" => |x| x.a.count_zeros().into(),
+        "bcnt1_i32_b32" | "bcnt1_i32_b64" => |x| x.a.count_ones().into(),
+        "ff0_i32_b32" => |x| found(x.a.trailing_ones(), 32),
+        "ff0_i32_b64" => |x| found(x.a.trailing_ones(), 64),
+        "ff1_i32_b32" | "ff1_i32_b64" => |x| found(x.a.trailing_zeros(), 64),
+        "flbit_i32_b32" => |x| found((x.a as u32).leading_zeros(), 32),
+        "flbit_i32_b64" => |x| found(x.a.leading_zeros(), 64),
+        "flbit_i32" => |x| found((x.a as i32 ^ x.a as i32 >> 31).leading_zeros(), 32),
+        "flbit_i32_i64" => |x| found((x.a as i64 ^ x.a as i64 >> 63).leading_zeros(), 64),
+        "sext_i32_i8" => |x| x.a as i8 as u64,
+        "sext_i32_i16" => |x| x.a as i16 as u64,
+        "bitset0_b32" | "bitset0_b64" => |x| x.d & !(1 << (x.a as u32 & (x.bits - 1))),
+        "bitset1_b32" | "bitset1_b64" => |x| x.d | 1 << (x.a as u32 & (x.bits - 1)),
+        "wqm_b32" | "wqm_b64" => |x| quads(x.a).map(|quad| 15 << (4 * quad)).sum(),
+        "quadmask_b32" | "quadmask_b64" => |x| quads(x.a).map(|quad| 1 << quad).sum(),
+        "bitreplicate_b64_b32" => |x| (0..32).map(|bit| ((x.a >> bit & 1) * 3) << (2 * bit)).sum(),
+        _ => return logic(name.strip_suffix("_b32").or(name.strip_suffix("_b64"))?),
+    })
+}
+
+fn carry(sum: u64) -> (u64, bool) {
+    (sum, sum >> 32 != 0)
+}
+
+fn overflow(sum: i64) -> (u64, bool) {
+    (sum as u64, i32::try_from(sum).is_err())
+}
+
+fn pick(x: In, first: bool) -> (u64, bool) {
+    (if first { x.a } else { x.b }, first)
+}
+
+fn flagged(name: &str) -> Option<fn(In) -> (u64, bool)> {
+    Some(match name.strip_prefix("cmp_").or(name.strip_prefix("cmpk_")).unwrap_or(name) {
+        "add_u32" => |x| carry(x.a + x.b),
+        "sub_u32" => |x| carry(x.a.wrapping_sub(x.b)),
+        "addc_u32" => |x| carry(x.a + x.b + u64::from(x.scc)),
+        "subb_u32" => |x| carry(x.a.wrapping_sub(x.b + u64::from(x.scc))),
+        "add_i32" => |x| overflow(x.signed().0 + x.signed().1),
+        "sub_i32" => |x| overflow(x.signed().0 - x.signed().1),
+        "addk_i32" => |x| overflow(i64::from(x.d as i32) + x.signed().1),
+        "lshl1_add_u32" => |x| carry((x.a << 1) + x.b),
+        "lshl2_add_u32" => |x| carry((x.a << 2) + x.b),
+        "lshl3_add_u32" => |x| carry((x.a << 3) + x.b),
+        "lshl4_add_u32" => |x| carry((x.a << 4) + x.b),
+        "min_i32" => |x| pick(x, x.signed().0 < x.signed().1),
+        "max_i32" => |x| pick(x, x.signed().0 > x.signed().1),
+        "min_u32" => |x| pick(x, x.a < x.b),
+        "max_u32" => |x| pick(x, x.a > x.b),
+        "eq_i32" | "eq_u32" | "eq_u64" => |x| (0, x.a == x.b),
+        "lg_i32" | "lg_u32" | "lg_u64" => |x| (0, x.a != x.b),
+        "gt_i32" => |x| (0, x.signed().0 > x.signed().1),
+        "ge_i32" => |x| (0, x.signed().0 >= x.signed().1),
+        "lt_i32" => |x| (0, x.signed().0 < x.signed().1),
+        "le_i32" => |x| (0, x.signed().0 <= x.signed().1),
+        "gt_u32" => |x| (0, x.a > x.b),
+        "ge_u32" => |x| (0, x.a >= x.b),
+        "lt_u32" => |x| (0, x.a < x.b),
+        "le_u32" => |x| (0, x.a <= x.b),
+        "bitcmp0_b32" | "bitcmp0_b64" => |x| (0, x.a >> x.shift() & 1 == 0),
+        "bitcmp1_b32" | "bitcmp1_b64" => |x| (0, x.a >> x.shift() & 1 == 1),
+        _ => return None,
+    })
+}

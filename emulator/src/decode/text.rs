@@ -1,0 +1,255 @@
+//! Assembly text, spelled as LLVM's disassembler spells it.
+
+use super::{Dpp, Encoding, FIRST_AGPR, FLOAT_CONSTANTS, Form, Instruction, Number, Operand, Place, Sdwa, Trait};
+use crate::Chip;
+use std::fmt;
+
+impl fmt::Display for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut range = |file: &str, first: u16| match self.ty.dwords {
+            1 => write!(f, "{file}{first}"),
+            dwords => write!(f, "{file}[{first}:{}]", first + u16::from(dwords) - 1),
+        };
+        match self.place {
+            Place::None => f.write_str("off"),
+            Place::Vector(index @ FIRST_AGPR..) => range("a", index - FIRST_AGPR),
+            Place::Vector(index) => range("v", index),
+            Place::Scalar(index @ ..102) => range("s", index),
+            Place::Scalar(index @ 108..124) => range("ttmp", index - 108),
+            Place::Scalar(124) => f.write_str("m0"),
+            Place::Scalar(125) => f.write_str("null"),
+            Place::Scalar(index) => {
+                let name = ["flat_scratch", "xnack_mask", "vcc"].get(usize::from(index - 102) / 2).unwrap_or(&"exec");
+                let half = if self.ty.dwords > 1 { "" } else { ["_lo", "_hi"][usize::from(index % 2)] };
+                write!(f, "{name}{half}")
+            }
+            Place::Inline { code: code @ 235..=238, .. } => {
+                let name = ["shared_base", "shared_limit", "private_base", "private_limit"][usize::from(code - 235)];
+                write!(f, "src_{name}")
+            }
+            Place::Inline { code: 248, value } if value >> 32 != 0 => f.write_str("0.15915494309189532"),
+            Place::Inline { code: 248, .. } => f.write_str("0.15915494"),
+            Place::Inline { code: code @ 240.., .. } => write!(f, "{:.1}", FLOAT_CONSTANTS[usize::from(code - 240)]),
+            Place::Inline { value, .. } => write!(f, "{}", value as i64),
+            Place::Literal { word, .. } => write!(f, "{word:#x}"),
+            Place::VccIsZero => f.write_str("src_vccz"),
+            Place::ExecIsZero => f.write_str("src_execz"),
+            Place::Scc => f.write_str("src_scc"),
+        }
+    }
+}
+
+/// An instruction's operands, which commas separate, and the words after them.
+#[derive(Default)]
+struct Parts {
+    operands: Vec<String>,
+    words: Vec<String>,
+}
+
+impl Parts {
+    fn operand(&mut self, operand: &Operand) {
+        if operand.exists() {
+            self.operands.push(operand.to_string());
+        }
+    }
+
+    fn flag(&mut self, word: &str, set: bool) {
+        if set {
+            self.words.push(word.to_owned());
+        }
+    }
+
+    fn number(&mut self, name: &str, value: impl Into<i32>) {
+        let value = value.into();
+        self.flag(&format!("{name}:{value}"), value != 0);
+    }
+
+    /// Lists the low `count` bits of `mask`, unless they are those of `usual`.
+    fn bits(&mut self, name: &str, mask: u8, count: usize, usual: u8) {
+        let list: Vec<_> = (0..count).map(|bit| (mask >> bit & 1).to_string()).collect();
+        self.flag(&format!("{name}:[{}]", list.join(",")), (mask ^ usual) & ((1 << count) - 1) != 0);
+    }
+}
+
+impl Instruction {
+    /// The mnemonic, with the suffix of its form.
+    pub fn mnemonic(&self) -> String {
+        let opcode = self.opcode;
+        let one_form = [Trait::Literal, Trait::LiteralFactor, Trait::ScalarDst, Trait::AgprSrc].map(|t| opcode.is(t));
+        let one_form = one_form.contains(&true) || opcode.name == "v_swap_b32" || !self.dst.exists();
+        let suffix = match (self.form, opcode.encoding) {
+            (Form::Scaled, _) => return opcode.name.replace("mfma", "mfma_scale"),
+            (Form::Long, _) => "_e64",
+            (Form::Sdwa(_), _) => "_sdwa",
+            (Form::Dpp(_), _) => "_dpp",
+            (_, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc) if !one_form => "_e32",
+            _ => "",
+        };
+        format!("{}{suffix}", opcode.name)
+    }
+
+    pub fn text(&self, chip: Chip) -> String {
+        use Encoding::*;
+        let mut parts = Parts::default();
+        parts.operand(&self.dst);
+        match self.opcode.encoding {
+            Sop1 | Sop2 | Sopc | Sopk | Sopp => self.scalar_parts(&mut parts),
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => self.vector_parts(&mut parts),
+            Smem => self.smem_parts(&mut parts),
+            Ds => self.ds_parts(&mut parts),
+            Flat | Global | Scratch | Mubuf | Mtbuf => self.memory_parts(chip, &mut parts),
+        }
+        let pieces = [self.mnemonic(), parts.operands.join(", "), parts.words.join(" ")];
+        pieces.into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn scalar_parts(&self, parts: &mut Parts) {
+        let immediate = self.immediate as u16;
+        if self.name().contains("etreg") {
+            let (id, offset, size) = (immediate & 63, immediate >> 6 & 31, (immediate >> 11) + 1);
+            let id = if id == 1 { "HW_REG_MODE".to_owned() } else { id.to_string() };
+            let range = if (offset, size) == (0, 32) { String::new() } else { format!(", {offset}, {size}") };
+            parts.operands.push(format!("hwreg({id}{range})"));
+            return parts.operand(&self.src[0]);
+        }
+        self.src.iter().for_each(|source| parts.operand(source));
+        match (self.name(), self.opcode.encoding) {
+            ("s_waitcnt", _) => {
+                let counts = self.wait_counts();
+                for ((name, count), most) in ["vmcnt", "expcnt", "lgkmcnt"].iter().zip(counts).zip([63, 7, 15]) {
+                    parts.flag(&format!("{name}({count})"), count != most || counts == [63, 7, 15]);
+                }
+            }
+            ("s_endpgm" | "s_barrier" | "s_wakeup" | "s_icache_inv" | "s_set_gpr_idx_off", _) if immediate == 0 => {}
+            ("s_call_b64", _) | (_, Encoding::Sopp) => parts.operands.push(immediate.to_string()),
+            (_, Encoding::Sopk) => parts.operands.push(format!("{immediate:#x}")),
+            _ => {}
+        }
+    }
+
+    fn vector_parts(&self, parts: &mut Parts) {
+        let (opcode, modifiers) = (self.opcode, self.modifiers);
+        let packed = opcode.encoding == Encoding::Vop3p && !opcode.is(Trait::Mix);
+        parts.operand(&self.carry);
+        for (slot, source) in self.src.iter().enumerate().filter(|(_, source)| source.exists()) {
+            let mut text = source.to_string();
+            if matches!(self.form, Form::Sdwa(sdwa) if sdwa.sign_extend.get(slot) == Some(&true)) {
+                text = format!("sext({text})");
+            }
+            if modifiers.abs >> slot & 1 == 1 {
+                text = format!("|{text}|");
+            }
+            if modifiers.neg >> slot & 1 == 1 && !packed {
+                let constant = matches!(source.place, Place::Inline { .. }) && !text.starts_with('|');
+                text = if constant { format!("neg({text})") } else { format!("-{text}") };
+            }
+            parts.operands.push(text);
+        }
+        let sources = opcode.src.iter().filter(|ty| ty.dwords > 0).count();
+        if opcode.encoding != Encoding::Vop3p {
+            parts.number("bitop3", self.immediate);
+            parts.bits(
+                "op_sel",
+                modifiers.op_sel & ((1 << sources) - 1) | modifiers.op_sel >> 3 << sources,
+                sources + 1,
+                0,
+            );
+        } else if sources > 1 {
+            let usual = if packed && !opcode.is(Trait::Matrix) { 7 } else { 0 };
+            parts.bits("op_sel", modifiers.op_sel, sources, 0);
+            parts.bits("op_sel_hi", modifiers.op_sel_hi, sources, usual);
+            parts.bits("neg_lo", if packed { modifiers.neg } else { 0 }, sources, 0);
+            parts.bits("neg_hi", modifiers.neg_hi, sources, 0);
+        }
+        parts.number("cbsz", modifiers.cbsz);
+        parts.number("abid", modifiers.abid);
+        parts.number("blgp", modifiers.blgp);
+        parts.flag("clamp", modifiers.clamp);
+        parts.flag(["", "mul:2", "mul:4", "div:2"][usize::from(modifiers.omod)], modifiers.omod != 0);
+        match self.form {
+            Form::Sdwa(sdwa) => self.sdwa_parts(sdwa, parts),
+            Form::Dpp(dpp) => dpp_parts(dpp, parts),
+            _ => {}
+        }
+    }
+
+    fn sdwa_parts(&self, sdwa: Sdwa, parts: &mut Parts) {
+        const SELECTS: [&str; 7] = ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"];
+        let from_fp8 = self.opcode.src[0].number == Number::Bits && self.name().ends_with('8');
+        if !self.opcode.is(Trait::Compare) && !from_fp8 {
+            let unused = ["PAD", "SEXT", "PRESERVE"][usize::from(sdwa.dst_unused)];
+            parts.words.push(format!("dst_sel:{} dst_unused:UNUSED_{unused}", SELECTS[usize::from(sdwa.dst_select)]));
+        }
+        for (slot, select) in sdwa.src_select.into_iter().enumerate() {
+            parts.flag(&format!("src{slot}_sel:{}", SELECTS[usize::from(select)]), self.src[slot].exists());
+        }
+    }
+
+    fn smem_parts(&self, parts: &mut Parts) {
+        if !self.dst.exists() {
+            parts.operand(&self.src[1]);
+        }
+        parts.operand(&self.src[2]);
+        let offset = format!("{}{:#x}", if self.immediate < 0 { "-" } else { "" }, self.immediate.unsigned_abs());
+        if self.src[3].exists() {
+            parts.operand(&self.src[3]);
+            parts.flag(&format!("offset:{offset}"), self.immediate != 0);
+        } else if self.src[2].exists() {
+            parts.operands.push(offset);
+        }
+        parts.flag("glc", self.flags.glc);
+    }
+
+    fn ds_parts(&self, parts: &mut Parts) {
+        self.src.iter().for_each(|source| parts.operand(source));
+        if ["ds_read2", "ds_write2", "ds_wrxchg2"].iter().any(|pair| self.name().starts_with(pair)) {
+            parts.number("offset0", self.immediate & 255);
+            parts.number("offset1", self.immediate >> 8);
+        } else {
+            parts.number("offset", self.immediate);
+        }
+        parts.flag("gds", self.flags.gds);
+    }
+
+    fn memory_parts(&self, chip: Chip, parts: &mut Parts) {
+        let [address, data, base, offset, _] = &self.src;
+        let flags = self.flags;
+        if matches!(self.opcode.encoding, Encoding::Mubuf | Encoding::Mtbuf) {
+            if data.exists() {
+                parts.operands = vec![data.to_string()];
+            }
+            if base.exists() {
+                parts.operands.extend([address, base, offset].map(Operand::to_string));
+            }
+        } else {
+            parts.operands.push(address.to_string());
+            parts.operand(data);
+            if self.opcode.encoding != Encoding::Flat {
+                parts.operands.push(base.to_string());
+            }
+        }
+        parts.flag("idxen", flags.idxen);
+        parts.flag("offen", flags.offen);
+        parts.number("offset", self.immediate);
+        let names = if chip >= Chip::Gfx942 { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
+        names.iter().zip([flags.glc, flags.slc, flags.scc]).for_each(|(name, set)| parts.flag(name, set));
+        parts.flag("lds", flags.lds && !self.name().contains("load_lds"));
+    }
+}
+
+fn dpp_parts(dpp: Dpp, parts: &mut Parts) {
+    let control = dpp.control;
+    parts.words.push(match control {
+        ..0x100 => format!("quad_perm:[{},{},{},{}]", control & 3, control >> 2 & 3, control >> 4 & 3, control >> 6),
+        0x100..0x130 => format!("row_{}:{}", ["shl", "shr", "ror"][usize::from(control >> 4 & 3)], control & 15),
+        0x130..0x140 => format!("wave_{}:1", ["shl", "rol", "shr", "ror"][usize::from(control >> 2 & 3)]),
+        0x140 => "row_mirror".to_owned(),
+        0x141 => "row_half_mirror".to_owned(),
+        0x142 => "row_bcast:15".to_owned(),
+        0x143 => "row_bcast:31".to_owned(),
+        0x150..0x160 => format!("row_newbcast:{}", control & 15),
+        _ => format!("dpp_ctrl:{control:#x}"),
+    });
+    parts.words.push(format!("row_mask:{:#x} bank_mask:{:#x}", dpp.row_mask, dpp.bank_mask));
+    parts.flag("bound_ctrl:1", dpp.bound_control);
+}

@@ -1,0 +1,214 @@
+//! The vector ALU and matrix encodings.
+
+use super::{Decoder, Dpp, Encoding, Form, Instruction, LITERAL, Modifiers, Operand, Sdwa, Trait, Type, VCC};
+use crate::Chip;
+
+const SDWA: u32 = 249;
+const DPP: u32 = 250;
+const MASK: Type = Type::bits(2);
+/// The VOP3P opcode of the prefix that gives an MFMA its block scales.
+const LOAD_SCALE: u32 = 0x2c;
+
+impl Decoder<'_> {
+    /// VOP1, VOP2 and VOPC, with their SDWA and DPP forms.
+    pub(super) fn short_vector(self) -> Option<Instruction> {
+        let (encoding, number) = match self.field(25, 6) {
+            0x3f => (Encoding::Vop1, self.field(9, 8)),
+            0x3e => (Encoding::Vopc, self.field(17, 8)),
+            number => (Encoding::Vop2, number),
+        };
+        let code = self.field(0, 9);
+        let mut instruction = self.start(encoding, number, if matches!(code, SDWA | DPP) { 8 } else { 4 })?;
+        let opcode = instruction.opcode;
+        let vcc = Operand::scalar(VCC.into(), MASK)?;
+        instruction.dst = if encoding == Encoding::Vopc { vcc } else { self.result(&instruction, self.field(17, 8))? };
+        instruction.src[1] = Operand::vector(self.field(9, 8), false, opcode.src[1])?;
+        if opcode.is(Trait::CarryOut) {
+            instruction.carry = vcc;
+        }
+        if opcode.is(Trait::CarryIn) {
+            instruction.src[2] = vcc;
+        }
+        match code {
+            SDWA => self.sdwa(&mut instruction)?,
+            DPP => self.dpp(&mut instruction)?,
+            _ if opcode.is(Trait::AgprSrc) => {
+                instruction.src[0] = Operand::vector(code.checked_sub(256)?, true, opcode.src[0])?;
+            }
+            _ => self.short_source(&mut instruction, 0, code, opcode.src[0])?,
+        }
+        if opcode.is(Trait::Literal) || opcode.is(Trait::LiteralFactor) {
+            self.short_source(&mut instruction, 2, LITERAL, opcode.src[2])?;
+            if opcode.is(Trait::LiteralFactor) {
+                instruction.src.swap(1, 2);
+            }
+        }
+        Some(instruction)
+    }
+
+    fn result(self, instruction: &Instruction, index: u32) -> Option<Operand> {
+        let opcode = instruction.opcode;
+        if opcode.is(Trait::ScalarDst) || opcode.is(Trait::Compare) {
+            Operand::scalar(index, opcode.dst)
+        } else {
+            Operand::vector(index, opcode.is(Trait::AgprDst), opcode.dst)
+        }
+    }
+
+    fn sdwa(self, instruction: &mut Instruction) -> Option<()> {
+        let opcode = instruction.opcode;
+        let code = |index: u32, is_scalar: bool| if is_scalar { index } else { index + 256 };
+        instruction.src[0] = Operand::source(code(self.field(32, 8), self.bit(55)), opcode.src[0])?;
+        instruction.src[1] = Operand::source(code(self.field(9, 8), self.bit(63)), opcode.src[1])?;
+        let pair = |first: u32| (self.field(first, 1) | self.field(first + 8, 1) << 1) as u8;
+        instruction.modifiers = Modifiers { neg: pair(52), abs: pair(53), ..Modifiers::default() };
+        let mut sdwa = Sdwa {
+            src_select: [self.field(48, 3) as u8, self.field(56, 3) as u8],
+            sign_extend: [self.bit(51), self.bit(59)],
+            dst_select: 6,
+            dst_unused: 0,
+        };
+        if opcode.is(Trait::Compare) {
+            if self.bit(47) {
+                instruction.dst = Operand::scalar(self.field(40, 7), MASK)?;
+            }
+        } else {
+            // The conversions from fp8 have no result select, and leave those bits zero.
+            if !opcode.name.ends_with("_fp8") && !opcode.name.ends_with("_bf8") {
+                (sdwa.dst_select, sdwa.dst_unused) = (self.field(40, 3) as u8, self.field(43, 2) as u8);
+            }
+            (instruction.modifiers.clamp, instruction.modifiers.omod) = (self.bit(45), self.field(46, 2) as u8);
+        }
+        instruction.form = Form::Sdwa(sdwa);
+        (!sdwa.src_select.contains(&7) && sdwa.dst_select != 7 && sdwa.dst_unused != 3).then_some(())
+    }
+
+    fn dpp(self, instruction: &mut Instruction) -> Option<()> {
+        instruction.src[0] = Operand::vector(self.field(32, 8), false, instruction.opcode.src[0])?;
+        let pair = |first: u32| (self.field(first, 1) | self.field(first + 2, 1) << 1) as u8;
+        instruction.modifiers = Modifiers { neg: pair(52), abs: pair(53), ..Modifiers::default() };
+        instruction.form = Form::Dpp(Dpp {
+            control: self.field(40, 9) as u16,
+            bound_control: self.bit(51),
+            bank_mask: self.field(56, 4) as u8,
+            row_mask: self.field(60, 4) as u8,
+        });
+        Some(())
+    }
+
+    fn long_sources(self, instruction: &mut Instruction) -> Option<()> {
+        for (slot, mut ty) in instruction.opcode.src.into_iter().enumerate() {
+            if slot == 2 && instruction.opcode.is(Trait::CarryIn) {
+                ty = MASK;
+            }
+            instruction.src[slot] = Operand::source(self.field(32 + 9 * slot as u32, 9), ty)?;
+        }
+        Some(())
+    }
+
+    pub(super) fn vop3(self) -> Option<Instruction> {
+        let (encoding, number) = match self.field(16, 10) {
+            number @ ..0x100 => (Encoding::Vopc, number),
+            number @ 0x100..0x140 => (Encoding::Vop2, number - 0x100),
+            number @ 0x140..0x1c0 => (Encoding::Vop1, number - 0x140),
+            number => (Encoding::Vop3, number),
+        };
+        let mut instruction = self.start(encoding, number, 8)?;
+        let opcode = instruction.opcode;
+        if opcode.is(Trait::Literal) || opcode.is(Trait::LiteralFactor) || opcode.is(Trait::AgprSrc) {
+            return None;
+        }
+        if encoding != Encoding::Vop3 {
+            instruction.form = Form::Long;
+        }
+        instruction.dst = self.result(&instruction, self.field(0, 8))?;
+        self.long_sources(&mut instruction)?;
+        if opcode.is(Trait::CarryIn) && instruction.src[2].vector_index().is_some() {
+            return None;
+        }
+        let modifiers = &mut instruction.modifiers;
+        (modifiers.clamp, modifiers.omod, modifiers.neg) =
+            (self.bit(15), self.field(59, 2) as u8, self.field(61, 3) as u8);
+        if opcode.is(Trait::CarryOut) {
+            instruction.carry = Operand::scalar(self.field(8, 7), MASK)?;
+        } else {
+            (modifiers.abs, modifiers.op_sel) = (self.field(8, 3) as u8, self.field(11, 4) as u8);
+        }
+        if opcode.name.starts_with("v_bitop3") {
+            instruction.immediate = (modifiers.neg | modifiers.abs << 3 | modifiers.omod << 6).into();
+            (modifiers.neg, modifiers.abs, modifiers.omod) = (0, 0, 0);
+        }
+        Some(instruction)
+    }
+
+    pub(super) fn vop3p(self) -> Option<Instruction> {
+        if self.chip == Chip::Gfx950 && self.field(16, 7) == LOAD_SCALE {
+            return self.scaled_matrix();
+        }
+        let mut instruction = self.start(Encoding::Vop3p, self.field(16, 7), 8)?;
+        let opcode = instruction.opcode;
+        if opcode.is(Trait::Matrix) {
+            return self.matrix(instruction);
+        }
+        instruction.dst = self.result(&instruction, self.field(0, 8))?;
+        self.long_sources(&mut instruction)?;
+        if opcode.is(Trait::AgprSrc) {
+            instruction.src[0] = Operand::vector(self.field(32, 9).checked_sub(256)?, true, opcode.src[0])?;
+        }
+        if opcode.is(Trait::AgprSrc) || opcode.is(Trait::AgprDst) {
+            return Some(instruction);
+        }
+        let modifiers = &mut instruction.modifiers;
+        *modifiers = self.packed_modifiers();
+        if opcode.is(Trait::Mix) {
+            modifiers.abs = std::mem::take(&mut modifiers.neg_hi);
+        }
+        Some(instruction)
+    }
+
+    fn packed_modifiers(self) -> Modifiers {
+        Modifiers {
+            neg_hi: self.field(8, 3) as u8,
+            op_sel: self.field(11, 3) as u8,
+            op_sel_hi: (self.field(59, 2) | self.field(14, 1) << 2) as u8,
+            clamp: self.bit(15),
+            neg: self.field(61, 3) as u8,
+            ..Modifiers::default()
+        }
+    }
+
+    fn matrix(self, mut instruction: Instruction) -> Option<Instruction> {
+        let opcode = instruction.opcode;
+        let (cbsz, abid, blgp) = (self.field(8, 3) as u8, self.field(11, 4) as u8, self.field(61, 3) as u8);
+        instruction.modifiers = Modifiers { cbsz, abid, blgp, ..Modifiers::default() };
+        let accumulates_in_agprs = self.chip == Chip::Gfx908 || self.bit(15);
+        instruction.dst = Operand::vector(self.field(0, 8), accumulates_in_agprs, opcode.dst)?;
+        let in_agprs = [self.bit(59), self.bit(60), accumulates_in_agprs && !opcode.is(Trait::ReadsDst)];
+        for (slot, mut ty) in opcode.src.into_iter().enumerate() {
+            if slot < 2 && opcode.name.ends_with("f8f6f4") {
+                ty.dwords = *[8, 8, 6, 6, 4].get(usize::from([cbsz, blgp][slot]))?;
+            }
+            instruction.src[slot] = match self.field(32 + 9 * slot as u32, 9) {
+                code @ 256.. => Operand::vector(code - 256, in_agprs[slot], ty)?,
+                code @ 128.. => Operand::source(code, ty)?,
+                _ => return None,
+            };
+        }
+        Some(instruction)
+    }
+
+    fn scaled_matrix(self) -> Option<Instruction> {
+        let rest = Decoder { words: self.words.get(2..)?, ..self };
+        let instruction = rest.start(Encoding::Vop3p, rest.field(16, 7), 8)?;
+        if rest.field(23, 9) != 0x1a7 || !instruction.name().ends_with("f8f6f4") {
+            return None;
+        }
+        let mut instruction = rest.matrix(instruction)?;
+        instruction.src[3] = Operand::source(self.field(32, 9), Type::bits(1))?;
+        instruction.src[4] = Operand::source(self.field(41, 9), Type::bits(1))?;
+        let selects = self.packed_modifiers();
+        (instruction.modifiers.op_sel, instruction.modifiers.op_sel_hi) = (selects.op_sel & 3, selects.op_sel_hi & 3);
+        (instruction.form, instruction.bytes, instruction.modifiers.abid) = (Form::Scaled, 16, 0);
+        Some(instruction)
+    }
+}

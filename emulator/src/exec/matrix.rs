@@ -1,0 +1,289 @@
+//! MFMA: dense matrix multiply-accumulate.
+//!
+//! Lane `row + size * (block + blocks * group)` of A holds a run of consecutive k, and B is laid out likewise by
+//! column. Products are added in order of k, each with one rounding to f32; hardware may round less often.
+
+use super::{Lanes, Wave};
+use crate::Chip;
+use crate::alu::float::{Format, flush};
+use crate::decode::{Form, Instruction, Operand};
+use crate::simd::{self, vectorised};
+use bytemuck::{cast, cast_mut};
+use std::array::from_fn;
+
+/// An MFMA's dimensions, as its mnemonic gives them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub size: usize,
+    pub k: usize,
+}
+
+impl Shape {
+    /// The shape in a mnemonic, and the rest of the mnemonic after it.
+    pub fn parse(name: &str) -> Option<(Shape, &str)> {
+        let (_, rest) = name.split_once("mfma")?.1.split_once('_')?.1.split_once('_')?;
+        let (size, rest) = rest.split_once('x')?;
+        let (_, rest) = rest.split_once('x')?;
+        let (k, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
+        Some((Shape { size: size.parse().ok()?, k: k.parse().ok()? }, rest))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Element {
+    F64,
+    F32,
+    Xf32,
+    F16,
+    Bf16,
+    I8,
+    Float8(Format),
+}
+
+pub(crate) struct MatrixOp {
+    size: usize,
+    blocks: usize,
+    /// How many values of k a lane holds.
+    run: usize,
+    elements: [Element; 2],
+    /// gfx90a flushes the subnormals of 16-bit products.
+    flushes: bool,
+    /// Whether `cbsz` and `blgp` move lanes about, or block scales apply.
+    adjusted: bool,
+}
+
+/// A and B as f32: a row for each place in a lane's run of k.
+#[repr(C, align(64))]
+pub(crate) struct Unpacked([[[f32; 64]; 32]; 2]);
+
+impl Default for Unpacked {
+    fn default() -> Unpacked {
+        Unpacked([[[0.0; 64]; 32]; 2])
+    }
+}
+
+impl MatrixOp {
+    pub fn bind(instruction: &Instruction, chip: Chip) -> Option<MatrixOp> {
+        let (Shape { size, k }, types) =
+            Shape::parse(instruction.name()).filter(|_| instruction.name().starts_with("v_mfma"))?;
+        let modifiers = instruction.modifiers;
+        let mut moves_lanes = modifiers.cbsz != 0 || modifiers.blgp != 0;
+        let element = |word: &str| match word {
+            "f64" if size == 16 => Some(Element::F64),
+            "f32" => Some(Element::F32),
+            "xf32" => Some(Element::Xf32),
+            "f16" => Some(Element::F16),
+            "bf16" => Some(Element::Bf16),
+            "i8" => Some(Element::I8),
+            "fp8" => Some(Element::Float8(Format::fp8(chip))),
+            "bf8" => Some(Element::Float8(Format::bf8(chip))),
+            _ => None,
+        };
+        let mut named = types.split('_').filter_map(element);
+        let elements = if types.ends_with("f8f6f4") {
+            moves_lanes = false;
+            let format = |code: u8| element(["fp8", "bf8"].get(usize::from(code))?);
+            [format(modifiers.cbsz)?, format(modifiers.blgp)?]
+        } else {
+            let first = named.next()?;
+            [first, named.next().unwrap_or(first)]
+        };
+        if elements[0] == Element::F64 && moves_lanes {
+            return None;
+        }
+        let blocks =
+            if elements[0] == Element::F64 { 1 } else { 64 * usize::from(instruction.dst.ty.dwords) / (size * size) };
+        Some(MatrixOp {
+            size,
+            blocks,
+            run: k * size * blocks / 64,
+            elements,
+            flushes: chip == Chip::Gfx90a && matches!(elements[0], Element::F16 | Element::Bf16),
+            adjusted: moves_lanes || instruction.form == Form::Scaled,
+        })
+    }
+
+    /// MFMA ignores EXEC.
+    pub fn run(&self, instruction: &Instruction, wave: &mut Wave, unpacked: &mut Unpacked) {
+        if self.elements[0] == Element::F64 {
+            return multiply_f64(instruction, wave);
+        }
+        vectorised!({
+            for side in 0..2 {
+                self.unpack(wave, &instruction.src[side], self.elements[side], &mut unpacked.0[side][..self.run]);
+            }
+            if self.adjusted {
+                self.adjust(instruction, wave, unpacked);
+            }
+            self.accumulate(instruction, wave, unpacked);
+        });
+    }
+
+    #[inline(always)]
+    fn unpack(&self, wave: &Wave, source: &Operand, element: Element, rows: &mut [[f32; 64]]) {
+        #[inline(always)]
+        fn spread(register: &Lanes, rows: &mut [[f32; 64]], value: impl Fn(u32, u32) -> f32) {
+            for (place, row) in (0..).zip(rows) {
+                row.iter_mut().zip(register).for_each(|(slot, &bits)| *slot = value(bits, place));
+            }
+        }
+        let per_dword = rows.len() / usize::from(source.ty.dwords);
+        for (dword, rows) in rows.chunks_exact_mut(per_dword).enumerate() {
+            let constant;
+            let register = match source.vector_index() {
+                Some(index) => &wave.vgprs[index + dword],
+                None => {
+                    constant = [wave.scalar(source) as u32; 64];
+                    &constant
+                }
+            };
+            match (element, rows) {
+                (Element::F16, [low, high]) => simd::widen_f16(register, low, high),
+                (Element::Bf16, rows) => spread(register, rows, |bits, half| f32::from_bits(bits >> (16 * half) << 16)),
+                (Element::I8, rows) => {
+                    spread(register, rows, |bits, byte| ((bits << (24 - 8 * byte)) as i32 >> 24) as f32)
+                }
+                (Element::Float8(format), rows) => {
+                    spread(register, rows, |bits, byte| format.widen(bits >> (8 * byte) & 255))
+                }
+                (Element::Xf32, rows) => spread(register, rows, |bits, _| f32::from_bits(bits & !0x1fff)),
+                (_, rows) => spread(register, rows, |bits, _| f32::from_bits(bits)),
+            }
+        }
+        if self.flushes {
+            let least =
+                if element == Element::F16 { half::f16::MIN_POSITIVE.to_f32_const() } else { f32::MIN_POSITIVE };
+            for value in rows.as_flattened_mut() {
+                *value = if value.abs() < least { 0f32.copysign(*value) } else { *value };
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn adjust(&self, instruction: &Instruction, wave: &Wave, Unpacked(sides): &mut Unpacked) {
+        let modifiers = instruction.modifiers;
+        if instruction.form == Form::Scaled {
+            for (side, rows) in sides.iter_mut().enumerate() {
+                let byte = (modifiers.op_sel >> side & 1) + 2 * (modifiers.op_sel_hi >> side & 1);
+                let scales = wave.lanes(&instruction.src[3 + side], 0).map(|bits| e8m0((bits >> (8 * byte)) as u8));
+                // A lane holds 16 values of k from each half of K, and the scale of one block of 32.
+                for (place, row) in rows.iter_mut().enumerate() {
+                    let block = |lane: usize| (lane / self.size + place / 16 * (64 / self.size)) / 2;
+                    *row = from_fn(|lane| row[lane] * scales[lane % self.size + self.size * block(lane)]);
+                }
+            }
+            return;
+        }
+        let shared = (self.size << modifiers.cbsz).min(self.size * self.blocks) - self.size;
+        let a_lane = |lane: usize| lane & !shared | (usize::from(modifiers.abid) * self.size) & shared;
+        let b_lane = |lane: usize| match usize::from(modifiers.blgp) {
+            0 => lane,
+            half @ (1 | 2) => lane % 32 + 32 * (half - 1),
+            3 => (lane + 16) % 64,
+            quarter => lane % 16 + 16 * (quarter - 4),
+        };
+        sides[0].iter_mut().for_each(|row| *row = from_fn(|lane| row[a_lane(lane)]));
+        sides[1].iter_mut().for_each(|row| *row = from_fn(|lane| row[b_lane(lane)]));
+    }
+
+    /// Works on four registers by sixteen lanes at a time, which is four rows by sixteen columns of one block.
+    #[inline(always)]
+    fn accumulate(&self, instruction: &Instruction, wave: &mut Wave, Unpacked([a, b]): &Unpacked) {
+        let (Some(dst), c) = (instruction.dst.vector_index(), &instruction.src[2]) else { return };
+        let (a, b, size) = (&a[..self.run], &b[..self.run], self.size);
+        let (is_integer, constant) = (self.elements[0] == Element::I8, wave.scalar(c) as u32);
+        let group_lanes = size * self.blocks;
+        for quad in 0..usize::from(instruction.dst.ty.dwords) / 4 {
+            for chunk in 0..4 {
+                let mut old = [[constant; 16]; 4];
+                if let Some(first) = c.vector_index() {
+                    for (old, register) in old.iter_mut().zip(&wave.vgprs[first + 4 * quad..][..4]) {
+                        *old = register.as_chunks().0[chunk];
+                    }
+                }
+                // Sums of at most 64 products of bytes are exact in f32.
+                let mut sums: [[f32; 16]; 4] = if is_integer { [[0.0; 16]; 4] } else { cast(old) };
+                // The lanes that hold these rows and columns, in fours and sixteens.
+                let (rows, columns) = match size {
+                    32 => (2 * quad + chunk / 2, 2 * (quad / 4) + chunk % 2),
+                    _ => (4 * quad + chunk, quad),
+                };
+                if size == 4 {
+                    sums = multiply_small_blocks(a, b, chunk, sums);
+                } else {
+                    let mut first_lane = 0;
+                    while first_lane < 64 {
+                        let (rows, columns) = ((rows + first_lane / 4) % 16, (columns + first_lane / 16) % 4);
+                        for (a, b) in a.iter().zip(b) {
+                            let (a, b) = (a.as_chunks::<4>().0[rows], b.as_chunks::<16>().0[columns]);
+                            for row in 0..4 {
+                                for column in 0..16 {
+                                    sums[row][column] = a[row].mul_add(b[column], sums[row][column]);
+                                }
+                            }
+                        }
+                        first_lane += group_lanes;
+                    }
+                }
+                for (row, register) in wave.vgprs[dst + 4 * quad..][..4].iter_mut().enumerate() {
+                    let new: &mut [u32; 16] = &mut register.as_chunks_mut().0[chunk];
+                    *new = cast(sums[row]);
+                    if is_integer {
+                        // Adding 1.5 x 2^23 leaves a small whole number in the low bits.
+                        const SHIFTER: f32 = 12_582_912.0;
+                        for (new, old) in new.iter_mut().zip(old[row]) {
+                            *new = (f32::from_bits(*new) + SHIFTER)
+                                .to_bits()
+                                .wrapping_sub(SHIFTER.to_bits())
+                                .wrapping_add(old);
+                        }
+                    } else if self.flushes {
+                        cast_mut::<_, [f32; 16]>(new).iter_mut().for_each(|value| *value = flush(*value));
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn e8m0(bits: u8) -> f32 {
+    match bits {
+        0 => f32::MIN_POSITIVE / 2.0,
+        255 => f32::NAN,
+        _ => f32::from_bits(u32::from(bits) << 23),
+    }
+}
+
+/// Four of the sixteen blocks of a 4x4 MFMA, each of which has four lanes to itself.
+#[inline(never)]
+fn multiply_small_blocks(a: &[[f32; 64]], b: &[[f32; 64]], chunk: usize, sums: [[f32; 16]; 4]) -> [[f32; 16]; 4] {
+    from_fn(|row| {
+        from_fn(|column| {
+            let lane = 16 * chunk + column;
+            a.iter().zip(b).fold(sums[row][column], |sum, (a, b)| a[lane / 4 * 4 + row].mul_add(b[lane], sum))
+        })
+    })
+}
+
+/// The 16x16x4 shape, whose result has row `4 * pair + lane / 16` in each pair of registers.
+fn multiply_f64(instruction: &Instruction, wave: &mut Wave) {
+    let read = |slot: usize, pair: usize| -> [f64; 64] {
+        let source = &instruction.src[slot];
+        if let crate::decode::Place::Inline { code: 240.., value } = source.place
+            && slot == 2
+        {
+            return [f32::from_bits(value as u32).into(); 64];
+        }
+        let [low, high] = [0, 1].map(|dword| wave.lanes(source, 2 * pair + dword));
+        from_fn(|lane| f64::from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32))
+    };
+    let (a, b, c) = (read(0, 0), read(1, 0), [0, 1, 2, 3].map(|pair| read(2, pair)));
+    let Some(dst) = instruction.dst.vector_index() else { return };
+    for (pair, c) in c.iter().enumerate() {
+        for (lane, &c) in c.iter().enumerate() {
+            let sum = (0..4).fold(c, |sum, k| a[16 * k + 4 * pair + lane / 16].mul_add(b[16 * k + lane % 16], sum));
+            wave.vgprs[dst + 2 * pair][lane] = sum.to_bits() as u32;
+            wave.vgprs[dst + 2 * pair + 1][lane] = (sum.to_bits() >> 32) as u32;
+        }
+    }
+}

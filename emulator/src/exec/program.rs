@@ -1,0 +1,145 @@
+//! A kernel's code, decoded once and bound to what each instruction does.
+
+use super::matrix::MatrixOp;
+use super::memory_op::MemoryOp;
+use crate::alu::{CrossLaneOp, ScalarOp, VectorOp};
+use crate::decode::{Instruction, decode};
+use crate::object::Image;
+use crate::{Chip, Kernel, Site};
+use std::sync::Arc;
+
+/// The most code that one kernel may reach, which bounds the memory that its decoded form takes.
+const MAX_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Always,
+    Scc(bool),
+    /// Whether any lane's bit is set.
+    Vcc(bool),
+    Exec(bool),
+}
+
+pub(crate) enum Action {
+    Scalar(ScalarOp),
+    Vector(VectorOp),
+    CrossLane(CrossLaneOp),
+    Matrix(MatrixOp),
+    Memory(MemoryOp),
+    /// The target is `None` if it is not the start of an instruction.
+    Branch(Condition, Option<usize>),
+    /// Saves the next instruction's address if there is a result, and then jumps if there is a source or a target.
+    Jump,
+    Clock,
+    Wait,
+    Barrier,
+    Trap,
+    End,
+    /// A hint, or control of a cache that the emulator does not have.
+    Nothing,
+    Unsupported,
+}
+
+impl Action {
+    pub fn bind(instruction: &Instruction, chip: Chip) -> Action {
+        let branch = |condition| Action::Branch(condition, None);
+        match instruction.name() {
+            "s_branch" => branch(Condition::Always),
+            "s_cbranch_scc0" => branch(Condition::Scc(false)),
+            "s_cbranch_scc1" => branch(Condition::Scc(true)),
+            "s_cbranch_vccz" => branch(Condition::Vcc(false)),
+            "s_cbranch_vccnz" => branch(Condition::Vcc(true)),
+            "s_cbranch_execz" => branch(Condition::Exec(false)),
+            "s_cbranch_execnz" => branch(Condition::Exec(true)),
+            "s_getpc_b64" | "s_setpc_b64" | "s_swappc_b64" | "s_call_b64" => Action::Jump,
+            "s_memtime" | "s_memrealtime" => Action::Clock,
+            "s_waitcnt" => Action::Wait,
+            "s_barrier" => Action::Barrier,
+            // Trap 3 is a breakpoint, which does nothing without a debugger.
+            "s_trap" if instruction.immediate == 3 => Action::Nothing,
+            "s_trap" => Action::Trap,
+            "s_endpgm" => Action::End,
+            "s_nop" | "v_nop" | "ds_nop" | "s_setprio" | "s_sleep" | "s_wakeup" | "s_icache_inv" | "s_incperflevel"
+            | "s_decperflevel" | "s_ttracedata" | "s_dcache_inv" | "s_dcache_wb" | "s_dcache_inv_vol"
+            | "s_dcache_wb_vol" | "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1"
+            | "buffer_wbinvl1_vol" => Action::Nothing,
+            _ => (CrossLaneOp::bind(instruction).map(Action::CrossLane))
+                .or_else(|| MatrixOp::bind(instruction, chip).map(Action::Matrix))
+                .or_else(|| VectorOp::bind(instruction, chip).map(Action::Vector))
+                .or_else(|| MemoryOp::bind(instruction, chip).map(Action::Memory))
+                .or_else(|| ScalarOp::bind(instruction).map(Action::Scalar))
+                .unwrap_or(Action::Unsupported),
+        }
+    }
+}
+
+pub(crate) struct Step {
+    pub address: u64,
+    /// `None` for a word that is no instruction.
+    pub instruction: Option<Instruction>,
+    pub action: Action,
+}
+
+pub(crate) struct Program {
+    pub steps: Vec<Step>,
+    pub image: Arc<Image>,
+}
+
+impl Program {
+    /// Decodes the kernel's own function, or all the code if it may call others.
+    pub fn new(kernel: &Kernel) -> Result<Program, String> {
+        let (image, entry) = (&kernel.image, kernel.descriptor.entry);
+        let own = Program::sweep(image, entry, kernel.code_bytes)?;
+        let leaves = |step: &Step| match step.action {
+            Action::Jump => step.instruction.as_ref().is_some_and(|it| it.name() != "s_getpc_b64"),
+            Action::Branch(_, target) => target.is_none(),
+            _ => false,
+        };
+        if own.steps.is_empty() || own.steps.iter().any(leaves) {
+            return Program::sweep(image, image.code_start, u64::MAX);
+        }
+        Ok(own)
+    }
+
+    fn sweep(image: &Arc<Image>, start: u64, bytes: u64) -> Result<Program, String> {
+        let bytes = bytes.min(4 * image.words_at(start).len() as u64);
+        if bytes > MAX_BYTES {
+            return Err(format!("it can reach {bytes} bytes of code, and the limit is {MAX_BYTES}"));
+        }
+        let mut program = Program { steps: Vec::new(), image: image.clone() };
+        let mut address = start;
+        while address < start + bytes {
+            let instruction = decode(image.chip, image.words_at(address));
+            let action = instruction.as_ref().map_or(Action::Unsupported, |it| Action::bind(it, image.chip));
+            let bytes = instruction.as_ref().map_or(4, |it| it.bytes);
+            program.steps.push(Step { address, instruction, action });
+            address += u64::from(bytes);
+        }
+        for index in 0..program.steps.len() {
+            if let Step { address, instruction: Some(it), action: Action::Branch(condition, _) } = &program.steps[index]
+            {
+                let target = it.branch_target(*address).and_then(|target| program.index_of(target));
+                program.steps[index].action = Action::Branch(*condition, target);
+            }
+        }
+        Ok(program)
+    }
+
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        self.steps.binary_search_by_key(&address, |step| step.address).ok()
+    }
+
+    pub fn text(&self, step: &Step) -> String {
+        match &step.instruction {
+            Some(instruction) => instruction.text(self.image.chip),
+            None => format!(".long {:#010x}", self.image.words_at(step.address).first().unwrap_or(&0)),
+        }
+    }
+
+    /// The site of a step, with nobody named yet as running it.
+    pub fn site(&self, role: &'static str, index: usize) -> Site {
+        let step = &self.steps[index];
+        let (address, instruction, source) = (step.address, self.text(step), self.image.lines.at(step.address));
+        Site { role, workgroup: None, wave: None, lane: None, address, instruction, source }
+    }
+}
