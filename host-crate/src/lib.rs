@@ -14,6 +14,7 @@
 //! # Ok::<(), wavetile::Error>(())
 //! ```
 
+mod bundle;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod device;
@@ -23,6 +24,7 @@ pub mod gemm;
 #[cfg(feature = "reference")]
 pub mod reference;
 
+pub use bundle::{Grid, Kernel, KernelFacts, KernelSource, Kernels, Parameter, ParameterKind};
 pub use device::{
     Buffer, Device, DeviceInfo, DeviceKind, EmulatorOptions, Event, Function, Graph, Module, Slice, SliceMut, Stream,
 };

@@ -1,6 +1,7 @@
 //! The project's own commands, run as `cargo xtask COMMAND`.
 
 mod build_kernels;
+mod test;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
+  test [ARGS]      run every test, on the emulator with checking on or on the GPU; ARGS go to cargo test
   build-kernels    compile kernels to target/kernels/ARCH/SYMBOL.hsaco or .ptx
       --arch LIST        GPUs, such as gfx942,sm_90, or all (default: WAVETILE_ARCH, the GPU present, gfx942)
       --package NAME     the crate of kernels (default: wavetile-instances)
@@ -37,6 +39,7 @@ fn run() -> Result {
     }
     match arguments.next()? {
         Some(Value(command)) if command == "build-kernels" => build_kernels::run(arguments),
+        Some(Value(command)) if command == "test" => test::run(arguments),
         Some(other) => Err(format!("{}\n{USAGE}", other.unexpected()).into()),
         None => Err(format!("no command\n{USAGE}").into()),
     }

@@ -22,7 +22,7 @@ pub use module::{Function, Module};
 pub use select::EmulatorOptions;
 pub use stream::{Event, Stream};
 
-use crate::Result;
+use crate::{Kernel, Result};
 use backend::Backend;
 use context::Context;
 
@@ -44,7 +44,7 @@ pub struct Device {
 }
 
 /// What has been loaded from each embedded image, by the image's address.
-type Cache = HashMap<usize, (Module, HashMap<String, Function>)>;
+type Cache = HashMap<usize, Kernel>;
 
 impl Device {
     fn new(info: DeviceInfo, backend: Box<dyn Backend>) -> Device {
@@ -83,26 +83,13 @@ impl Device {
         result.ok_or_else(|| crate::Error::Unsupported("the device could not be made current".into()))
     }
 
-    /// The kernel `name` of an embedded image, which `load` loads once per device. Later calls allocate nothing.
-    #[allow(dead_code)]
-    pub(crate) fn cached_function(
-        &self,
-        image: &'static [u8],
-        name: &str,
-        load: impl FnOnce() -> Result<Module>,
-    ) -> Result<Function> {
+    /// The kernel of an embedded image, which `load` loads once per device. Later calls allocate nothing.
+    pub(crate) fn cached_kernel(&self, image: &'static [u8], load: impl FnOnce() -> Result<Kernel>) -> Result<Kernel> {
         use std::collections::hash_map::Entry;
-        let mut cache = lock(&self.cache);
-        let (module, functions) = match cache.entry(image.as_ptr().addr()) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert((load()?, HashMap::new())),
-        };
-        if let Some(function) = functions.get(name) {
-            return Ok(function.clone());
+        match lock(&self.cache).entry(image.as_ptr().addr()) {
+            Entry::Occupied(entry) => Ok(entry.get().clone()),
+            Entry::Vacant(entry) => Ok(entry.insert(load()?).clone()),
         }
-        let function = module.function(name)?;
-        functions.insert(name.to_owned(), function.clone());
-        Ok(function)
     }
 }
 

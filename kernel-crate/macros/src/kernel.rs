@@ -52,7 +52,7 @@ pub fn expand(options: Options, mut function: ItemFn) -> Result<TokenStream> {
 
             type __Arguments = #tuple;
             const __NAME: &str = #name;
-            static __SIGNATURE: #private::Signature = #private::Signature::new(__NAME, &[#(#fields),*]);
+            static __SIGNATURE: #private::Signature = #private::Signature::new(::core::module_path!(), __NAME, &[#(#fields),*]);
 
             #[inline]
             unsafe extern "C" fn __enter(arguments: *const u8) {

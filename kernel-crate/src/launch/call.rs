@@ -30,7 +30,7 @@ impl Call<'_> {
         &self.bytes[..self.len]
     }
 
-    /// A hash of the symbol and the arguments' types. The compiled kernel carries the same one.
+    /// A hash of the module, the symbol and the arguments' types. The compiled kernel carries the same one.
     #[inline]
     pub fn fingerprint(&self) -> u64 {
         self.signature.fingerprint
@@ -65,10 +65,11 @@ pub struct Signature {
 
 impl Signature {
     /// Checks the name and the size of the arguments.
-    pub const fn new(symbol: &'static str, arguments: &'static [Field]) -> Self {
+    pub const fn new(module: &str, symbol: &'static str, arguments: &'static [Field]) -> Self {
         check_symbol(symbol);
         let arguments = Shape::Struct(arguments);
         let mut digest = Digest { hash: 0xcbf2_9ce4_8422_2325, bytes: 0 };
+        digest.text(module);
         digest.text(symbol);
         digest.shape(&arguments);
         if digest.bytes > Call::MAX_BYTES {

@@ -46,8 +46,19 @@ fn cargo(subcommand: &str, manifest: &Path) -> Command {
     for variable in ["RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "CARGO_INCREMENTAL", "CARGO_ENCODED_RUSTFLAGS"] {
         command.env_remove(variable);
     }
+    // Cargo looks for its configuration from the current folder.
+    let manifest = std::path::absolute(manifest).unwrap_or_else(|_| manifest.into());
+    command.current_dir(manifest.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new(".")));
     command.env("RUSTC_WRAPPER", "").arg(subcommand).arg("--manifest-path").arg(manifest).stdin(Stdio::null());
     command
+}
+
+/// Locks a new workspace to crates that are already here, so that it builds offline. If there are none, its first
+/// build fetches them.
+pub fn lock_to_downloaded(manifest: &Path) {
+    if !manifest.with_file_name("Cargo.lock").exists() {
+        drop(toolchain::run(cargo("generate-lockfile", manifest).arg("--offline")));
+    }
 }
 
 pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path) -> Result<Compiled> {

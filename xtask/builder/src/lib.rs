@@ -1,6 +1,9 @@
 //! Compiles a crate of wavetile kernels to AMDGPU code objects and PTX, with nothing but the Rust toolchain.
+//!
+//! A build script calls [`build`]. [`Builder`] has the options, and gives other tools the kernels themselves.
 
 mod arch;
+mod bundle;
 mod cache;
 mod cargo;
 mod codegen;
@@ -10,6 +13,7 @@ mod facts;
 mod llvm;
 mod pipeline;
 mod program;
+mod script;
 mod settings;
 mod toolchain;
 
@@ -17,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub use arch::Arch;
 pub use error::{Error, Result};
+pub use script::build;
 pub use toolchain::Toolchain;
 
 /// A build of one crate's kernels.
@@ -105,7 +110,7 @@ impl Builder {
         if self.patterns().as_deref() == Some("none") {
             return Ok(built);
         }
-        let target = self.target.clone().unwrap_or_else(|| default_target(&self.manifest));
+        let target = self.target.clone().unwrap_or_else(|| self.manifest.with_file_name("target").join("wavetile"));
         let target = std::path::absolute(&target).map_err(Error::io(&target))?;
         let pipeline = pipeline::Pipeline::new(self, &target)?;
         for arch in built.archs.clone() {
@@ -123,15 +128,6 @@ impl Builder {
         let patterns: Vec<_> = self.filter.split([',', ' ']).filter(|pattern| !pattern.is_empty()).collect();
         (!patterns.is_empty() && patterns != ["all"]).then(|| patterns.join(","))
     }
-}
-
-/// A folder that every profile and build script of the project finds, so that they share their work.
-fn default_target(manifest: &Path) -> PathBuf {
-    let Some(out) = std::env::var_os("OUT_DIR").map(PathBuf::from) else {
-        return manifest.with_file_name("target").join("wavetile");
-    };
-    let is_target = |folder: &&Path| folder.join("CACHEDIR.TAG").exists() || folder.join(".rustc_info.json").exists();
-    out.ancestors().take(6).find(is_target).unwrap_or(&out).join("wavetile")
 }
 
 /// The result of a build.

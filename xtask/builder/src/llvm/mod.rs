@@ -19,8 +19,10 @@ pub type Result<T> = std::result::Result<T, String>;
 
 static API: OnceLock<Result<Api>> = OnceLock::new();
 
+type Report = Box<dyn Fn(String)>;
+
 thread_local! {
-    static ON_FATAL: RefCell<Option<Box<dyn Fn(String)>>> = const { RefCell::new(None) };
+    static ON_FATAL: RefCell<Option<Report>> = const { RefCell::new(None) };
 }
 
 /// Loads the toolchain's `library` and sets LLVM's `options`. Both belong to the process: the first call decides.

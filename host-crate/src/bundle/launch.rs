@@ -1,0 +1,131 @@
+//! Launching a kernel whose facts are known.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use wavetile_kernel::launch::Call;
+
+use super::{KernelFacts, Kernels};
+use crate::error::require;
+use crate::{Device, Function, Result, Stream};
+
+/// One kernel, loaded on one device. Clones are cheap, and a launch takes no lock and allocates nothing.
+#[derive(Clone, Debug)]
+pub struct Kernel(Arc<(Function, KernelFacts)>);
+
+impl Kernel {
+    /// Its symbol, workgroup and arguments.
+    pub fn facts(&self) -> &KernelFacts {
+        &self.0.1
+    }
+
+    /// The driver's view of it.
+    pub fn function(&self) -> &Function {
+        &self.0.0
+    }
+}
+
+impl Device {
+    /// Loads the contents of a `.hsaco` or `.ptx` file that `wavetile-build` made.
+    ///
+    /// # Safety
+    /// If the kernel is given to [`Stream::launch`], the file was built from the source of that call's launcher. Only
+    /// the name and the types of the arguments are checked.
+    pub unsafe fn load_kernel(&self, image: &[u8]) -> Result<Kernel> {
+        let (facts, info) = (KernelFacts::read(image)?, self.info());
+        require!(
+            facts.target == info.target,
+            "`{}` is for {}, and {} is a {}",
+            facts.name,
+            facts.target,
+            info.id,
+            info.target
+        );
+        Ok(Kernel(Arc::new((self.load(image)?.function(&facts.name)?, facts))))
+    }
+}
+
+/// Where [`Stream::launch`] finds a call's code: [`Kernels`], or one [`Kernel`].
+pub trait KernelSource: Sealed {}
+
+pub trait Sealed {
+    fn resolve(&self, device: &Device, symbol: &str) -> Result<Cow<'_, Kernel>>;
+}
+
+impl KernelSource for Kernels {}
+
+impl Sealed for Kernels {
+    fn resolve(&self, device: &Device, symbol: &str) -> Result<Cow<'_, Kernel>> {
+        self.load(device, symbol).map(Cow::Owned)
+    }
+}
+
+impl KernelSource for Kernel {}
+
+impl Sealed for Kernel {
+    #[inline]
+    fn resolve(&self, _: &Device, _: &str) -> Result<Cow<'_, Kernel>> {
+        Ok(Cow::Borrowed(self))
+    }
+}
+
+/// A count of workgroups: `x`, `[x, y]` or `[x, y, z]`.
+pub trait Grid {
+    /// Workgroups along x, y and z.
+    fn workgroups(self) -> [u32; 3];
+}
+
+impl Grid for u32 {
+    fn workgroups(self) -> [u32; 3] {
+        [self, 1, 1]
+    }
+}
+
+impl Grid for [u32; 2] {
+    fn workgroups(self) -> [u32; 3] {
+        [self[0], self[1], 1]
+    }
+}
+
+impl Grid for [u32; 3] {
+    fn workgroups(self) -> [u32; 3] {
+        self
+    }
+}
+
+impl Stream {
+    /// Queues a call on `grid` workgroups. The kernel knows its own workgroup size and LDS.
+    ///
+    /// ```ignore
+    /// stream.launch(&KERNELS, n.div_ceil(1024), scale(x, y, 2.0))?;
+    /// ```
+    pub fn launch(&self, kernels: &impl KernelSource, grid: impl Grid, call: Call<'_>) -> Result<()> {
+        let kernel = kernels.resolve(self.device(), call.symbol())?;
+        let KernelFacts { name, target, fingerprint, .. } = kernel.facts();
+        if *fingerprint != call.fingerprint() {
+            require!(name == call.symbol(), "a call of `{}` cannot launch the kernel `{name}`", call.symbol());
+            require!(
+                false,
+                "the `{name}` built for {target} is from another module than this call, or takes other types"
+            );
+        }
+        // SAFETY: the launcher took the types that the kernel takes, and those vouch for the memory that they refer to.
+        unsafe { self.launch_packed(&kernel, grid, call.arguments()) }
+    }
+
+    /// Queues a kernel with arguments that the caller has laid out by its [facts](Kernel::facts).
+    ///
+    /// # Safety
+    /// As for [`launch_raw`](Self::launch_raw).
+    pub unsafe fn launch_packed(&self, kernel: &Kernel, grid: impl Grid, arguments: &[u8]) -> Result<()> {
+        let (KernelFacts { name, target, threads, lds_bytes, cluster, .. }, grid) = (kernel.facts(), grid.workgroups());
+        require!(
+            grid[0].is_multiple_of(*cluster),
+            "{name}: {} workgroups along x are not a whole number of clusters of {cluster}",
+            grid[0]
+        );
+        let dynamic_lds = if target.is_amd() { 0 } else { *lds_bytes };
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_raw(kernel.function(), grid, [*threads, 1, 1], dynamic_lds, arguments) }
+    }
+}
