@@ -1,0 +1,87 @@
+//! The instructions that come out.
+
+use crate::project::{Project, assert_says};
+
+fn instructions(assembly: &str) -> Vec<&str> {
+    let lines =
+        assembly.lines().take_while(|line| !line.contains(".amdhsa_kernel")).filter(|line| line.starts_with('\t'));
+    lines
+        .map(|line| line.split(';').next().unwrap().trim())
+        .filter(|line| line.starts_with(char::is_alphabetic))
+        .collect()
+}
+
+/// MIR's jump threading and LLVM's would each copy the barrier into both arms, where half the threads never meet.
+#[test]
+fn a_barrier_between_two_equal_branches_stays_one() {
+    let project = Project::new(
+        "barrier",
+        "
+        use core::arch::amdgpu::{s_barrier, workitem_id_x};
+        #[inline(never)] fn meet() { s_barrier() }
+        #[inline(never)] unsafe fn around(first: bool, out: *mut u32) { unsafe {
+            if first { out.write_volatile(1) }
+            meet();
+            if first { out.write_volatile(2) }
+        }}
+        #[kernel(waves = 4)] unsafe fn k(_: Workgroup, out: PointerMut<u32>) { unsafe {
+            let first = workitem_id_x() == 0;
+            if first { out.as_ptr().write_volatile(3) }
+            s_barrier();
+            if first { out.as_ptr().write_volatile(4) }
+            around(workitem_id_x() == 1, out.as_ptr());
+        }}",
+    );
+    let assembly = project.assembly(project.builder());
+    assert_eq!(instructions(&assembly).iter().filter(|line| **line == "s_barrier").count(), 2, "{assembly}");
+}
+
+#[test]
+fn line_tables_give_each_panic_its_line_and_change_no_instruction() {
+    let project = Project::new(
+        "lines",
+        "
+        #[kernel(waves = 1)] unsafe fn k(_: Workgroup, out: PointerMut<u32>, n: u32, by: u32) {
+            assert!(n < 1000);
+            let sum = (0..n).map(|i| unsafe { *out.as_ptr().add(i as usize) }).fold(0, u32::wrapping_add);
+            let share = sum.checked_div(by).unwrap();
+            unsafe { *out.as_ptr() = share }
+        }",
+    );
+    let [with, without] = [true, false].map(|on| project.assembly(project.builder().line_tables(on)));
+    assert_eq!(instructions(&with), instructions(&without));
+    assert!(!without.contains("lib.rs"));
+
+    let before_traps = with.split("s_trap").take(with.matches("s_trap").count());
+    let mut lines: Vec<_> =
+        before_traps.map(|text| text.rsplit_once(".loc").unwrap().1.split_whitespace().nth(1)).collect();
+    lines.sort();
+    assert_eq!(lines, [Some("3"), Some("5")], "{with}");
+    assert_eq!(with.matches("\t.file\t").count(), 1, "only the user's file is named:\n{with}");
+}
+
+#[test]
+fn arguments_are_flattened_and_named() {
+    let project = Project::new(
+        "arguments",
+        "
+        #[derive(Argument)] struct Inner<T> { flag: bool, values: [T; 2] }
+        #[derive(Argument)] struct Outer(u8, Inner<f64>, PointerMut<f16>);
+        macro_rules! instance { ($waves:expr) => {
+            #[kernel(waves = $waves, name = concat!(\"k\"))] fn any(_: Workgroup, x: Outer, by: bf16) {}
+        }}
+        instance!(1 + 2);",
+    );
+    let assembly = project.assembly(project.builder()).split_whitespace().collect::<Vec<_>>().join(" ");
+    let expected = [
+        ".name: x.0 .offset: 0 .size: 1",
+        ".name: x.1.flag .offset: 1 .size: 1",
+        ".name: x.1.values.1 .offset: 16 .size: 8",
+        ".name: x.2 .offset: 24 .size: 8 .value_kind: global_buffer",
+        ".name: by .offset: 32 .size: 2",
+        "arg=x.2:*mut.f16:24:8:",
+        ".max_flat_workgroup_size: 192",
+        ".amdhsa_code_object_version 5",
+    ];
+    assert_says(&assembly, &expected);
+}

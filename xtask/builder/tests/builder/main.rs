@@ -1,0 +1,6 @@
+//! Builds small crates of kernels, as a user's build script would.
+
+mod caching;
+mod code;
+mod mistakes;
+mod project;
