@@ -1,6 +1,31 @@
-//! Single instructions, per GPU family.
+//! Single instructions, per GPU family: the only place with intrinsics, assembly or `cfg` on the target.
+//!
+//! Each family has the same functions. Experts' scheduling controls and the fast math functions are public; the rest
+//! is reached through [`tile`](crate::tile).
 
 use crate::Target;
+
+pub mod loops;
+pub mod math;
+
+cfg_select! {
+    target_arch = "amdgpu" => {
+        mod amdgpu;
+        mod mfma;
+        mod shared;
+        pub(crate) use {amdgpu::*, mfma::*, shared::*};
+    }
+    target_arch = "nvptx64" => {
+        mod mma_sync;
+        mod nvptx;
+        mod shared;
+        pub(crate) use {mma_sync::*, nvptx::*, shared::*};
+    }
+    _ => {
+        mod host;
+        pub(crate) use host::*;
+    }
+}
 
 pub(crate) const TARGET: Target = cfg_select! {
     wavetile_target = "gfx908" => { Target::Gfx908 }
@@ -9,3 +34,25 @@ pub(crate) const TARGET: Target = cfg_select! {
     wavetile_target = "sm_90" => { Target::Sm90 }
     _ => { Target::Gfx942 }
 };
+
+/// Lanes in a wave of the target being compiled for.
+pub const WAVE_SIZE: u32 = TARGET.wave_size();
+
+/// Elements of a 16x16 accumulator in each lane.
+pub(crate) const BLOCK_REGS: u32 = 256 / WAVE_SIZE;
+
+/// An offset that [`load_or_zero`] takes as outside any region.
+pub(crate) const OUTSIDE: u32 = 1 << 31;
+
+/// Keeps the compiler from moving any instruction across this point. AMD only; elsewhere it does nothing.
+#[inline]
+pub fn schedule_fence() {
+    pin_schedule();
+}
+
+/// Lets this wave issue ahead of the others on its SIMD, from 0 (the default) to 3. AMD only.
+#[inline]
+pub fn set_priority<const LEVEL: u16>() {
+    const { assert!(LEVEL <= 3, "a priority is 0 to 3") };
+    raise_priority::<LEVEL>();
+}

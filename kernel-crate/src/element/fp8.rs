@@ -17,8 +17,12 @@ pub(crate) struct Format {
 impl Format {
     /// `dtype` must be an 8-bit float.
     #[inline]
-    pub(crate) const fn of(dtype: DType) -> Format {
-        let (e5m2, fnuz) = (matches!(dtype, DType::E5m2 | DType::E5m2Fnuz), dtype.is_fnuz());
+    const fn of(dtype: DType) -> Format {
+        Self::new(matches!(dtype, DType::E5m2 | DType::E5m2Fnuz), dtype.is_fnuz())
+    }
+
+    #[inline]
+    pub(crate) const fn new(e5m2: bool, fnuz: bool) -> Format {
         Format {
             fraction_bits: 3 - e5m2 as u32,
             bias: 7 + 8 * e5m2 as u32 + fnuz as u32,

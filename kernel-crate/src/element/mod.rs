@@ -2,6 +2,8 @@
 
 pub(crate) mod fp8;
 
+use crate::arch;
+
 pub use fp8::{E4m3, E4m3Fnuz, E5m2, E5m2Fnuz};
 pub use half::{bf16, f16};
 
@@ -10,7 +12,7 @@ pub trait Element: bytemuck::Pod + Default + PartialEq + core::fmt::Debug + Send
     /// This type, as a value.
     const DTYPE: DType;
 
-    /// The same value: exact for every type but the 32-bit integers.
+    /// The same value: exact for every type but `f64` and the 32-bit integers.
     fn to_f32(self) -> f32;
 
     /// The nearest value, ties to even. Integers truncate and saturate as `as` does, and 8-bit floats saturate.
@@ -64,8 +66,8 @@ macro_rules! elements {
 }
 
 elements! {
-    F16 "f16" f16, f16::to_f32, f16::from_f32;
-    Bf16 "bf16" bf16, bf16::to_f32, bf16::from_f32;
+    F16 "f16" f16, arch::widen_f16, arch::narrow_f16;
+    Bf16 "bf16" bf16, |x: bf16| f32::from_bits((x.to_bits() as u32) << 16), arch::narrow_bf16;
     F32 "f32" f32, |x| x, |x| x;
     E4m3 "e4m3" E4m3, E4m3::to_f32, E4m3::from_f32;
     E5m2 "e5m2" E5m2, E5m2::to_f32, E5m2::from_f32;
@@ -75,6 +77,7 @@ elements! {
     U8 "u8" u8, |x| x as f32, |x| x as u8;
     I32 "i32" i32, |x| x as f32, |x| x as i32;
     U32 "u32" u32, |x| x as f32, |x| x as u32;
+    F64 "f64" f64, |x| x as f32, |x| x as f64;
 }
 
 impl DType {

@@ -1,33 +1,31 @@
-//! Workgroups, views and tiles.
+//! The nouns and verbs that kernels are written in.
+//!
+//! A [`View`] is a matrix in global memory, and a [`Window`] a tile-sized piece of it. A [`Tile`] is spread over the
+//! registers of a workgroup as its [`Distribution`](crate::layout::Distribution) says. An [`Lds`] tile is shared
+//! through the workgroup's local memory, and only a [barrier](Team::barrier) turns it from writable to readable.
 
-/// The threads that run a kernel together and share LDS.
-pub struct Workgroup(());
+mod any_batch;
+mod batch;
+mod coords;
+mod elementwise;
+mod lds;
+mod lds_access;
+mod mma;
+mod reduce;
+mod registers;
+mod staggered;
+mod sweep;
+mod team;
+mod view;
+mod window;
 
-impl Workgroup {
-    /// The workgroup of the calling thread.
-    ///
-    /// # Safety
-    ///
-    /// Only a kernel's entry point calls this, once.
-    #[inline]
-    pub unsafe fn new() -> Self {
-        Self(())
-    }
-}
-
-/// What a kernel can take as its `#[lds]` parameter.
-///
-/// # Safety
-///
-/// A value touches only the `BYTES` bytes of LDS from its offset.
-pub unsafe trait Shared {
-    /// The LDS that it needs.
-    const BYTES: u32;
-
-    /// The value that lies at `offset` in LDS.
-    ///
-    /// # Safety
-    ///
-    /// Those bytes exist, and nothing else uses them.
-    unsafe fn at(offset: u32) -> Self;
-}
+pub use any_batch::{AnyBatch, AnyBatchMut};
+pub use batch::{Batch, BatchMut};
+pub use lds::{Filling, Flip, Lds, PerWave, Readable, Shared, Writable, reuse};
+pub use mma::{Operand, has_mma};
+pub use registers::Tile;
+pub use staggered::Staggered;
+pub use sweep::Sweep;
+pub use team::{Team, Wave, Workgroup};
+pub use view::{Geometry, View, ViewMut};
+pub use window::{Window, WindowMut};

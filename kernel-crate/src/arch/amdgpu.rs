@@ -1,0 +1,133 @@
+//! AMD's instructions, apart from MFMA.
+
+use super::shared::{Chunk, Pair, bits, copy, zero_chunk};
+use core::arch::amdgpu;
+
+unsafe extern "unadjusted" {
+    #[link_name = "llvm.amdgcn.raw.buffer.load.v4i32"]
+    fn buffer_load_16(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> Chunk;
+    #[link_name = "llvm.amdgcn.raw.buffer.load.v2i32"]
+    fn buffer_load_8(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> Pair;
+    #[link_name = "llvm.amdgcn.raw.buffer.load.i32"]
+    fn buffer_load_4(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> u32;
+    #[link_name = "llvm.amdgcn.s.setprio"]
+    safe fn s_setprio(level: u16);
+    #[link_name = "llvm.amdgcn.ds.bpermute"]
+    safe fn ds_bpermute(byte_lane: u32, value: u32) -> u32;
+    #[link_name = "llvm.amdgcn.exp2.f32"]
+    pub safe fn exp2(x: f32) -> f32;
+    #[link_name = "llvm.amdgcn.log.f32"]
+    pub safe fn log2(x: f32) -> f32;
+    #[link_name = "llvm.amdgcn.rcp.f32"]
+    pub safe fn recip(x: f32) -> f32;
+    #[link_name = "llvm.amdgcn.rsq.f32"]
+    pub safe fn rsqrt(x: f32) -> f32;
+
+    // From amdgpu.ll.
+    safe fn __wavetile_sync_workgroup();
+    safe fn __wavetile_sync_wave();
+    fn __wavetile_workgroup_count(axis: u32) -> u32;
+    fn __wavetile_read_transposed(from: *const u8) -> Pair;
+    fn __wavetile_load_to_lds(descriptor: Chunk, offset: u32, to: *mut u8);
+    safe fn __wavetile_wait_loads(pending: u32);
+}
+
+#[inline]
+pub fn thread_id() -> u32 {
+    amdgpu::workitem_id_x()
+}
+
+#[inline]
+pub fn workgroup_id() -> [u32; 3] {
+    [amdgpu::workgroup_id_x(), amdgpu::workgroup_id_y(), amdgpu::workgroup_id_z()]
+}
+
+#[inline]
+pub fn workgroup_count() -> [u32; 3] {
+    // SAFETY: there are three axes.
+    unsafe { [__wavetile_workgroup_count(0), __wavetile_workgroup_count(1), __wavetile_workgroup_count(2)] }
+}
+
+/// The first lane's value, in a scalar register. The optimiser cannot see through it.
+#[inline]
+pub fn uniform(value: u32) -> u32 {
+    amdgpu::readfirstlane_u32(value)
+}
+
+#[inline]
+pub fn shuffle_xor(value: u32, mask: u32) -> u32 {
+    ds_bpermute(((thread_id() % 64) ^ mask) * 4, value)
+}
+
+#[inline]
+pub fn sync_workgroup() {
+    __wavetile_sync_workgroup()
+}
+
+#[inline]
+pub fn sync_wave() {
+    __wavetile_sync_wave()
+}
+
+#[inline]
+pub fn pin_schedule() {
+    // SAFETY: it only restricts the compiler.
+    unsafe { amdgpu::sched_barrier::<0>() }
+}
+
+#[inline]
+pub fn raise_priority<const LEVEL: u16>() {
+    s_setprio(LEVEL)
+}
+
+/// A raw buffer with no stride. A GPU address has 48 bits, so the stride's bits above them are zero.
+#[inline]
+fn descriptor(base: *const u8, open: bool) -> Chunk {
+    let address = base as u64;
+    bits([address as u32, (address >> 32) as u32, if open { super::OUTSIDE } else { 0 }, 0x0002_0000])
+}
+
+/// Reads `bytes` (4, 8 or 16) at `base + offset`, or gives zeros if `offset` is `OUTSIDE` or the region is not `open`.
+///
+/// # Safety
+/// What is read is valid, aligned to `bytes`, and ends within `OUTSIDE` bytes of `base`.
+#[inline]
+pub unsafe fn load_or_zero(base: *const u8, open: bool, offset: u32, bytes: u32) -> Chunk {
+    let (region, mut chunk) = (descriptor(base, open), zero_chunk());
+    // SAFETY: the caller's contract; the hardware's range check does the rest.
+    unsafe {
+        match bytes {
+            16 => chunk = buffer_load_16(region, offset, 0, 0),
+            8 => copy(core::ptr::from_ref(&buffer_load_8(region, offset, 0, 0)).cast(), (&raw mut chunk).cast(), 8),
+            _ => (&raw mut chunk).cast::<u32>().write(buffer_load_4(region, offset, 0, 0)),
+        }
+    }
+    chunk
+}
+
+/// Starts [`load_or_zero`] of 16 bytes a lane straight into LDS, lane after lane from `to`. gfx950 only.
+///
+/// # Safety
+/// As `load_or_zero`, and `to` is the same in every lane and starts 1,024 bytes of LDS.
+#[inline]
+pub unsafe fn load_to_lds(base: *const u8, open: bool, offset: u32, to: *mut u8) {
+    // SAFETY: the caller's contract.
+    unsafe { __wavetile_load_to_lds(descriptor(base, open), offset, to) }
+}
+
+/// Waits until at most `pending` of this wave's loads, the latest ones, are in flight. It must fold to a constant.
+#[inline]
+pub fn wait_for_loads(pending: u32) {
+    __wavetile_wait_loads(pending)
+}
+
+/// Each 16 lanes read a 4x16 block of 16-bit elements, 8 bytes apiece, and each gets a column of it. gfx950 only.
+///
+/// # Safety
+/// `from` is 8 aligned bytes of LDS, and every lane is active.
+#[inline]
+pub unsafe fn read_block(from: *const u8, _transposed: bool) -> Chunk {
+    // SAFETY: the caller's contract.
+    let [low, high]: [u32; 2] = bits(unsafe { __wavetile_read_transposed(from) });
+    bits([low, high, 0, 0])
+}

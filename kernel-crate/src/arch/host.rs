@@ -1,0 +1,67 @@
+//! The host's side of `arch`. Kernels are type-checked here and never run, so only conversions do any work.
+
+use crate::{DType, Element, bf16, f16};
+
+#[derive(Clone, Copy)]
+#[repr(C, align(16))]
+pub struct Chunk([u32; 4]);
+
+macro_rules! gpu_only {
+    ($($($word:ident)+ ($($argument:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[track_caller]
+        pub $($word)+($(_: $argument),*) $(-> $result)? {
+            panic!("this function runs only in a kernel, on a GPU or the emulator")
+        }
+    )*};
+}
+
+gpu_only! {
+    fn thread_id() -> u32;
+    fn threads() -> u32;
+    fn expect_threads(u32);
+    fn workgroup_id() -> [u32; 3];
+    fn workgroup_count() -> [u32; 3];
+    fn uniform(u32) -> u32;
+    fn shuffle_xor(u32, u32) -> u32;
+    fn sync_workgroup();
+    fn sync_wave();
+    fn zero_chunk() -> Chunk;
+    fn lds(u32) -> *mut u8;
+    fn wait_for_loads(u32);
+    fn exp2(f32) -> f32;
+    fn log2(f32) -> f32;
+    fn recip(f32) -> f32;
+    fn rsqrt(f32) -> f32;
+    fn fma(f32, f32, f32) -> f32;
+    unsafe fn copy(*const u8, *mut u8, u32);
+    unsafe fn load_or_zero(*const u8, bool, u32, u32) -> Chunk;
+    unsafe fn load_to_lds(*const u8, bool, u32, *mut u8);
+    unsafe fn read_block(*const u8, bool) -> Chunk;
+}
+
+pub fn pin_schedule() {}
+
+pub fn raise_priority<const LEVEL: u16>() {}
+
+pub const fn mma_bytes(_: DType, _: u32) -> u32 {
+    8
+}
+
+pub unsafe fn mma<A: Element, B: Element>(_: *const u8, _: *const u8, _: *mut u8, _: u32) {
+    panic!("a product of {} and {} runs only in a kernel", A::DTYPE, B::DTYPE)
+}
+
+#[inline]
+pub fn widen_f16(value: f16) -> f32 {
+    value.to_f32()
+}
+
+#[inline]
+pub fn narrow_f16(value: f32) -> f16 {
+    f16::from_f32(value)
+}
+
+#[inline]
+pub fn narrow_bf16(value: f32) -> bf16 {
+    bf16::from_f32(value)
+}

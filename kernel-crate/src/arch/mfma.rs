@@ -1,0 +1,106 @@
+//! AMD's matrix instructions, all 16x16.
+
+use super::TARGET;
+use super::shared::{Chunk, bits};
+use crate::{DType, Target};
+
+macro_rules! vectors {
+    ($($name:ident [$element:ty; $len:literal];)*) => {$(
+        #[derive(Clone, Copy)]
+        #[repr(simd)]
+        struct $name([$element; $len]);
+    )*};
+}
+
+vectors! {
+    F16x4 [f16; 4];
+    F16x8 [f16; 8];
+    I16x2 [i16; 2];
+    I16x4 [i16; 4];
+    I32x8 [u32; 8];
+    F32x4 [f32; 4];
+}
+
+macro_rules! instructions {
+    ($($name:ident $llvm:literal $operand:ty => $acc:ty;)*) => {
+        unsafe extern "unadjusted" {$(
+            #[link_name = concat!("llvm.amdgcn.mfma.", $llvm)]
+            safe fn $name(a: $operand, b: $operand, c: $acc, cbsz: u32, abid: u32, blgp: u32) -> $acc;
+        )*}
+    };
+}
+
+instructions! {
+    f32_k4 "f32.16x16x4f32" f32 => F32x4;
+    f16_k16 "f32.16x16x16f16" F16x4 => F32x4;
+    f16_k32 "f32.16x16x32.f16" F16x8 => F32x4;
+    bf16_k8 "f32.16x16x8bf16" I16x2 => F32x4;
+    bf16_k16 "f32.16x16x16bf16.1k" I16x4 => F32x4;
+    i8_k16 "i32.16x16x16i8" u32 => Chunk;
+    i8_k32 "i32.16x16x32.i8" u64 => Chunk;
+    i8_k64 "i32.16x16x64.i8" Chunk => Chunk;
+    fp8_fp8_k32 "f32.16x16x32.fp8.fp8" u64 => F32x4;
+    fp8_bf8_k32 "f32.16x16x32.fp8.bf8" u64 => F32x4;
+    bf8_fp8_k32 "f32.16x16x32.bf8.fp8" u64 => F32x4;
+    bf8_bf8_k32 "f32.16x16x32.bf8.bf8" u64 => F32x4;
+}
+
+unsafe extern "unadjusted" {
+    /// With all four scale arguments zero, LLVM emits the unscaled instruction.
+    #[link_name = "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4.v8i32.v8i32"]
+    safe fn f8_k128(a: I32x8, b: I32x8, c: F32x4, a_is_bf8: u32, b_is_bf8: u32, _: u32, _: u32, _: u32, _: u32) -> F32x4;
+    safe fn __wavetile_mfma_bf16_k32(a: Chunk, b: Chunk, c: F32x4) -> F32x4;
+}
+
+/// Bytes of each operand that one instruction takes from a lane that holds `held` bytes of a row.
+pub const fn mma_bytes(dtype: DType, held: u32) -> u32 {
+    match (TARGET, dtype) {
+        (_, DType::F32) | (Target::Gfx908, DType::Bf16) | (Target::Gfx908 | Target::Gfx90a, DType::I8) => 4,
+        (Target::Gfx950, DType::F16 | DType::Bf16 | DType::I8) => 16,
+        (Target::Gfx950, _) if held.is_multiple_of(32) => 32,
+        _ => 8,
+    }
+}
+
+/// Adds the product of a block of A and one of B to the block at `c`, passing the operands swapped.
+///
+/// # Safety
+/// `a` and `b` are `bytes` bytes from [`mma_bytes`] of types `A` and `B`, and `c` is four accumulators; all aligned.
+#[inline]
+pub unsafe fn mma<A: crate::Element, B: crate::Element>(a: *const u8, b: *const u8, c: *mut u8, bytes: u32) {
+    macro_rules! issue {
+        ($instruction:ident $(, $flag:expr)*) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                let sum = $instruction(read(b), read(a), bits(c.cast::<F32x4>().read()) $(, $flag)*);
+                c.cast::<F32x4>().write(bits(sum))
+            }
+        };
+    }
+    /// SAFETY: `from` is a valid, aligned `T`.
+    unsafe fn read<T>(from: *const u8) -> T {
+        // SAFETY: the caller's contract.
+        unsafe { from.cast::<T>().read() }
+    }
+    let a_is_bf8 = const { matches!(A::DTYPE, DType::E5m2 | DType::E5m2Fnuz) };
+    let b_is_bf8 = const { matches!(B::DTYPE, DType::E5m2 | DType::E5m2Fnuz) };
+    match (A::DTYPE, bytes, b_is_bf8, a_is_bf8) {
+        (DType::F32, ..) => issue!(f32_k4, 0, 0, 0),
+        (DType::F16, 8, ..) => issue!(f16_k16, 0, 0, 0),
+        (DType::F16, ..) => issue!(f16_k32, 0, 0, 0),
+        (DType::Bf16, 4, ..) => issue!(bf16_k8, 0, 0, 0),
+        (DType::Bf16, 8, ..) => issue!(bf16_k16, 0, 0, 0),
+        (DType::Bf16, ..) => issue!(__wavetile_mfma_bf16_k32),
+        (DType::I8, 4, ..) => issue!(i8_k16, 0, 0, 0),
+        (DType::I8, 8, ..) => issue!(i8_k32, 0, 0, 0),
+        (DType::I8, ..) => issue!(i8_k64, 0, 0, 0),
+        (_, 8, false, false) => issue!(fp8_fp8_k32, 0, 0, 0),
+        (_, 8, false, true) => issue!(fp8_bf8_k32, 0, 0, 0),
+        (_, 8, true, false) => issue!(bf8_fp8_k32, 0, 0, 0),
+        (_, 8, true, true) => issue!(bf8_bf8_k32, 0, 0, 0),
+        (_, _, false, false) => issue!(f8_k128, 0, 0, 0, 0, 0, 0),
+        (_, _, false, true) => issue!(f8_k128, 0, 1, 0, 0, 0, 0),
+        (_, _, true, false) => issue!(f8_k128, 1, 0, 0, 0, 0, 0),
+        (_, _, true, true) => issue!(f8_k128, 1, 1, 0, 0, 0, 0),
+    }
+}

@@ -1,0 +1,162 @@
+//! NVIDIA's instructions, apart from the matrix ones.
+
+use super::shared::{Chunk, bits, copy, zero_chunk};
+use core::arch::asm;
+
+unsafe extern "unadjusted" {
+    #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]
+    pub safe fn thread_id() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ctaid.x"]
+    safe fn block_x() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ctaid.y"]
+    safe fn block_y() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ctaid.z"]
+    safe fn block_z() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.x"]
+    safe fn blocks_x() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.y"]
+    safe fn blocks_y() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.z"]
+    safe fn blocks_z() -> u32;
+    #[link_name = "llvm.nvvm.barrier.cta.sync.aligned.all"]
+    safe fn bar_sync(id: u32);
+    #[link_name = "llvm.nvvm.bar.warp.sync"]
+    safe fn bar_warp_sync(lanes: u32);
+    #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
+    safe fn shfl_idx(lanes: u32, value: u32, from: u32, clamp: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.bfly.i32"]
+    safe fn shfl_bfly(lanes: u32, value: u32, mask: u32, clamp: u32) -> u32;
+
+    // From nvptx.ll.
+    safe fn __wavetile_lds_address(at: *const u8) -> u32;
+}
+
+macro_rules! approximations {
+    ($($name:ident $instruction:literal;)*) => {$(
+        #[inline]
+        pub fn $name(x: f32) -> f32 {
+            let y;
+            // SAFETY: arithmetic on registers.
+            unsafe {
+                asm!(concat!($instruction, ".approx.ftz.f32 {}, {};"), out(reg32) y, in(reg32) x, options(pure, nomem, nostack))
+            };
+            y
+        }
+    )*};
+}
+
+approximations! {
+    exp2 "ex2";
+    log2 "lg2";
+    recip "rcp";
+    rsqrt "rsqrt";
+}
+
+#[inline]
+pub fn workgroup_id() -> [u32; 3] {
+    [block_x(), block_y(), block_z()]
+}
+
+#[inline]
+pub fn workgroup_count() -> [u32; 3] {
+    [blocks_x(), blocks_y(), blocks_z()]
+}
+
+/// The first lane's value, which `ptxas` then knows to be uniform. The optimiser cannot see through it.
+#[inline]
+pub fn uniform(value: u32) -> u32 {
+    shfl_idx(u32::MAX, value, 0, 31)
+}
+
+#[inline]
+pub fn shuffle_xor(value: u32, mask: u32) -> u32 {
+    shfl_bfly(u32::MAX, value, mask, 31)
+}
+
+#[inline]
+pub fn sync_workgroup() {
+    bar_sync(0)
+}
+
+#[inline]
+pub fn sync_wave() {
+    bar_warp_sync(u32::MAX)
+}
+
+#[inline]
+pub fn pin_schedule() {}
+
+#[inline]
+pub fn raise_priority<const LEVEL: u16>() {}
+
+/// The 32-bit address that instructions on shared memory take.
+#[inline]
+pub fn lds_address(at: *const u8) -> u32 {
+    __wavetile_lds_address(at)
+}
+
+/// Reads `bytes` (4, 8 or 16) at `base + offset`, or gives zeros if `offset` is `OUTSIDE` or the region is not `open`.
+///
+/// # Safety
+/// What is read is valid, and aligned to `bytes`.
+#[inline]
+pub unsafe fn load_or_zero(base: *const u8, open: bool, offset: u32, bytes: u32) -> Chunk {
+    let mut chunk = zero_chunk();
+    if open & (offset != super::OUTSIDE) {
+        // SAFETY: the caller's contract.
+        unsafe { copy(base.add(offset as usize), (&raw mut chunk).cast(), bytes) };
+    }
+    chunk
+}
+
+/// Starts [`load_or_zero`] of 16 bytes a lane straight into LDS, lane after lane from `to`.
+///
+/// # Safety
+/// As `load_or_zero`, and `to` is the same in every lane and starts 512 bytes of LDS.
+#[inline]
+pub unsafe fn load_to_lds(base: *const u8, open: bool, offset: u32, to: *mut u8) {
+    let bytes = if open & (offset != super::OUTSIDE) { 16u32 } else { 0 };
+    // SAFETY: the caller's contract; with a size of 0 nothing is read. A group for each load lets waits count loads.
+    unsafe {
+        asm!(
+            "cp.async.cg.shared.global [{}], [{}], 16, {}; cp.async.commit_group;",
+            in(reg32) lds_address(to) + thread_id() % 32 * 16,
+            in(reg64) base.wrapping_add((offset % super::OUTSIDE) as usize),
+            in(reg32) bytes,
+            options(nostack),
+        )
+    }
+}
+
+/// Waits until at most `pending` of this lane's loads into LDS, the latest ones, are in flight. It must fold to a constant.
+#[inline]
+pub fn wait_for_loads(pending: u32) {
+    unsafe extern "unadjusted" {
+        safe fn __wavetile_wait_loads(pending: u32);
+    }
+    __wavetile_wait_loads(pending)
+}
+
+/// `ldmatrix`: each lane names a 16-byte line of one of four 8x8 blocks, and gets four bytes of each block.
+///
+/// # Safety
+/// `from` is 16 aligned bytes of LDS, and every lane is active.
+#[inline]
+pub unsafe fn read_block(from: *const u8, transposed: bool) -> Chunk {
+    let mut words = [0u32; 4];
+    macro_rules! ldmatrix {
+        ($form:literal) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                asm!(
+                    concat!("ldmatrix.sync.aligned.m8n8.x4", $form, ".shared.b16 {{{}, {}, {}, {}}}, [{}];"),
+                    out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3],
+                    in(reg32) lds_address(from),
+                    options(nostack),
+                )
+            }
+        };
+    }
+    if transposed { ldmatrix!(".trans") } else { ldmatrix!("") }
+    bits(words)
+}

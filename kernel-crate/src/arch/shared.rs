@@ -1,0 +1,85 @@
+//! What LLVM spells the same way for both GPU families.
+
+/// Sixteen bytes in registers: what one lane moves with one instruction.
+#[derive(Clone, Copy)]
+#[repr(simd)]
+pub struct Chunk([u32; 4]);
+
+#[derive(Clone, Copy)]
+#[repr(simd)]
+pub(super) struct Pair([u32; 2]);
+
+unsafe extern "C" {
+    // The builder defines these for each kernel.
+    safe fn __wavetile_lds() -> *mut u8;
+    safe fn __wavetile_threads() -> u32;
+    safe fn __wavetile_expect_threads(threads: u32);
+    // The family's .ll file defines this, since Rust has no bfloat.
+    safe fn __wavetile_to_bf16(value: f32) -> u16;
+}
+
+/// Reads a vector as another of the same size.
+#[inline]
+pub(super) fn bits<From: Copy, To: Copy>(from: From) -> To {
+    const { assert!(size_of::<From>() == size_of::<To>()) };
+    // SAFETY: the sizes match, and this module uses it only on numbers and vectors of them.
+    unsafe { core::mem::transmute_copy(&from) }
+}
+
+#[inline]
+pub fn zero_chunk() -> Chunk {
+    Chunk([0; 4])
+}
+
+/// Moves `bytes` (1, 2, 4, 8 or 16) with one access.
+///
+/// # Safety
+/// Both pointers are valid for `bytes`, and aligned to it.
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: u32) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match bytes {
+            16 => to.cast::<Chunk>().write(from.cast::<Chunk>().read()),
+            8 => to.cast::<Pair>().write(from.cast::<Pair>().read()),
+            4 => to.cast::<u32>().write(from.cast::<u32>().read()),
+            2 => to.cast::<u16>().write(from.cast::<u16>().read()),
+            _ => to.write(from.read()),
+        }
+    }
+}
+
+#[inline]
+pub fn lds(offset: u32) -> *mut u8 {
+    __wavetile_lds().wrapping_add(offset as usize)
+}
+
+#[inline]
+pub fn threads() -> u32 {
+    __wavetile_threads()
+}
+
+#[inline]
+pub fn expect_threads(threads: u32) {
+    __wavetile_expect_threads(threads)
+}
+
+#[inline]
+pub fn widen_f16(value: half::f16) -> f32 {
+    f16::from_bits(value.to_bits()) as f32
+}
+
+#[inline]
+pub fn narrow_f16(value: f32) -> half::f16 {
+    half::f16::from_bits((value as f16).to_bits())
+}
+
+#[inline]
+pub fn narrow_bf16(value: f32) -> half::bf16 {
+    half::bf16::from_bits(__wavetile_to_bf16(value))
+}
+
+#[inline]
+pub fn fma(a: f32, b: f32, c: f32) -> f32 {
+    core::intrinsics::fmaf32(a, b, c)
+}

@@ -1,0 +1,170 @@
+//! A and B on their way from global memory to LDS.
+
+use super::{Fetch, Side, Stage};
+use crate::Element;
+use crate::layout::Distribution;
+use crate::tile::{Batch, Filling, Sweep, Tile, View};
+
+/// What is done to each element of A or B before it is multiplied. Any closure from one element to another is one.
+pub trait Operation<From, To>: Copy {
+    /// Whether the elements may skip the registers.
+    const CHANGES_NOTHING: bool = false;
+
+    /// The element to multiply in place of `element`.
+    fn apply(&self, element: From) -> To;
+}
+
+/// The operation that does nothing.
+#[derive(Clone, Copy)]
+pub struct Unchanged;
+
+impl<T> Operation<T, T> for Unchanged {
+    const CHANGES_NOTHING: bool = true;
+
+    #[inline]
+    fn apply(&self, element: T) -> T {
+        element
+    }
+}
+
+impl<From, To, F: Fn(From) -> To + Copy> Operation<From, To> for F {
+    #[inline]
+    fn apply(&self, element: From) -> To {
+        self(element)
+    }
+}
+
+/// A (M x K) or B (K x N), with the operation on its elements.
+#[derive(Clone, Copy)]
+pub struct Input<'a, T: Element, F = Unchanged> {
+    pub(super) batch: Batch<'a, T>,
+    pub(super) op: F,
+}
+
+impl<'a, T: Element> Input<'a, T> {
+    /// The matrices as they are.
+    #[inline]
+    pub fn new(batch: impl Into<Batch<'a, T>>) -> Self {
+        Self { batch: batch.into(), op: Unchanged }
+    }
+
+    /// Applies `op` to each element, and never to the zeros that pad a tile. It may change the type.
+    #[inline]
+    pub fn map<U, F: Operation<T, U>>(self, op: F) -> Input<'a, T, F> {
+        Input { batch: self.batch, op }
+    }
+}
+
+/// An [`Input`] whose operation gives `T`.
+pub trait Feeds<T> {
+    /// The elements in memory.
+    type Element: Element;
+    /// The operation.
+    type Op: Operation<Self::Element, T>;
+
+    /// The input.
+    fn input(&self) -> Input<'_, Self::Element, Self::Op>;
+}
+
+impl<T, E: Element, F: Operation<E, T>> Feeds<T> for Input<'_, E, F> {
+    type Element = E;
+    type Op = F;
+
+    #[inline]
+    fn input(&self) -> Input<'_, E, F> {
+        *self
+    }
+}
+
+/// The steps along K of one side of one tile. Steps past the last are zeros, so a pipeline may fetch ahead freely.
+pub trait Source<S: Side> {
+    /// A step in registers, on its way to LDS.
+    type Fetched;
+
+    /// Load instructions in one step.
+    const LOADS: u32;
+
+    /// Starts loading step 0.
+    fn fetch_first(&self) -> Self::Fetched;
+
+    /// Starts loading the step after `step`.
+    fn fetch_after(&self, step: u32) -> Self::Fetched;
+
+    /// Applies the operation to what was fetched for `step`, and stores it.
+    fn stage(&self, step: u32, fetched: &Self::Fetched, lds: &mut Stage<S>);
+
+    /// Starts loading step 0 straight into LDS. It needs an aligned tiling and no operation.
+    fn fill_first(&self, lds: Stage<S>) -> Stage<S, Filling>;
+
+    /// As [`fill_first`](Self::fill_first), for the step after `step`.
+    fn fill_after(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling>;
+}
+
+/// The rows and the range of K that one tile multiplies.
+pub(super) struct Strip<'a, S, T: Element, F> {
+    view: View<'a, T>,
+    sweep: Option<Sweep<'a, T, Fetch<S>>>,
+    op: F,
+}
+
+impl<'a, S: Side, T: Element, F: Operation<T, S::Element>> Strip<'a, S, T, F> {
+    const K: u32 = Fetch::<S>::MAP.cols();
+
+    #[inline]
+    pub fn new(view: View<'a, T>, op: F) -> Self {
+        Self { view, sweep: if const { S::TILING.is_aligned } { Some(view.sweep()) } else { None }, op }
+    }
+
+    #[inline]
+    fn sweep(&self) -> &Sweep<'a, T, Fetch<S>> {
+        self.sweep.as_ref().expect("the tiling is aligned")
+    }
+
+    #[inline]
+    fn direct(&self) -> &Sweep<'a, T, Fetch<S>> {
+        const {
+            let plain = S::TILING.is_aligned && F::CHANGES_NOTHING;
+            assert!(plain, "loads straight into LDS need an aligned tiling, and no operation on A or B");
+        }
+        self.sweep()
+    }
+}
+
+impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S, T, F> {
+    type Fetched = Tile<T, Fetch<S>>;
+
+    const LOADS: u32 = Sweep::<T, Fetch<S>>::LOADS;
+
+    #[inline]
+    fn fetch_first(&self) -> Self::Fetched {
+        if const { S::TILING.is_aligned } { self.sweep().load_first() } else { self.view.window([0, 0]).load() }
+    }
+
+    #[inline]
+    fn fetch_after(&self, step: u32) -> Self::Fetched {
+        if const { S::TILING.is_aligned } { self.sweep().load_after(step) } else { self.view.window([0, (step + 1) * Self::K]).load() }
+    }
+
+    #[inline]
+    fn stage(&self, step: u32, fetched: &Self::Fetched, lds: &mut Stage<S>) {
+        if const { F::CHANGES_NOTHING } {
+            return lds.store(&fetched.cast());
+        }
+        // Padding along K must stay zero. Padding rows need no care, since their sums are never stored.
+        let width = match &self.sweep {
+            Some(sweep) => sweep.width(step),
+            None => self.view.cols().saturating_sub(step * Self::K),
+        };
+        lds.store(&fetched.map_indexed(|x, [_, k]| if k < width { self.op.apply(x) } else { Default::default() }));
+    }
+
+    #[inline]
+    fn fill_first(&self, lds: Stage<S>) -> Stage<S, Filling> {
+        self.direct().fill_first(lds)
+    }
+
+    #[inline]
+    fn fill_after(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling> {
+        self.direct().fill_after(step, lds)
+    }
+}

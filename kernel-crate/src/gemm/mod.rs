@@ -1,0 +1,58 @@
+//! Batched GEMM, in parts that a kernel can take whole or replace.
+//!
+//! A [`Gemm`] names the types and the [`Tiling`]. A [`Pipeline`] multiplies one tile. A [`Schedule`] deals tiles, or
+//! parts of their K, to workgroups. An [`Input`] may apply an operation to A or B, and an [`Output`] finishes C.
+//! [`run`] joins them. Nothing here uses more of the language than an outside crate can.
+//!
+//! ```
+//! use wavetile_kernel::gemm::{self, FourWaves, Gemm, Input, Pipeline, Store, Tiling, Work};
+//! use wavetile_kernel::{Element, f16, kernel, tile::{Batch, BatchMut, Workgroup}};
+//!
+//! pub struct Mine;
+//! impl Gemm for Mine {
+//!     type A = f16;
+//!     type B = f16;
+//!     const TILING: Tiling = Tiling::new(128, 128, 32).waves(2, 2);
+//! }
+//!
+//! /// C = max(|A| B, floor). The host passes `Work::new(Mine::TILING.schedule(count, [m, n, k]))`.
+//! #[kernel(waves = 4)]
+//! pub fn clamped(
+//!     wg: Workgroup,
+//!     #[lds] lds: <FourWaves<Mine> as Pipeline>::Lds,
+//!     a: Batch<f16>,
+//!     b: Batch<f16>,
+//!     c: BatchMut<f16>,
+//!     floor: f32,
+//!     work: Work,
+//! ) {
+//!     let a = Input::new(a).map(|x: f16| x.to_f32().abs().cast::<f16>());
+//!     let c = Store::new(c, |sum: f32, _| sum.max(floor).cast());
+//!     gemm::run::<FourWaves<Mine>>(&wg, lds, a, Input::new(b), c, work);
+//! }
+//! ```
+
+mod activation;
+mod divisor;
+mod driver;
+mod fused;
+mod input;
+mod output;
+mod pack;
+mod partials;
+mod pipeline;
+mod schedule;
+mod static_shape;
+mod tiling;
+
+pub use activation::Activation;
+pub use driver::run;
+pub use partials::{SUM_WAVES, Summable, Work, sum_partials};
+pub use fused::{Fused, FusedInto};
+pub use input::{Feeds, Input, Operation, Source, Unchanged};
+pub use output::{Output, Position, Spot, Store};
+pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack};
+pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline};
+pub use schedule::{Item, Schedule};
+pub use static_shape::StaticShape;
+pub use tiling::{Acc, Accumulator, Fetch, Frag, Gemm, Order, Side, SideA, SideB, Stage, Staged, Tiling};

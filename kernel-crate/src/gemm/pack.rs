@@ -1,0 +1,51 @@
+//! Copies an operand that no fast kernel takes into one that they all do: aligned, with K contiguous.
+
+use crate::Element;
+use crate::layout::{Map, RowMajor, Transposed};
+use crate::tile::{Batch, BatchMut, Lds, Team, Workgroup};
+
+/// The rows and columns that one workgroup of [`pack`] copies.
+pub const PACK_TILE: u32 = 64;
+/// Waves in a kernel that calls [`pack`].
+pub const PACK_WAVES: u32 = 4;
+/// The LDS of a kernel that calls [`pack`].
+pub type PackLds<T> = Lds<T, RowMajor<PACK_TILE, PACK_TILE>>;
+
+crate::distribution! {
+    // Neighbouring lanes read neighbouring elements, which coalesces at any alignment.
+    Singly: [PACK_TILE, PACK_TILE] = Map::coalesced(PACK_TILE, PACK_TILE, 1, PACK_WAVES);
+    InRuns: [PACK_TILE, PACK_TILE] = Map::coalesced(PACK_TILE, PACK_TILE, 8, PACK_WAVES);
+}
+
+/// Sets `to` to `op` of `from`, and to `op` of zero where it is the larger. Workgroups share out the tiles of `to`,
+/// however many of them there are.
+#[inline]
+pub fn pack<T: Element, U: Element>(
+    wg: &Workgroup,
+    mut lds: PackLds<T>,
+    from: Batch<'_, T>,
+    mut to: BatchMut<'_, U>,
+    op: impl Fn(T) -> U,
+) {
+    let ([x, y, z], [across, down, deep]) = (wg.id(), wg.count());
+    let (geometry, mut at) = (to.geometry(), [y * PACK_TILE, x * PACK_TILE, z]);
+    while at[2] < to.count() {
+        let (source, origin) = (from.matrix(at[2]), [at[0], at[1]]);
+        if source.geometry().col_stride <= source.geometry().row_stride {
+            lds.store(&source.window::<Singly>(origin).gather_or(T::zeroed()));
+        } else {
+            lds.store(&source.window::<Transposed<Singly>>(origin).gather_or(T::zeroed()));
+        }
+        let ready = wg.barrier(lds);
+        to.reborrow().matrix(at[2]).window(origin).store(&ready.load::<InRuns>([0, 0]).map(&op));
+        lds = wg.barrier(ready);
+
+        at[1] += across * PACK_TILE;
+        if at[1] >= geometry.cols {
+            (at[1], at[0]) = (x * PACK_TILE, at[0] + down * PACK_TILE);
+        }
+        if at[0] >= geometry.rows {
+            (at[0], at[2]) = (y * PACK_TILE, at[2].saturating_add(deep));
+        }
+    }
+}

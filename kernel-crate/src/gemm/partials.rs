@@ -1,0 +1,114 @@
+//! The partial sums of tiles that are split along K.
+
+use super::{Item, Output, Schedule, Spot};
+use crate::Element;
+use crate::arch::loops::{rolled, unroll};
+use crate::launch::Argument;
+use crate::layout::{Distribution, Map};
+use crate::tile::{BatchMut, Geometry, Team, Tile, Workgroup};
+
+/// A [`Schedule`], and the memory for its partial sums.
+#[derive(Argument, Debug)]
+pub struct Work<'a> {
+    pub(super) schedule: Schedule,
+    /// The bits of f32 or i32 sums.
+    pub(super) partials: BatchMut<'a, u32>,
+}
+
+impl<'a> Work<'a> {
+    /// Work that splits no tile.
+    ///
+    /// # Panics
+    /// If the schedule does.
+    #[inline]
+    pub fn new(schedule: Schedule) -> Self {
+        Self::with_partials(schedule, BatchMut::empty())
+    }
+
+    /// Work whose partial sums go to `partials`, which needs no clearing. Launch [`sum_partials`] after [`run`](super::run).
+    ///
+    /// # Panics
+    /// Unless it is [`Schedule::partials`] row-major matrices of [`Schedule::partial_shape`], on 16-byte boundaries.
+    #[inline]
+    pub fn with_partials(schedule: Schedule, partials: BatchMut<'a, u32>) -> Self {
+        let [rows, cols] = schedule.partial_shape();
+        let fits = partials.count() >= schedule.partials() && partials.geometry() == Geometry::row_major(rows, cols);
+        assert!(schedule.partials() == 0 || fits, "the schedule's partial sums do not fit");
+        Self { schedule, partials }
+    }
+
+    /// The same work, which the compiler now knows to follow `schedule`.
+    ///
+    /// # Panics
+    /// If it has another tile, count of items or split.
+    #[inline]
+    pub fn fixed(self, schedule: Schedule) -> Self {
+        let outline = |s: &Schedule| (s.items(), s.parts(), s.tile()[0], s.tile()[1]);
+        assert!(outline(&self.schedule) == outline(&schedule));
+        Self { schedule, ..self }
+    }
+}
+
+/// Waves in a kernel that calls [`sum_partials`].
+pub const SUM_WAVES: u32 = 4;
+
+/// What one wave of [`sum_partials`] adds up. Its rows are fixed, so that the host needs no wave size for the grid.
+struct Summed;
+
+impl Distribution for Summed {
+    const MAP: Map = Map::coalesced(16, 32, 8, 1);
+}
+
+impl Schedule {
+    /// The grid of the kernel that calls [`sum_partials`].
+    pub const fn sum_grid(&self) -> [u32; 2] {
+        let [rows, cols] = self.partial_shape();
+        [self.split_tiles(), (rows.div_ceil(16) * (cols / 32)).div_ceil(SUM_WAVES)]
+    }
+}
+
+/// The body of the kernel that follows [`run`](super::run) when tiles are split: adds each tile's parts in the order of K, and
+/// writes the total to `output`.
+#[inline]
+pub fn sum_partials<Acc: Summable>(wg: &Workgroup, mut output: impl Output<Acc>, work: Work<'_>) {
+    const IN_FLIGHT: u32 = 4;
+    let (schedule, [tile, group, _]) = (&work.schedule, wg.id());
+    let (number, across) = (group * SUM_WAVES + wg.wave(), (schedule.tile()[1] / 32).max(1));
+    let at = [number / across * 16, number % across * 32];
+    if tile >= schedule.split_tiles() || at[0] >= schedule.partial_shape()[0] {
+        return;
+    }
+    let mut total = Tile::<Acc, Summed>::zero();
+    rolled(schedule.parts().div_ceil(IN_FLIGHT), (), |(), round| {
+        let mut parts = [Tile::<u32, Summed>::zero(); IN_FLIGHT as usize];
+        unroll(IN_FLIGHT, |i| {
+            let part = round * IN_FLIGHT + i;
+            let rows = if part < schedule.parts() { 16 } else { 0 };
+            let view = work.partials.as_batch().matrix(tile * schedule.parts() + part).part(at, [rows, 32]);
+            parts[i as usize] = view.sweep().load_first();
+        });
+        unroll(IN_FLIGHT, |i| total = total.zip(&parts[i as usize], |sum, bits| sum.plus(bytemuck::cast(bits))));
+    });
+    let Item { matrix, origin, .. } = schedule.split_tile(tile);
+    output.write(Spot { matrix, at: [origin[0] + at[0], origin[1] + at[1]] }, &total);
+}
+
+/// A type that products are summed in.
+pub trait Summable: Element {
+    /// The sum, wrapping for integers as the matrix instructions do.
+    fn plus(self, other: Self) -> Self;
+}
+
+impl Summable for f32 {
+    #[inline]
+    fn plus(self, other: f32) -> f32 {
+        self + other
+    }
+}
+
+impl Summable for i32 {
+    #[inline]
+    fn plus(self, other: i32) -> i32 {
+        self.wrapping_add(other)
+    }
+}

@@ -1,0 +1,55 @@
+//! Few rows of A against a large B, where the speed is memory's.
+//!
+//! A tile spans all of M, so B is read once, 16 bytes a lane. There is too little arithmetic to hide a load behind
+//! one step, so three steps wait in registers and each is replaced as soon as it has gone to LDS. The planner splits K
+//! until every CU has work. With a tile of one wave, each wave of a workgroup takes a tiny matrix of its own.
+
+use super::{Pipeline, multiply_staged};
+use crate::arch::schedule_fence;
+use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source, Stage};
+use crate::tile::{Team, Tile};
+use core::marker::PhantomData;
+
+/// The pipeline for M from 1 to 128.
+pub struct Decode<G>(PhantomData<G>);
+
+impl<G: Gemm> Pipeline for Decode<G> {
+    type Gemm = G;
+    type Lds = (Stage<SideA<G>>, Stage<SideB<G>>);
+
+    #[inline]
+    fn multiply(
+        team: &impl Team,
+        mut stage: Self::Lds,
+        steps: u32,
+        a: &impl Source<SideA<G>>,
+        b: &impl Source<SideB<G>>,
+    ) -> (Accumulator<G>, Self::Lds) {
+        let mut sums = Tile::zero();
+        // Loads return in order, so each group is pinned: waiting for one then leaves the later ones in flight.
+        let fetch_after = |step: u32| {
+            let fetched = (a.fetch_after(step), b.fetch_after(step));
+            schedule_fence();
+            fetched
+        };
+        let mut first = (a.fetch_first(), b.fetch_first());
+        schedule_fence();
+        let (mut second, mut third) = (fetch_after(0), fetch_after(1));
+
+        let mut turn = |mut stage: Self::Lds, step: u32, waiting: &mut (_, _)| {
+            a.stage(step, &waiting.0, &mut stage.0); // (M, K)
+            b.stage(step, &waiting.1, &mut stage.1); // (N, K)
+            *waiting = fetch_after(step + 2);
+            let ready = team.barrier(stage);
+            multiply_staged::<G>(&mut sums, &ready.0, &ready.1);
+            team.barrier(ready)
+        };
+        // Up to two steps past the end multiply zeros, which costs no memory traffic and keeps the loop in one piece.
+        for round in 0..steps.div_ceil(3) {
+            stage = turn(stage, 3 * round, &mut first);
+            stage = turn(stage, 3 * round + 1, &mut second);
+            stage = turn(stage, 3 * round + 2, &mut third);
+        }
+        (sums, stage)
+    }
+}

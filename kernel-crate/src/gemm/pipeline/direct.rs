@@ -1,0 +1,83 @@
+//! Loads straight into two LDS stages, for gfx950.
+//!
+//! The eight waves take turns as in [`EightWaves`](super::EightWaves), but no register holds a step on its way in:
+//!
+//! | Turn | Memory region | Then multiplies |
+//! |---|---|---|
+//! | 1 | read the top of A and the left of B | top x left |
+//! | 2 | read the right of B | top x right |
+//! | 3 | read the bottom of A; start filling this stage's B for the step after next | bottom x right |
+//! | 4 | start filling its A; wait for the other stage | bottom x left |
+//!
+//! The hardware writes lane after lane, so nothing can be transposed on the way in. A 16-bit side whose K is not
+//! contiguous is transposed by its LDS reads instead.
+
+use super::Pipeline;
+use crate::gemm::{Accumulator, Frag, Gemm, SideA, SideB, Source, Stage};
+use crate::tile::{Filling, Readable, Staggered, Team, Tile, Writable};
+use core::marker::PhantomData;
+
+/// The pipeline for large tiles on gfx950. It takes 2 x 4 waves, a K of 128 bytes, an aligned tiling, and no
+/// operation on A or B.
+pub struct Direct<G>(PhantomData<G>);
+
+type Half<S> = Frag<S, 2, 128>;
+type Step<G, State> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
+
+impl<G: Gemm> Pipeline for Direct<G> {
+    type Gemm = G;
+    type Lds = (Step<G, Writable>, Step<G, Writable>);
+
+    #[inline]
+    fn multiply(
+        team: &impl Team,
+        (even, odd): Self::Lds,
+        steps: u32,
+        a: &impl Source<SideA<G>>,
+        b: &impl Source<SideB<G>>,
+    ) -> (Accumulator<G>, Self::Lds) {
+        const { assert!(G::TILING.tile[2] as usize * size_of::<G::A>() == 128, "this pipeline needs a K of 128 bytes") };
+        let [m, n, _] = G::TILING.tile;
+        let loads = loads_in_a_step::<G, _, _>(a, b);
+        let wait = |(a, b): Step<G, Filling>, later_loads: u32| (a.wait(later_loads), b.wait(later_loads));
+        let mut sums = Tile::zero();
+
+        let even = (a.fill_first(even.0), b.fill_first(even.1));
+        let mut odd = (a.fill_after(0, odd.0), b.fill_after(0, odd.1));
+        let mut even = team.barrier(wait(even, loads));
+
+        let turns = Staggered::begin(team);
+        // Multiplies `ready` and starts refilling it. Returns the other stage, now readable, and then this one.
+        let mut multiply = |step: u32, (a_ready, b_ready): Step<G, Readable>, other: Step<G, Filling>| {
+            let top = a_ready.load::<Half<SideA<G>>>([0, 0]); // (M / 2, K)
+            let left = b_ready.load::<Half<SideB<G>>>([0, 0]); // (N / 2, K)
+            turns.compute((), || sums.mma_part([0, 0], &top, &left));
+
+            let right = b_ready.load::<Half<SideB<G>>>([n / 2, 0]);
+            let b_free = turns.compute(b_ready, || sums.mma_part([0, 1], &top, &right));
+
+            let bottom = a_ready.load::<Half<SideA<G>>>([m / 2, 0]);
+            let b_filling = b.fill_after(step + 1, b_free);
+            let a_free = turns.compute(a_ready, || sums.mma_part([1, 1], &bottom, &right));
+
+            let a_filling = a.fill_after(step + 1, a_free);
+            let other = turns.compute(wait(other, loads), || sums.mma_part([1, 0], &bottom, &left));
+            (other, (a_filling, b_filling))
+        };
+        // Two steps a round make every LDS address a constant. After an odd count, the last step multiplies zeros.
+        for round in 0..steps.div_ceil(2) {
+            let (odd_ready, even_filling) = multiply(2 * round, even, odd);
+            (even, odd) = multiply(2 * round + 1, odd_ready, even_filling);
+        }
+        turns.end();
+
+        // The last loads only write zeros, but they must land before the epilogue takes the LDS.
+        let odd = wait(odd, 0);
+        (sums, (team.barrier(even), odd))
+    }
+}
+
+#[inline]
+fn loads_in_a_step<G: Gemm, A: Source<SideA<G>>, B: Source<SideB<G>>>(_: &A, _: &B) -> u32 {
+    A::LOADS + B::LOADS
+}

@@ -1,0 +1,188 @@
+//! A GEMM's types and tile, and the distributions that follow from them.
+
+use super::Schedule;
+use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, Owner, Swizzle, gcd};
+use crate::tile::{Lds, Operand, Tile, Writable};
+use crate::{Element, Target};
+use core::marker::PhantomData;
+
+/// How a matrix lies in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Each row is contiguous.
+    RowMajor,
+    /// Each column is contiguous.
+    ColMajor,
+}
+
+/// What a GEMM kernel fixes at compile time, apart from types.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Tiling {
+    /// M, N and K of one step of one workgroup.
+    pub tile: [u32; 3],
+    /// Waves along M and along N.
+    pub waves: [u32; 2],
+    /// The orders of A (M x K) and B (K x N) that the kernel reads best.
+    pub orders: [Order; 2],
+    /// Whether it takes only those orders, aligned: see [`aligned`](Self::aligned).
+    pub is_aligned: bool,
+}
+
+impl Tiling {
+    /// A tile of `m` x `n` x `k` on one wave, for any strides, and fastest with A row-major and B column-major.
+    pub const fn new(m: u32, n: u32, k: u32) -> Self {
+        Self { tile: [m, n, k], waves: [1, 1], orders: [Order::RowMajor, Order::ColMajor], is_aligned: false }
+    }
+
+    /// Shares the tile among `m` x `n` waves.
+    pub const fn waves(mut self, m: u32, n: u32) -> Self {
+        self.waves = [m, n];
+        self
+    }
+
+    /// Reads A and B along these orders.
+    pub const fn orders(mut self, a: Order, b: Order) -> Self {
+        self.orders = [a, b];
+        self
+    }
+
+    /// Keeps masks out of the loop. In return A and B must be in the tiling's orders, with addresses, strides and
+    /// contiguous extents that are multiples of 16 bytes, and a leading stride under 4 MiB; the kernel traps otherwise.
+    pub const fn aligned(mut self) -> Self {
+        self.is_aligned = true;
+        self
+    }
+
+    /// Waves in all.
+    pub const fn wave_count(&self) -> u32 {
+        self.waves[0] * self.waves[1]
+    }
+
+    /// The schedule that gives each tile of `count` products of `[m, n, k]` to one team.
+    ///
+    /// # Panics
+    /// If there are 2^31 tiles or more.
+    pub const fn schedule(&self, count: u32, size: [u32; 3]) -> Schedule {
+        Schedule::new(self.tile, count, size)
+    }
+
+    /// Whether K is the contiguous dimension of A (side 0) or B (side 1).
+    pub const fn k_is_contiguous(&self, side: usize) -> bool {
+        matches!((side, self.orders[side]), (0, Order::RowMajor) | (1, Order::ColMajor))
+    }
+}
+
+/// A GEMM's compile-time choices, as a type.
+pub trait Gemm {
+    /// What the matrix instructions take from A.
+    type A: Operand;
+    /// What they take from B.
+    type B: Operand<Acc = <Self::A as Operand>::Acc>;
+    /// The tile.
+    const TILING: Tiling;
+}
+
+/// A or B of a [`Gemm`]. Both are handled alike, as rows by K.
+pub trait Side {
+    /// What the matrix instructions take.
+    type Element: Operand;
+    /// 0 for A and 1 for B.
+    const INDEX: usize;
+    /// The GEMM's tile.
+    const TILING: Tiling;
+}
+
+/// A of `G`, M x K.
+pub struct SideA<G>(PhantomData<G>);
+/// B of `G`, held as N x K.
+pub struct SideB<G>(PhantomData<G>);
+
+impl<G: Gemm> Side for SideA<G> {
+    type Element = G::A;
+    const INDEX: usize = 0;
+    const TILING: Tiling = G::TILING;
+}
+
+impl<G: Gemm> Side for SideB<G> {
+    type Element = G::B;
+    const INDEX: usize = 1;
+    const TILING: Tiling = G::TILING;
+}
+
+/// One step of a side, as it comes from global memory.
+pub struct Fetch<S>(PhantomData<S>);
+
+/// Whether LDS reads can transpose `S`. If not, a side whose K is not contiguous is transposed on its way into LDS.
+const fn reads_transpose<S: Side>() -> bool {
+    matches!(Target::CURRENT, Target::Gfx950 | Target::Sm90) && size_of::<S::Element>() == 2
+}
+
+impl<S: Side> Distribution for Fetch<S> {
+    const MAP: Map = {
+        use {Axis::*, Owner::*};
+        let (rows, k, waves) = (S::TILING.tile[S::INDEX], S::TILING.tile[2], S::TILING.wave_count());
+        let (run, lanes) = (16 / size_of::<S::Element>() as u32, Target::CURRENT.wave_size());
+        if S::TILING.k_is_contiguous(S::INDEX) {
+            Map::coalesced(rows, k, run, waves)
+        } else if reads_transpose::<S>() {
+            Map::coalesced(k, rows, run, waves).transposed()
+        } else {
+            // Each lane loads a block by columns and stores it by rows. Four lanes cover 64 bytes of a column.
+            let depth = gcd((rows * k / run).div_ceil(waves * lanes), run);
+            Map::ONE.then(Reg, Row, run).then(Reg, Col, depth).spread(Lane, 4, Row, rows).filling(rows, k, waves)
+        }
+    };
+}
+
+/// One step of a side, as it lies in LDS.
+pub struct Staged<S>(PhantomData<S>);
+
+impl<S: Side> Arrangement for Staged<S> {
+    const LAYOUT: LdsLayout = {
+        let (rows, k, size) = (S::TILING.tile[S::INDEX], S::TILING.tile[2], size_of::<S::Element>() as u32);
+        if S::TILING.k_is_contiguous(S::INDEX) {
+            LdsLayout::new(rows, k, Axis::Col)
+        } else if reads_transpose::<S>() {
+            let by_columns = LdsLayout::new(rows, k, Axis::Row);
+            // gfx950 reads 32 bytes from each of lines 0 to 3 and 8 to 11 at once.
+            let swizzle = Swizzle::NONE.flip(0, 32).flip(1, 64).flip(3, 128);
+            if Target::CURRENT.is_amd() && rows.is_multiple_of(128) { by_columns.swizzled(swizzle) } else { by_columns }
+        } else {
+            // Neighbouring lanes store rows that are a run apart, which the default swizzle does not tell apart.
+            let mut swizzle = Swizzle::for_lines(Target::CURRENT, k * size);
+            if (k * size).is_multiple_of(128) {
+                swizzle = if size == 1 { swizzle.flip(4, 32).flip(5, 64) } else { swizzle.flip(3, 32).flip(4, 64) };
+            }
+            LdsLayout::new(rows, k, Axis::Col).swizzled(swizzle)
+        }
+    };
+}
+
+/// An LDS tile that holds one step of a side.
+pub type Stage<S, State = Writable> = Lds<<S as Side>::Element, Staged<S>, State>;
+
+/// An operand of the matrix instructions: one of `PARTS` equal sets of a side's rows, over `BYTES` bytes of K.
+pub struct Frag<S, const PARTS: u32, const BYTES: u32>(PhantomData<S>);
+
+impl<S: Side, const PARTS: u32, const BYTES: u32> Distribution for Frag<S, PARTS, BYTES> {
+    const MAP: Map = {
+        let ([m, n, _], [down, across]) = (S::TILING.tile, S::TILING.waves);
+        let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across).tile(m / PARTS, n / PARTS);
+        let k = BYTES / size_of::<S::Element>() as u32;
+        if S::INDEX == 0 { plan.a(k) } else { plan.b(k) }
+    };
+}
+
+/// The distribution of the sums of a tile of C.
+pub struct Acc<G>(PhantomData<G>);
+
+impl<G: Gemm> Distribution for Acc<G> {
+    const MAP: Map = {
+        let ([m, n, _], [down, across]) = (G::TILING.tile, G::TILING.waves);
+        MmaPlan::new(G::A::DTYPE).waves(down, across).tile(m, n).c()
+    };
+}
+
+/// The sums of a tile of C.
+pub type Accumulator<G> = Tile<<<G as Gemm>::A as Operand>::Acc, Acc<G>>;

@@ -1,0 +1,333 @@
+//! Tile distributions: which register of which lane of which wave holds each element.
+
+use super::{Message, expect_eq, gcd};
+use crate::Target;
+use core::marker::PhantomData;
+
+/// Who tells the values of a digit apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// The registers of one lane.
+    Reg,
+    /// The lanes of one wave.
+    Lane,
+    /// The waves of one workgroup.
+    Wave,
+}
+
+/// The index that a digit counts along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// From one row to the next.
+    Row,
+    /// From one column to the next.
+    Col,
+    /// Nowhere: the owners hold copies of the same element.
+    Replica,
+}
+
+impl Axis {
+    /// Swaps `Row` and `Col`.
+    #[inline]
+    pub const fn other(self) -> Axis {
+        match self {
+            Axis::Row => Axis::Col,
+            Axis::Col => Axis::Row,
+            Axis::Replica => Axis::Replica,
+        }
+    }
+
+    /// `==`, for constants.
+    #[inline]
+    pub const fn is(self, other: Axis) -> bool {
+        self as u8 == other as u8
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Digit {
+    owner: Owner,
+    axis: Axis,
+    len: u32,
+    /// The digit's weight in its owner's number.
+    place: u32,
+    /// Its weight along its axis.
+    stride: u32,
+}
+
+/// Neighbouring elements that one lane holds, and so can move with one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Elements in the run: a power of two.
+    pub len: u32,
+    /// Registers from one element to the next.
+    pub place: u32,
+}
+
+impl Run {
+    /// The first register of a lane's run number `index`.
+    #[inline]
+    pub const fn start(self, index: u32) -> u32 {
+        index % self.place + index / self.place * self.place * self.len
+    }
+}
+
+/// A distribution, as a list of digits `(owner, axis, length)`, fastest first.
+///
+/// In the accumulator of a 16x16 MFMA, a lane's four registers go down four rows, the first 16 lanes go across the
+/// columns, and each further 16 lanes take the next four rows:
+///
+/// ```
+/// use wavetile_kernel::layout::{Axis::*, Map, Owner::*};
+///
+/// const ACC: Map = Map::ONE.then(Reg, Row, 4).then(Lane, Col, 16).then(Lane, Row, 4).covering(16, 16);
+/// assert_eq!(ACC.position(1, 18, 0), [5, 2]);
+/// ```
+///
+/// Each digit starts where the last one of its owner and of its axis ended. Digits therefore cannot overlap, and
+/// equal products prove that every element has exactly one owner, [`Axis::Replica`] being the declared exception.
+#[derive(Clone, Copy, Debug)]
+pub struct Map {
+    digits: [Digit; Map::MAX_DIGITS],
+    len: usize,
+    owned: [u32; 3],
+    extent: [u32; 3],
+}
+
+impl Map {
+    /// The most digits in a map.
+    pub const MAX_DIGITS: usize = 12;
+    /// The most elements of one tile that a lane can hold.
+    pub const MAX_REGS: usize = 256;
+
+    /// One element in one register: the start of every map.
+    pub const ONE: Map = Map {
+        digits: [Digit { owner: Owner::Reg, axis: Axis::Replica, len: 1, place: 1, stride: 1 }; Map::MAX_DIGITS],
+        len: 0,
+        owned: [1; 3],
+        extent: [1; 3],
+    };
+
+    /// Repeats the map so far `len` times along `axis`, in further registers, lanes or waves.
+    #[track_caller]
+    pub const fn then(mut self, owner: Owner, axis: Axis, len: u32) -> Map {
+        assert!(len > 0, "a digit's length must be at least 1");
+        let (place, stride) = (self.owned[owner as usize], self.extent[axis as usize]);
+        self.owned[owner as usize] *= len;
+        self.extent[axis as usize] *= len;
+        // Joining digits that continue one another gives equal distributions equal digits.
+        let mut i = 0;
+        while i < self.len {
+            let d = &mut self.digits[i];
+            if d.owner as u8 == owner as u8 && d.axis.is(axis) && d.place * d.len == place && d.stride * d.len == stride {
+                d.len *= len;
+                return self;
+            }
+            i += 1;
+        }
+        if len > 1 {
+            assert!(self.len < Map::MAX_DIGITS, "a map has at most 12 digits");
+            self.digits[self.len] = Digit { owner, axis, len, place, stride };
+            self.len += 1;
+        }
+        self
+    }
+
+    /// The longest [`then`](Self::then) that still divides `owners` and `extent`, the totals aimed at.
+    #[track_caller]
+    pub const fn spread(self, owner: Owner, owners: u32, axis: Axis, extent: u32) -> Map {
+        self.then(owner, axis, gcd(owners / self.count(owner), extent / self.extent[axis as usize]))
+    }
+
+    /// Completes a map to `rows` x `cols` on `waves` waves, columns first. Lanes and waves left over hold copies.
+    #[track_caller]
+    pub const fn filling(self, rows: u32, cols: u32, waves: u32) -> Map {
+        use {Axis::*, Owner::*};
+        let lanes = Target::CURRENT.wave_size();
+        let map = self.spread(Lane, lanes, Col, cols).spread(Lane, lanes, Row, rows);
+        let map = map.spread(Wave, waves, Col, cols).spread(Wave, waves, Row, rows);
+        map.then(Lane, Replica, lanes / map.count(Lane))
+            .then(Wave, Replica, waves / map.count(Wave))
+            .then(Reg, Col, cols / map.cols())
+            .then(Reg, Row, rows / map.rows())
+    }
+
+    /// The map for moving a row-major tile: a lane takes `run` neighbours of a row, and the next lane the next ones.
+    /// The run is shortened if the tile is too small to give every lane a whole one.
+    #[track_caller]
+    pub const fn coalesced(rows: u32, cols: u32, run: u32, waves: u32) -> Map {
+        let share = (rows * cols).div_ceil(waves * Target::CURRENT.wave_size());
+        Map::ONE.then(Owner::Reg, Axis::Col, gcd(gcd(run, cols), share)).filling(rows, cols, waves)
+    }
+
+    /// The same registers, with rows and columns swapped.
+    pub const fn transposed(&self) -> Map {
+        let (mut map, mut i) = (Map::ONE, 0);
+        while i < self.len {
+            map = map.then(self.digits[i].owner, self.digits[i].axis.other(), self.digits[i].len);
+            i += 1;
+        }
+        map
+    }
+
+    /// One column, each of whose elements is held by every lane that holds part of that row here.
+    pub const fn per_row(&self) -> Map {
+        let (mut map, mut i) = (Map::ONE, 0);
+        while i < self.len {
+            map = match self.digits[i] {
+                Digit { owner: Owner::Reg, axis: Axis::Col, .. } => map,
+                Digit { owner, axis: Axis::Col, len, .. } => map.then(owner, Axis::Replica, len),
+                Digit { owner, axis, len, .. } => map.then(owner, axis, len),
+            };
+            i += 1;
+        }
+        map
+    }
+
+    /// Stops the build unless the map covers exactly `rows` x `cols` with whole waves.
+    #[track_caller]
+    pub const fn covering(self, rows: u32, cols: u32) -> Map {
+        expect_eq("lanes used", self.count(Owner::Lane), Target::CURRENT.wave_size());
+        expect_eq("rows covered", self.rows(), rows);
+        expect_eq("columns covered", self.cols(), cols);
+        if self.count(Owner::Reg) > Map::MAX_REGS as u32 {
+            Message::new("elements in each lane: ").number(self.count(Owner::Reg)).text(", at most 256").fail()
+        }
+        self
+    }
+
+    /// Rows in the tile.
+    #[inline]
+    pub const fn rows(&self) -> u32 {
+        self.extent[0]
+    }
+
+    /// Columns in the tile.
+    #[inline]
+    pub const fn cols(&self) -> u32 {
+        self.extent[1]
+    }
+
+    /// How many registers, lanes or waves the map uses.
+    #[inline]
+    pub const fn count(&self, owner: Owner) -> u32 {
+        self.owned[owner as usize]
+    }
+
+    /// How many ways `owner` splits `axis`.
+    pub const fn along(&self, owner: Owner, axis: Axis) -> u32 {
+        let (mut product, mut i) = (1, 0);
+        while i < self.len {
+            if self.digits[i].owner as u8 == owner as u8 && self.digits[i].axis.is(axis) {
+                product *= self.digits[i].len;
+            }
+            i += 1;
+        }
+        product
+    }
+
+    /// What digit number `i` adds to the row, column and replica of the element at `[reg, lane, wave]`.
+    #[inline]
+    pub(crate) const fn term(&self, i: usize, ids: [u32; 3]) -> [u32; 3] {
+        let d = &self.digits[i];
+        let mut term = [0; 3];
+        term[d.axis as usize] = ids[d.owner as usize] / d.place % d.len * d.stride;
+        term
+    }
+
+    #[inline]
+    pub(crate) const fn digits(&self) -> usize {
+        self.len
+    }
+
+    /// The `[row, column]` of the element in register `reg` of lane `lane` of wave `wave`.
+    pub const fn position(&self, reg: u32, lane: u32, wave: u32) -> [u32; 2] {
+        let (mut at, mut i) = ([0; 2], 0);
+        while i < self.len {
+            let [row, col, _] = self.term(i, [reg, lane, wave]);
+            at = [at[0] + row, at[1] + col];
+            i += 1;
+        }
+        at
+    }
+
+    /// A lane's longest run of neighbours along `axis`, of at most `limit` elements, a power of two.
+    pub const fn run(&self, axis: Axis, limit: u32) -> Run {
+        let mut i = 0;
+        while i < self.len {
+            if let Digit { owner: Owner::Reg, axis: along, stride: 1, len, place } = self.digits[i]
+                && along.is(axis)
+            {
+                return Run { len: gcd(len, limit), place };
+            }
+            i += 1;
+        }
+        Run { len: 1, place: 1 }
+    }
+
+    /// The axis of the fastest digit, along which memory should be contiguous for this map to move it well.
+    pub const fn fastest_axis(&self) -> Axis {
+        if self.digits[0].axis.is(Axis::Row) { Axis::Row } else { Axis::Col }
+    }
+
+    /// Whether the registers, lanes and waves that `prefix` uses hold the same elements in both maps.
+    pub const fn starts_with(&self, prefix: &Map) -> bool {
+        let mut owner = 0;
+        while owner < 3 {
+            let mut ids = [0; 3];
+            while ids[owner] < prefix.owned[owner] {
+                let (ours, theirs) = (self.position(ids[0], ids[1], ids[2]), prefix.position(ids[0], ids[1], ids[2]));
+                if ids[owner] >= self.owned[owner] || ours[0] != theirs[0] || ours[1] != theirs[1] {
+                    return false;
+                }
+                ids[owner] += 1;
+            }
+            owner += 1;
+        }
+        true
+    }
+}
+
+/// A [`Map`] as a type, so that tiles can carry it. [`distribution!`](crate::distribution) declares one in a line.
+pub trait Distribution {
+    /// The map.
+    const MAP: Map;
+}
+
+/// One value for each row of `D`: see [`Map::per_row`].
+pub struct Rows<D>(PhantomData<D>);
+
+impl<D: Distribution> Distribution for Rows<D> {
+    const MAP: Map = D::MAP.per_row();
+}
+
+/// `D` with rows and columns swapped.
+pub struct Transposed<D>(PhantomData<D>);
+
+impl<D: Distribution> Distribution for Transposed<D> {
+    const MAP: Map = D::MAP.transposed();
+}
+
+/// Declares [`Distribution`] types, and proves on `cargo check` that each map covers its shape exactly once.
+///
+/// ```
+/// use wavetile_kernel::{distribution, layout::Map};
+///
+/// distribution! {
+///     /// Sixteen bytes of f16 to a lane, on four waves.
+///     Block: [96, 64] = Map::coalesced(96, 64, 8, 4);
+/// }
+/// ```
+#[macro_export]
+macro_rules! distribution {
+    ($($(#[$attr:meta])* $vis:vis $name:ident: [$rows:expr, $cols:expr] = $map:expr;)*) => {$(
+        $(#[$attr])*
+        $vis struct $name;
+
+        impl $crate::layout::Distribution for $name {
+            const MAP: $crate::layout::Map = $map.covering($rows, $cols);
+        }
+
+        const _: $crate::layout::Map = <$name as $crate::layout::Distribution>::MAP;
+    )*};
+}

@@ -1,0 +1,146 @@
+//! The register layouts of the matrix instructions, as maps.
+//!
+//! Every target multiplies 16x16 blocks, from 16 bytes of each operand in each lane. Where an instruction takes less,
+//! several are issued on parts of those bytes: that visits K in another order, the same for both operands, so the sum
+//! is the same. On AMD the operands are passed swapped, which leaves a lane with neighbours of a row, not of a column.
+
+use super::{Axis::*, Map, Message, Owner::*, expect_eq};
+use crate::{DType, Target};
+
+/// A grid of 16x16 matrix instructions over the waves of a workgroup, and the distributions that it needs.
+///
+/// ```
+/// use wavetile_kernel::{DType, distribution, layout::MmaPlan};
+///
+/// const PLAN: MmaPlan = MmaPlan::new(DType::F16).waves(2, 2).tile(128, 96);
+/// distribution! {
+///     FragA: [128, 32] = PLAN.a(32);
+///     FragB: [96, 32] = PLAN.b(32);
+///     Acc: [128, 96] = PLAN.c();
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct MmaPlan {
+    target: Target,
+    size: u32,
+    waves: [u32; 2],
+    repeats: [u32; 2],
+    chained: bool,
+}
+
+impl MmaPlan {
+    /// One block on one wave, for operands of type `dtype`.
+    pub const fn new(dtype: DType) -> Self {
+        Self::for_target(Target::CURRENT, dtype)
+    }
+
+    /// As [`new`](Self::new), for looking at another target's layouts.
+    pub const fn for_target(target: Target, dtype: DType) -> Self {
+        Self { target, size: dtype.size() as u32, waves: [1, 1], repeats: [1, 1], chained: false }
+    }
+
+    /// Arranges `rows` x `cols` waves over the accumulator.
+    pub const fn waves(mut self, rows: u32, cols: u32) -> Self {
+        self.waves = [rows, cols];
+        self
+    }
+
+    /// Repeats the waves' blocks to cover an accumulator of `m` x `n`.
+    #[track_caller]
+    pub const fn tile(mut self, m: u32, n: u32) -> Self {
+        let block = [16 * self.waves[0], 16 * self.waves[1]];
+        if !m.is_multiple_of(block[0]) || !n.is_multiple_of(block[1]) {
+            let tile = Message::new("a tile of ").number(m).text("x").number(n).text(" is no multiple of the waves' ");
+            tile.number(block[0]).text("x").number(block[1]).fail()
+        }
+        self.repeats = [m / block[0], n / block[1]];
+        self
+    }
+
+    /// Orders K as an accumulator orders its columns, so that one product, cast to 16 bits, is the next one's A.
+    #[track_caller]
+    pub const fn chained(mut self) -> Self {
+        expect_eq("bytes in an element of a chained operand", self.size, 2);
+        self.chained = true;
+        self
+    }
+
+    /// The least K of an operand: 64 bytes on AMD, 32 on NVIDIA.
+    pub const fn depth(&self) -> u32 {
+        self.target.wave_size() / self.size
+    }
+
+    const fn operand_block(&self) -> Map {
+        if !self.target.is_amd() {
+            let pair = Map::ONE.then(Reg, Col, 4 / self.size).then(Lane, Col, 4).then(Lane, Row, 8);
+            pair.then(Reg, Row, 2).then(Reg, Col, 2)
+        } else if self.chained {
+            self.accumulator_block().then(Reg, Col, 2)
+        } else {
+            Map::ONE.then(Reg, Col, 16 / self.size).then(Lane, Row, 16).then(Lane, Col, 4)
+        }
+    }
+
+    const fn accumulator_block(&self) -> Map {
+        if self.target.is_amd() {
+            Map::ONE.then(Reg, Col, 4).then(Lane, Row, 16).then(Lane, Col, 4)
+        } else {
+            Map::ONE.then(Reg, Col, 2).then(Lane, Col, 4).then(Lane, Row, 8).then(Reg, Row, 2).then(Reg, Col, 2)
+        }
+    }
+
+    #[track_caller]
+    const fn operand_strip(&self, k: u32) -> Map {
+        if k == 0 || !k.is_multiple_of(self.depth()) {
+            Message::new("an operand's K of ").number(k).text(" is no multiple of ").number(self.depth()).fail()
+        }
+        self.operand_block().then(Reg, Col, k / self.depth())
+    }
+
+    /// The distribution of A, M x `k`.
+    #[track_caller]
+    pub const fn a(&self, k: u32) -> Map {
+        let waves = self.operand_strip(k).then(Wave, Replica, self.waves[1]).then(Wave, Row, self.waves[0]);
+        waves.then(Reg, Row, self.repeats[0])
+    }
+
+    /// The distribution of B, held as N x `k`.
+    #[track_caller]
+    pub const fn b(&self, k: u32) -> Map {
+        let waves = self.operand_strip(k).then(Wave, Row, self.waves[1]).then(Wave, Replica, self.waves[0]);
+        waves.then(Reg, Row, self.repeats[1])
+    }
+
+    /// The distribution of the accumulator, M x N.
+    pub const fn c(&self) -> Map {
+        let band = self.accumulator_block().then(Wave, Col, self.waves[1]).then(Reg, Col, self.repeats[1]);
+        band.then(Wave, Row, self.waves[0]).then(Reg, Row, self.repeats[0])
+    }
+}
+
+/// How many blocks a wave has along each dimension of one product.
+#[derive(Clone, Copy)]
+pub(crate) struct MmaRepeats {
+    pub m: u32,
+    pub n: u32,
+    pub k: u32,
+    /// Blocks along the whole accumulator, of which the product may be a part.
+    pub whole: [u32; 2],
+}
+
+impl MmaRepeats {
+    /// Stops the build unless one plan gives all three maps.
+    #[track_caller]
+    pub(crate) const fn of(dtype: DType, a: &Map, b: &Map, c: &Map) -> Self {
+        expect_eq("mma: K of B", b.cols(), a.cols());
+        let grid = MmaPlan::new(dtype).waves(c.along(Wave, Row), c.along(Wave, Col));
+        let (whole, mut part) = (grid.tile(c.rows(), c.cols()), grid.tile(a.rows(), b.rows()));
+        assert!(c.starts_with(&whole.c()), "mma: the accumulator's distribution is not an MmaPlan's c()");
+        if dtype.size() == 2 && !a.starts_with(&part.a(a.cols())) {
+            part = part.chained();
+        }
+        assert!(a.starts_with(&part.a(a.cols())), "mma: A's distribution is not the a() of the accumulator's plan");
+        assert!(b.starts_with(&part.b(a.cols())), "mma: B's distribution is not the b() of the plan that A uses");
+        Self { m: part.repeats[0], n: part.repeats[1], k: a.cols() / part.depth(), whole: whole.repeats }
+    }
+}

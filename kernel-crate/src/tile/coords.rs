@@ -1,0 +1,67 @@
+//! A distribution's positions, split into a constant for each register and one origin for each thread.
+
+use crate::arch::{self, WAVE_SIZE, loops::unroll};
+use crate::layout::{Distribution, Map, Owner};
+use core::marker::PhantomData;
+
+pub(super) struct Coords<D>(PhantomData<D>);
+
+impl<D: Distribution> Coords<D> {
+    pub const REGS: u32 = D::MAP.covering(D::MAP.rows(), D::MAP.cols()).count(Owner::Reg);
+    pub const SHAPE: [u32; 2] = [D::MAP.rows(), D::MAP.cols()];
+    const OFFSETS: &[[u32; 2]; Map::MAX_REGS] = &offsets(&D::MAP);
+
+    /// Where register `reg` lies from its thread's origin.
+    #[inline]
+    pub fn offset(reg: u32) -> [u32; 2] {
+        Self::OFFSETS[reg as usize]
+    }
+
+    /// The row, column and replica of register 0 of `lane` in this wave.
+    #[inline]
+    pub fn of_lane(lane: u32) -> [u32; 3] {
+        let waves = const { D::MAP.count(Owner::Wave) };
+        // A map without waves gives each wave a tile of its own.
+        if waves > 1 {
+            arch::expect_threads(waves * WAVE_SIZE);
+        }
+        let (ids, mut sum) = ([0, lane, arch::thread_id() / WAVE_SIZE], [0; 3]);
+        unroll(const { D::MAP.digits() as u32 }, |digit| {
+            let term = const { &D::MAP }.term(digit as usize, ids);
+            sum = [sum[0] + term[0], sum[1] + term[1], sum[2] + term[2]];
+        });
+        sum
+    }
+
+    /// The position of this thread's register 0.
+    #[inline]
+    pub fn origin() -> [u32; 2] {
+        let [row, col, _] = Self::of_lane(lane());
+        [row, col]
+    }
+
+    /// Whether this thread holds the first copy of its elements, which is the one that is stored.
+    #[inline]
+    pub fn is_primary() -> bool {
+        Self::of_lane(lane())[2] == 0
+    }
+}
+
+#[inline]
+pub(super) fn lane() -> u32 {
+    arch::thread_id() % WAVE_SIZE
+}
+
+#[inline]
+pub(super) const fn add(a: [u32; 2], b: [u32; 2]) -> [u32; 2] {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+const fn offsets(map: &Map) -> [[u32; 2]; Map::MAX_REGS] {
+    let (mut table, mut reg) = ([[0; 2]; Map::MAX_REGS], 0);
+    while reg < map.count(Owner::Reg) && reg < Map::MAX_REGS as u32 {
+        table[reg as usize] = map.position(reg, 0, 0);
+        reg += 1;
+    }
+    table
+}

@@ -1,0 +1,101 @@
+//! Making register tiles, and working on them element by element.
+
+use super::Tile;
+use super::coords::{Coords, add};
+use crate::Element;
+use crate::arch::{self, loops::unroll};
+use crate::layout::{Distribution, Owner, Transposed, expect_eq};
+
+impl<T: Copy, D: Distribution> Tile<T, D> {
+    /// Every element is `value`.
+    #[inline]
+    pub fn splat(value: T) -> Self {
+        Self::from_regs(|_| value)
+    }
+
+    /// Every element is zero.
+    #[inline]
+    pub fn zero() -> Self
+    where
+        T: Element,
+    {
+        Self::splat(T::zeroed())
+    }
+
+    /// Each element is `value([row, column])`.
+    #[inline]
+    pub fn from_fn(mut value: impl FnMut([u32; 2]) -> T) -> Self {
+        let origin = Coords::<D>::origin();
+        Self::from_regs(|reg| value(add(origin, Coords::<D>::offset(reg))))
+    }
+
+    /// Applies `op` to each element.
+    #[inline]
+    pub fn map<U: Copy>(&self, mut op: impl FnMut(T) -> U) -> Tile<U, D> {
+        Tile::from_regs(|reg| op(self.get(reg)))
+    }
+
+    /// Applies `op` to each element and its `[row, column]` in the tile.
+    #[inline]
+    pub fn map_indexed<U: Copy>(&self, mut op: impl FnMut(T, [u32; 2]) -> U) -> Tile<U, D> {
+        let origin = Coords::<D>::origin();
+        Tile::from_regs(|reg| op(self.get(reg), add(origin, Coords::<D>::offset(reg))))
+    }
+
+    /// Applies `op` to each pair of elements at the same position.
+    #[inline]
+    pub fn zip<U: Copy, V: Copy>(&self, other: &Tile<U, D>, mut op: impl FnMut(T, U) -> V) -> Tile<V, D> {
+        Tile::from_regs(|reg| op(self.get(reg), other.get(reg)))
+    }
+
+    /// Converts each element: see [`Element::cast`].
+    #[inline]
+    pub fn cast<U: Element>(&self) -> Tile<U, D>
+    where
+        T: Element,
+    {
+        if const { T::DTYPE.is(U::DTYPE) } {
+            // SAFETY: one `DType` means one type. Copying whole keeps small elements packed in their registers.
+            return unsafe { core::ptr::from_ref(self).cast::<Tile<U, D>>().read() };
+        }
+        self.map(T::cast)
+    }
+
+    /// The transpose, which is the same registers under another name.
+    #[inline]
+    pub fn transposed(&self) -> Tile<T, Transposed<D>> {
+        Tile::from_regs(|reg| self.get(reg))
+    }
+
+    /// The same tile under another name for the same map, such as an accumulator as the next product's operand.
+    #[inline]
+    pub fn relabel<E: Distribution>(&self) -> Tile<T, E> {
+        const {
+            expect_eq("rows of the new distribution", E::MAP.rows(), D::MAP.rows());
+            expect_eq("columns of the new distribution", E::MAP.cols(), D::MAP.cols());
+            assert!(D::MAP.starts_with(&E::MAP), "the two distributions keep elements in different registers");
+        }
+        Tile::from_regs(|reg| self.get(reg))
+    }
+
+    /// Calls `with` on band number `index`, where the tile is bands of rows, each distributed as `Band`.
+    ///
+    /// `index` need not be a constant, so a rolled loop can go through a tile. It must be the same in a whole wave.
+    #[inline]
+    pub fn with_band<Band: Distribution>(&self, index: u32, mut with: impl FnMut(&Tile<T, Band>)) {
+        let (bands, regs) = const {
+            let (bands, regs) = (D::MAP.rows() / Band::MAP.rows(), Band::MAP.count(Owner::Reg));
+            let stacked = Band::MAP.then(Owner::Reg, crate::layout::Axis::Row, bands);
+            assert!(D::MAP.starts_with(&stacked) && stacked.starts_with(&D::MAP), "the tile is not a stack of bands");
+            assert!(bands <= 32, "a tile has at most 32 bands");
+            (bands, regs)
+        };
+        // Told that `band == index`, the optimiser would index the registers by `index` and move them to memory.
+        let chosen = if bands == 1 { 1 } else { arch::uniform(1 << index) };
+        unroll(bands, |band| {
+            if chosen >> band & 1 == 1 {
+                with(&Tile::from_regs(|reg| self.get(band * regs + reg)));
+            }
+        });
+    }
+}

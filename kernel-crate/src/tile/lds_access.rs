@@ -1,0 +1,155 @@
+//! Moving tiles between registers and LDS, by the widest instruction that the two layouts allow.
+
+use super::coords::{Coords, add, lane};
+use super::{Lds, Readable, Tile, Writable};
+use crate::arch::{self, loops::unroll};
+use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, Message, Owner::*, Run, Swizzle};
+use crate::{Element, Target};
+
+/// How a tile leaves LDS.
+#[derive(Clone, Copy)]
+enum Read {
+    /// Each lane reads its own runs.
+    Runs,
+    /// NVIDIA's `ldmatrix`, transposing or not.
+    Matrices { transposed: bool },
+    /// gfx950's `ds_read_b64_tr_b16`.
+    Transposing,
+}
+
+const fn best_read(map: &Map, layout: &LdsLayout, size: u32) -> Read {
+    let (along, across) = (layout.contiguous, layout.contiguous.other());
+    if layout.widest_access(Target::CURRENT, size) < 16 || size > 4 {
+        return Read::Runs;
+    }
+    match Target::CURRENT {
+        Target::Gfx950 if size == 2 && map.starts_with(&Map::ONE.then(Reg, across, 4).then(Lane, along, 16)) => {
+            Read::Transposing
+        }
+        Target::Sm90 if is_matrices(map, along, size) => Read::Matrices { transposed: false },
+        Target::Sm90 if size == 2 && is_matrices(map, across, size) => Read::Matrices { transposed: true },
+        _ => Read::Runs,
+    }
+}
+
+/// Whether each word of a lane is part of an 8x8 block as `ldmatrix` deals it, in like groups of four.
+const fn is_matrices(map: &Map, along: Axis, size: u32) -> bool {
+    let word = 4 / size;
+    let block = Map::ONE.then(Reg, along, word).then(Lane, along, 4).then(Lane, along.other(), 8);
+    let (mut alike, mut reg) = (map.starts_with(&block) && map.count(Reg).is_multiple_of(4 * word), 0);
+    while alike && reg < map.count(Reg) {
+        let steps = add(map.position(reg & word, 0, 0), map.position(reg & (2 * word), 0, 0));
+        let (expected, at) = (add(map.position(reg - reg % (4 * word), 0, 0), steps), map.position(reg, 0, 0));
+        alike = expected[0] == at[0] && expected[1] == at[1];
+        reg += word;
+    }
+    alike
+}
+
+impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
+    const SIZE: u32 = size_of::<T>() as u32;
+    const ALONG: usize = L::LAYOUT.contiguous as usize;
+    pub(super) const SWIZZLE: Swizzle = L::LAYOUT.swizzle_on(Target::CURRENT, Self::SIZE);
+
+    const fn run<D: Distribution>() -> Run {
+        D::MAP.run(L::LAYOUT.contiguous, L::LAYOUT.widest_access(Target::CURRENT, Self::SIZE) / Self::SIZE)
+    }
+
+    /// Traps unless `D`'s tile at `at` lies inside this one and starts on a multiple of `unit` elements.
+    #[inline]
+    fn check<D: Distribution>(at: [u32; 2], unit: u32) {
+        let room = const {
+            let ([rows, cols], tile) = (L::LAYOUT.shape, Coords::<D>::SHAPE);
+            if tile[0] > rows || tile[1] > cols {
+                let tile = Message::new("a tile of ").number(tile[0]).text("x").number(tile[1]);
+                tile.text(" does not fit an LDS tile of ").number(rows).text("x").number(cols).fail()
+            }
+            [rows - tile[0], cols - tile[1]]
+        };
+        assert!(at[0] <= room[0] && at[1] <= room[1] && at[Self::ALONG].is_multiple_of(unit));
+    }
+
+    /// The address of `thread + shift`. Whole periods of the swizzle stay out of the XOR, so that when `shift` is a
+    /// constant they become the instruction's offset, and many accesses share one address register.
+    #[inline]
+    fn address(&self, thread: [u32; 2], shift: [u32; 2]) -> *mut u8 {
+        let (pitch, period) = const { (L::LAYOUT.line_bytes(Self::SIZE), Self::SWIZZLE.period()) };
+        let span = const { 1 << L::LAYOUT.line_bytes(Self::SIZE).trailing_zeros() };
+        let (lines, bytes) = (shift[1 - Self::ALONG], shift[Self::ALONG] * Self::SIZE);
+        let line = thread[1 - Self::ALONG] + lines % period;
+        let varying = line * pitch + ((thread[Self::ALONG] * Self::SIZE + bytes % span) ^ Self::SWIZZLE.mask(line));
+        let fixed = (lines - lines % period) * pitch + (bytes - bytes % span);
+        arch::lds(varying).wrapping_add(self.offset as usize).wrapping_add(fixed as usize)
+    }
+}
+
+impl<T: Element, L: Arrangement> Lds<T, L, Writable> {
+    /// Stores `tile` at the top left.
+    #[inline]
+    pub fn store<D: Distribution>(&mut self, tile: &Tile<T, D>) {
+        self.store_at([0, 0], tile);
+    }
+
+    /// Stores `tile` with its first element at `[row, column]`.
+    ///
+    /// # Panics
+    /// If it does not fit there, or would split the runs that a lane holds.
+    #[inline]
+    pub fn store_at<D: Distribution>(&mut self, at: [u32; 2], tile: &Tile<T, D>) {
+        let run = const { Self::run::<D>() };
+        Self::check::<D>(at, run.len);
+        if Coords::<D>::is_primary() {
+            let origin = Coords::<D>::origin();
+            unroll(Coords::<D>::REGS / run.len, |index| {
+                let reg = run.start(index);
+                // SAFETY: `check` proved the run inside this tile and aligned, and the swizzle keeps it whole.
+                unsafe { tile.write_run(run, reg, self.address(origin, add(at, Coords::<D>::offset(reg)))) }
+            });
+        }
+    }
+}
+
+impl<T: Element, L: Arrangement> Lds<T, L, Readable> {
+    /// Loads the tile of `D`'s shape whose first element is at `[row, column]`. For a matrix operand, the whole wave
+    /// must make the call with one position.
+    ///
+    /// # Panics
+    /// If it does not fit there, or would split the runs that a lane holds.
+    #[inline]
+    pub fn load<D: Distribution>(&self, at: [u32; 2]) -> Tile<T, D> {
+        let (read, lane) = (const { best_read(&D::MAP, &L::LAYOUT, Self::SIZE) }, lane());
+        let turned = |along: u32, across: u32| if Self::ALONG == 1 { [across, along] } else { [along, across] };
+        let origin_of = |lane: u32| {
+            let [row, col, _] = Coords::<D>::of_lane(lane);
+            [row, col]
+        };
+        // The registers that one instruction fills, and the position whose address this lane gives it.
+        let (run, origin) = match read {
+            Read::Runs => (const { Self::run::<D>() }, origin_of(lane)),
+            Read::Transposing => (Run { len: 4, place: 1 }, add(origin_of(lane & !15), turned(lane % 4 * 4, lane / 4 % 4))),
+            Read::Matrices { .. } => {
+                let word = 4 / Self::SIZE;
+                let block = |bit: u32| Coords::<D>::offset(word << bit).map(|step| step * (lane >> (3 + bit) & 1));
+                (Run { len: 4 * word, place: 1 }, add(add(origin_of(0), turned(0, lane % 8)), add(block(0), block(1))))
+            }
+        };
+        Self::check::<D>(at, run.len);
+        // SAFETY: the loop fills every run.
+        let mut tile = unsafe { Tile::uninit() };
+        unroll(Coords::<D>::REGS / run.len, |index| {
+            let reg = run.start(index);
+            let from = self.address(origin, add(at, Coords::<D>::offset(reg)));
+            // SAFETY: `check` proved the run or block inside this tile and aligned, and the swizzle keeps it whole.
+            unsafe {
+                match read {
+                    Read::Runs => tile.read_run(run, reg, from),
+                    _ => {
+                        let words = arch::read_block(from, matches!(read, Read::Matrices { transposed: true }));
+                        tile.read_run(run, reg, (&raw const words).cast());
+                    }
+                }
+            }
+        });
+        tile
+    }
+}

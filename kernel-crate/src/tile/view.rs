@@ -1,0 +1,195 @@
+//! Matrices in global memory.
+
+use super::{Sweep, Window, WindowMut};
+use crate::Element;
+use crate::launch::{Argument, Pointer, PointerMut};
+use crate::layout::Distribution;
+use core::marker::PhantomData;
+
+/// The shape of a matrix, and the elements from one row or column to the next.
+#[derive(Argument, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Geometry {
+    /// Rows.
+    pub rows: u32,
+    /// Columns.
+    pub cols: u32,
+    /// Elements from one row to the next.
+    pub row_stride: u64,
+    /// Elements from one column to the next.
+    pub col_stride: u64,
+}
+
+impl Geometry {
+    /// Rows packed one after another.
+    #[inline]
+    pub const fn row_major(rows: u32, cols: u32) -> Self {
+        Self { rows, cols, row_stride: cols as u64, col_stride: 1 }
+    }
+
+    /// Columns packed one after another.
+    #[inline]
+    pub const fn col_major(rows: u32, cols: u32) -> Self {
+        Self::row_major(cols, rows).transposed()
+    }
+
+    /// The same elements with rows and columns swapped.
+    #[inline]
+    pub const fn transposed(self) -> Self {
+        Self { rows: self.cols, cols: self.rows, row_stride: self.col_stride, col_stride: self.row_stride }
+    }
+
+    /// `[rows, cols]`.
+    #[inline]
+    pub const fn shape(self) -> [u32; 2] {
+        [self.rows, self.cols]
+    }
+
+    #[inline]
+    pub(super) const fn strides(self) -> [u64; 2] {
+        [self.row_stride, self.col_stride]
+    }
+
+    #[inline]
+    pub(super) const fn contains(self, at: [u32; 2]) -> bool {
+        (at[0] < self.rows) & (at[1] < self.cols)
+    }
+
+    /// Positions outside may wrap, since they are never followed.
+    #[inline]
+    pub(super) const fn index(self, at: [u32; 2]) -> usize {
+        (at[0] as u64).wrapping_mul(self.row_stride).wrapping_add((at[1] as u64).wrapping_mul(self.col_stride)) as usize
+    }
+}
+
+/// A matrix in global memory that a kernel reads. The host makes one from a buffer.
+#[derive(Argument, Clone, Copy, Debug)]
+pub struct View<'a, T: Element> {
+    pub(super) data: Pointer<T>,
+    pub(super) geometry: Geometry,
+    pub(super) memory: PhantomData<&'a [T]>,
+}
+
+/// A matrix in global memory that a kernel may write. Two workgroups that write one element race.
+#[derive(Argument, Debug)]
+pub struct ViewMut<'a, T: Element> {
+    pub(super) data: PointerMut<T>,
+    pub(super) geometry: Geometry,
+    pub(super) memory: PhantomData<&'a mut [T]>,
+}
+
+macro_rules! common {
+    ($view:ident, $pointer:ident) => {
+        impl<T: Element> $view<'_, T> {
+            /// The matrix whose first element is at `data`.
+            ///
+            /// # Safety
+            /// Every element that `geometry` names is aligned memory of the GPU that will run the kernel, and stays
+            /// allocated until the kernel ends.
+            #[inline]
+            pub const unsafe fn from_raw(data: $pointer<T>, geometry: Geometry) -> Self {
+                Self { data, geometry, memory: PhantomData }
+            }
+
+            /// Its shape and strides.
+            #[inline]
+            pub const fn geometry(&self) -> Geometry {
+                self.geometry
+            }
+
+            /// `[rows, cols]`.
+            #[inline]
+            pub const fn shape(&self) -> [u32; 2] {
+                self.geometry.shape()
+            }
+
+            /// Rows.
+            #[inline]
+            pub const fn rows(&self) -> u32 {
+                self.geometry.rows
+            }
+
+            /// Columns.
+            #[inline]
+            pub const fn cols(&self) -> u32 {
+                self.geometry.cols
+            }
+
+            /// The same elements with rows and columns swapped.
+            #[inline]
+            pub const fn transposed(mut self) -> Self {
+                self.geometry = self.geometry.transposed();
+                self
+            }
+
+            /// What lies inside this view of the `shape` elements from `[row, column]`.
+            #[inline]
+            pub fn part(mut self, at: [u32; 2], shape: [u32; 2]) -> Self {
+                self.data = $pointer::from_ptr(self.data.as_ptr().wrapping_add(self.geometry.index(at)));
+                self.geometry.rows = self.geometry.rows.saturating_sub(at[0]).min(shape[0]);
+                self.geometry.cols = self.geometry.cols.saturating_sub(at[1]).min(shape[1]);
+                self
+            }
+        }
+    };
+}
+
+common!(View, Pointer);
+common!(ViewMut, PointerMut);
+
+impl<'a, T: Element> View<'a, T> {
+    /// The piece of `D`'s shape whose first element is at `[row, column]`. It may hang over the view's edges.
+    #[inline]
+    pub fn window<D: Distribution>(self, at: [u32; 2]) -> Window<'a, T, D> {
+        Window::new(self.part(at, [u32::MAX; 2]))
+    }
+
+    /// The first rows of the view, as tiles of `D`'s shape from left to right, for a loop that needs no masks.
+    ///
+    /// # Panics
+    /// Unless [`Sweep::fits`].
+    #[inline]
+    pub fn sweep<D: Distribution>(self) -> Sweep<'a, T, D> {
+        Sweep::new(self)
+    }
+
+    /// The element at `[row, column]`, if it is inside the view. In a kernel only.
+    #[inline]
+    pub fn get(self, at: [u32; 2]) -> Option<T> {
+        let (from, mut value) = (self.data.as_ptr().wrapping_add(self.geometry.index(at)), T::zeroed());
+        self.geometry.contains(at).then(|| {
+            // SAFETY: the element is inside the view.
+            unsafe { crate::arch::copy(from.cast(), (&raw mut value).cast(), size_of::<T>() as u32) };
+            value
+        })
+    }
+}
+
+impl<'a, T: Element> ViewMut<'a, T> {
+    /// The same matrix, for reading.
+    #[inline]
+    pub fn as_view(&self) -> View<'_, T> {
+        View { data: Pointer::from_ptr(self.data.as_ptr()), geometry: self.geometry, memory: PhantomData }
+    }
+
+    /// The same matrix for a shorter time, to pass to what takes a view by value.
+    #[inline]
+    pub fn reborrow(&mut self) -> ViewMut<'_, T> {
+        ViewMut { data: self.data, geometry: self.geometry, memory: PhantomData }
+    }
+
+    /// The piece of `D`'s shape whose first element is at `[row, column]`. It may hang over the view's edges.
+    #[inline]
+    pub fn window<D: Distribution>(&mut self, at: [u32; 2]) -> WindowMut<'_, T, D> {
+        WindowMut::new(self.reborrow().part(at, [u32::MAX; 2]))
+    }
+
+    /// Writes the element at `[row, column]`, if it is inside the view. In a kernel only.
+    #[inline]
+    pub fn set(&mut self, at: [u32; 2], value: T) {
+        if self.geometry.contains(at) {
+            let to = self.data.as_ptr().wrapping_add(self.geometry.index(at));
+            // SAFETY: the element is inside the view.
+            unsafe { crate::arch::copy((&raw const value).cast(), to.cast(), size_of::<T>() as u32) }
+        }
+    }
+}
