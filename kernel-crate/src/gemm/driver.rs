@@ -85,11 +85,14 @@ fn write_out<G: Gemm>(
             let (row, col) = (number / across * block[0], number % across * block[1]);
             let (sums, row) = (ready.load::<Block<G>>([row, col]), index * band[0] + row);
             match item.partial {
-                Some(partial) => work.partials.reborrow().matrix(partial).window([row, col]).store(&sums.map(bytemuck::cast)),
-                None => output.write(Spot { matrix: item.matrix, at: [item.origin[0] + row, item.origin[1] + col] }, &sums),
+                Some(partial) => {
+                    work.partials.reborrow().matrix(partial).window([row, col]).store(&sums.map(bytemuck::cast))
+                }
+                None => {
+                    output.write(Spot { matrix: item.matrix, at: [item.origin[0] + row, item.origin[1] + col] }, &sums)
+                }
             }
         });
         team.barrier(ready)
     });
 }
-

@@ -111,7 +111,8 @@ impl<T: Element> FusedInto<'_, T> {
             values = values.zip(&Self::widened(*bias, spot), |value, bias| value + bias);
         }
         if *beta != 0.0 {
-            values = values.zip(&Self::widened(c.as_batch(), spot), |value, old| crate::arch::math::fma(*beta, old, value));
+            values =
+                values.zip(&Self::widened(c.as_batch(), spot), |value, old| crate::arch::math::fma(*beta, old, value));
         }
         activate(*activation, &mut values);
         values

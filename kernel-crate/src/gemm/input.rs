@@ -142,7 +142,11 @@ impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S
 
     #[inline]
     fn fetch_after(&self, step: u32) -> Self::Fetched {
-        if const { S::TILING.is_aligned } { self.sweep().load_after(step) } else { self.view.window([0, (step + 1) * Self::K]).load() }
+        if const { S::TILING.is_aligned } {
+            self.sweep().load_after(step)
+        } else {
+            self.view.window([0, (step + 1) * Self::K]).load()
+        }
     }
 
     #[inline]

@@ -26,7 +26,7 @@
 //!     floor: f32,
 //!     work: Work,
 //! ) {
-//!     let a = Input::new(a).map(|x: f16| x.to_f32().abs().cast::<f16>());
+//!     let a = Input::new(a).map(|x: f16| x.cast::<f32>().abs().cast::<f16>());
 //!     let c = Store::new(c, |sum: f32, _| sum.max(floor).cast());
 //!     gemm::run::<FourWaves<Mine>>(&wg, lds, a, Input::new(b), c, work);
 //! }
@@ -47,11 +47,11 @@ mod tiling;
 
 pub use activation::Activation;
 pub use driver::run;
-pub use partials::{SUM_WAVES, Summable, Work, sum_partials};
 pub use fused::{Fused, FusedInto};
 pub use input::{Feeds, Input, Operation, Source, Unchanged};
 pub use output::{Output, Position, Spot, Store};
 pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack};
+pub use partials::{SUM_WAVES, Summable, Work, sum_partials};
 pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline};
 pub use schedule::{Item, Schedule};
 pub use static_shape::StaticShape;

@@ -119,7 +119,8 @@ impl Map {
         let mut i = 0;
         while i < self.len {
             let d = &mut self.digits[i];
-            if d.owner as u8 == owner as u8 && d.axis.is(axis) && d.place * d.len == place && d.stride * d.len == stride {
+            if d.owner as u8 == owner as u8 && d.axis.is(axis) && d.place * d.len == place && d.stride * d.len == stride
+            {
                 d.len *= len;
                 return self;
             }

@@ -126,7 +126,9 @@ impl<T: Element, L: Arrangement> Lds<T, L, Readable> {
         // The registers that one instruction fills, and the position whose address this lane gives it.
         let (run, origin) = match read {
             Read::Runs => (const { Self::run::<D>() }, origin_of(lane)),
-            Read::Transposing => (Run { len: 4, place: 1 }, add(origin_of(lane & !15), turned(lane % 4 * 4, lane / 4 % 4))),
+            Read::Transposing => {
+                (Run { len: 4, place: 1 }, add(origin_of(lane & !15), turned(lane % 4 * 4, lane / 4 % 4)))
+            }
             Read::Matrices { .. } => {
                 let word = 4 / Self::SIZE;
                 let block = |bit: u32| Coords::<D>::offset(word << bit).map(|step| step * (lane >> (3 + bit) & 1));

@@ -131,7 +131,10 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
             let dense = Self::LOADS * waves * WAVE_SIZE * 16 == lines * line * Self::SIZE;
             let whole_lines = line * Self::SIZE <= WAVE_SIZE * 16 && line.is_power_of_two();
             assert!(
-                dense && whole_lines && D::MAP.starts_with(&in_order) && L::LAYOUT.widest_access(Target::CURRENT, Self::SIZE) == 16,
+                dense
+                    && whole_lines
+                    && D::MAP.starts_with(&in_order)
+                    && L::LAYOUT.widest_access(Target::CURRENT, Self::SIZE) == 16,
                 "loads into LDS need a coalesced distribution of the whole LDS tile, 16 bytes to a lane"
             );
             waves

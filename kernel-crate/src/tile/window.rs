@@ -52,7 +52,11 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
         let first = self.rest.data.as_ptr().wrapping_add(geometry.index(origin));
         unroll(Coords::<D>::REGS / run.len, |index| {
             let offset = Coords::<D>::offset(run.start(index));
-            access(run.start(index), first.wrapping_add(geometry.index(offset)), geometry.contains(add(origin, offset)));
+            access(
+                run.start(index),
+                first.wrapping_add(geometry.index(offset)),
+                geometry.contains(add(origin, offset)),
+            );
         });
     }
 

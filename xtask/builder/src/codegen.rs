@@ -44,6 +44,7 @@ impl Job {
 
     fn generate(&self) -> Result<Vec<u8>, String> {
         let (context, machine) = (Context::new(), self.machine()?);
+        self.keep("bc", || Ok(self.bitcode.clone()))?;
         let mut module = self.optimize(&context, &machine)?;
         self.keep("ll", || Ok(module.text().into_bytes()))?;
         self.check_calls(&module)?;

@@ -12,8 +12,8 @@ pub use four_waves::FourWaves;
 
 use super::{Accumulator, Frag, Gemm, SideA, SideB, Source, Stage};
 use crate::arch::loops::unroll;
-use crate::{Element, Target};
 use crate::tile::{Readable, Shared, Team};
+use crate::{Element, Target};
 
 /// A way to multiply one tile: the order of its loads, barriers and matrix instructions.
 pub trait Pipeline {
@@ -42,7 +42,12 @@ fn multiply_staged<G: Gemm>(sums: &mut Accumulator<G>, a: &Stage<SideA<G>, Reada
         b: &Stage<SideB<G>, Readable>,
     ) {
         let depth = BYTES / size_of::<G::A>() as u32;
-        const { assert!((G::TILING.tile[2] * size_of::<G::A>() as u32).is_multiple_of(BYTES), "a tile's K must be a multiple of 64 bytes") };
+        const {
+            assert!(
+                (G::TILING.tile[2] * size_of::<G::A>() as u32).is_multiple_of(BYTES),
+                "a tile's K must be a multiple of 64 bytes"
+            )
+        };
         unroll(G::TILING.tile[2] / depth, |slice| {
             let a = a.load::<Frag<SideA<G>, 1, BYTES>>([0, slice * depth]); // (M, depth)
             let b = b.load::<Frag<SideB<G>, 1, BYTES>>([0, slice * depth]); // (N, depth)

@@ -1,0 +1,147 @@
+//! What one prebuilt GEMM kernel is, and the macro that declares it.
+
+use wavetile_kernel::gemm::{Fused, StaticShape, Tiling, Work};
+use wavetile_kernel::launch::Call;
+use wavetile_kernel::tile::AnyBatch;
+use wavetile_kernel::{DType, Target};
+
+/// Which pipeline an instance runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// [`wavetile_kernel::gemm::EightWaves`].
+    EightWaves,
+    /// [`wavetile_kernel::gemm::Direct`].
+    Direct,
+    /// [`wavetile_kernel::gemm::FourWaves`].
+    FourWaves,
+    /// [`wavetile_kernel::gemm::Decode`].
+    Decode,
+}
+
+/// Packs the arguments that every instance takes: A, B, the epilogue with C, and the work.
+pub type Launcher = for<'a> fn(AnyBatch<'a>, AnyBatch<'a>, Fused<'a>, Work<'a>) -> Call<'a>;
+
+/// A prebuilt GEMM kernel.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Instance {
+    /// Its symbol.
+    pub name: &'static str,
+    /// Its pipeline.
+    pub kind: Kind,
+    /// What its matrix instructions multiply.
+    pub types: [DType; 2],
+    /// Whether it reads 8-bit floats of any format instead, and widens them on the way in.
+    pub widens: bool,
+    /// The type of C that it writes, besides f32.
+    pub output: DType,
+    /// Its tile, for each team.
+    pub tiling: Tiling,
+    /// Teams in a workgroup, each with a tile of its own.
+    pub teams: u32,
+    /// The LDS of a workgroup.
+    pub lds_bytes: u32,
+    /// The one problem that it takes, if its sizes are compiled in.
+    pub shape: Option<StaticShape>,
+    /// The chips that it is built for.
+    pub targets: &'static [Target],
+    /// Its launcher.
+    pub launcher: Launcher,
+}
+
+/// Declares a kernel and evaluates to its [`Instance`].
+///
+/// After the targets may come `any_strides`, `widens`, `teams N`, or `static M N K split PARTS`.
+macro_rules! instance {
+    ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr) => {
+        instance!(@declare $types $orders $kind $tile $waves $targets, "", true, false, 1, None)
+    };
+    ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, any_strides) => {
+        instance!(@declare $types $orders $kind $tile $waves $targets, "_any_strides", false, false, 1, None)
+    };
+    ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, widens) => {
+        instance!(@declare $types $orders $kind $tile $waves $targets, "_any_strides", false, true, 1, None)
+    };
+    ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, teams $teams:tt) => {
+        instance!(@declare $types $orders $kind $tile $waves $targets, "_per_wave", true, false, $teams, None)
+    };
+    ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, static $m:tt $n:tt $k:tt split $parts:tt) => {
+        instance!(
+            @declare $types $orders $kind $tile $waves $targets,
+            concat!("_static_m", $m, "_n", $n, "_k", $k, "_split", $parts),
+            true, false, 1, Some(([$m, $n, $k], $parts))
+        )
+    };
+    (
+        @declare ($name:literal, $a:ty, $b:ty, $c:ty) $orders:ident $kind:ident [$m:tt, $n:tt, $k:tt]
+        [$down:tt, $across:tt] $targets:expr, $suffix:expr, $aligned:tt, $widens:tt, $teams:tt, $static:expr
+    ) => {{
+        use wavetile_kernel::gemm::{self, Fused, Gemm, Input, Order::*, Pipeline, StaticShape, Tiling, Work};
+        use wavetile_kernel::tile::{AnyBatch, Shared, Workgroup};
+        use wavetile_kernel::{Element, kernel};
+
+        struct This;
+        impl Gemm for This {
+            type A = $a;
+            type B = $b;
+            const TILING: Tiling = {
+                let [a, b] = instance!(@orders $orders);
+                let tiling = Tiling::new($m, $n, $k).waves($down, $across).orders(a, b);
+                if $aligned { tiling.aligned() } else { tiling }
+            };
+        }
+        type Loop = gemm::$kind<This>;
+        type Lds = instance!(@lds $teams <Loop as Pipeline>::Lds);
+
+        const NAME: &str =
+            concat!("gemm_", $name, "_", stringify!($orders), "_", $m, "x", $n, "x", $k, instance!(@name $kind), $suffix);
+        const SHAPE: Option<StaticShape> = match $static {
+            Some((size, parts)) => Some(StaticShape::new(&This::TILING, size, parts)),
+            None => None,
+        };
+
+        #[kernel(name = NAME, waves = $down * $across * $teams, targets = *$targets)]
+        fn launcher(wg: Workgroup, #[lds] lds: Lds, a: AnyBatch, b: AnyBatch, c: Fused, work: Work) {
+            let (a, b, c, work) = match SHAPE {
+                Some(s) => (a.fixed(s.a, 1, 0), b.fixed(s.b, 1, 0), c.fixed(s.c, 1, 0), work.fixed(s.schedule)),
+                None => (a, b, c, work),
+            };
+            let (team, lds) = instance!(@team $teams wg lds);
+            let (a, b) = (instance!(@input $widens a $a), instance!(@input $widens b $b));
+            gemm::run::<Loop>(&team, lds, a, b, c.into_output::<$c>(), work);
+        }
+
+        $crate::Instance {
+            name: NAME,
+            kind: $crate::Kind::$kind,
+            types: [<$a>::DTYPE, <$b>::DTYPE],
+            widens: $widens,
+            output: <$c>::DTYPE,
+            tiling: This::TILING,
+            teams: $teams,
+            lds_bytes: Lds::BYTES,
+            shape: SHAPE,
+            targets: $targets,
+            launcher: |a, b, c, work| launcher(a, b, c, work),
+        }
+    }};
+    (@orders rc) => { [RowMajor, ColMajor] };
+    (@orders rr) => { [RowMajor, RowMajor] };
+    (@orders cr) => { [ColMajor, RowMajor] };
+    (@orders cc) => { [ColMajor, ColMajor] };
+    (@name EightWaves) => { "_eight_waves" };
+    (@name Direct) => { "_direct" };
+    (@name FourWaves) => { "" };
+    (@name Decode) => { "_decode" };
+    (@lds 1 $lds:ty) => { $lds };
+    (@lds $teams:tt $lds:ty) => { wavetile_kernel::tile::PerWave<$lds, $teams> };
+    (@team 1 $wg:ident $lds:ident) => { ($wg, $lds) };
+    (@team $teams:tt $wg:ident $lds:ident) => { $lds.split(&$wg) };
+    (@input false $batch:ident $type:ty) => { Input::new($batch.typed::<$type>()) };
+    (@input true $batch:ident $type:ty) => {
+        Input::new($batch.bits::<u8>()).map(move |byte: u8| $batch.decode_fp8(byte).cast::<$type>())
+    };
+}
+
+pub(crate) use instance;

@@ -1,0 +1,124 @@
+//! The list of prebuilt GEMM kernels.
+//!
+//! A line is: types, the orders of A and B (`r` for row-major), pipeline, tile, waves and chips. The list stays short
+//! because a column-major C is the transposed problem, epilogues are chosen at run time, and an operand that no fast
+//! kernel takes is packed first.
+
+use crate::Instance;
+use crate::instance::instance;
+use wavetile_kernel::Target::{self, *};
+use wavetile_kernel::{E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, bf16, f16};
+
+const ALL: &[Target] = &Target::ALL;
+const AMD: &[Target] = &[Gfx908, Gfx90a, Gfx942, Gfx950];
+const TURNS: &[Target] = &[Gfx90a, Gfx942];
+
+/// The large and the middle tile of one type and layout. `$k` is 128 bytes.
+macro_rules! large {
+    ($types:tt $orders:ident $k:tt) => {
+        &[
+            instance!($types $orders EightWaves [256, 256, $k] [2, 4] TURNS),
+            instance!($types $orders Direct [256, 256, $k] [2, 4] &[Gfx950]),
+            instance!($types $orders FourWaves [256, 128, $k] [2, 2] &[Gfx908]),
+            instance!($types $orders FourWaves [128, 128, $k] [2, 2] AMD),
+            instance!($types $orders FourWaves [128, 128, $k] [2, 4] &[Sm90]),
+        ]
+    };
+}
+
+macro_rules! sixteen_bit {
+    ($types:tt) => {
+        &[
+            large!($types rc 64),
+            large!($types rr 64),
+            large!($types cr 64),
+            large!($types cc 64),
+            &[
+                instance!($types rc EightWaves [192, 256, 64] [2, 4] TURNS),
+                instance!($types rc Direct [192, 256, 64] [2, 4] &[Gfx950]),
+                instance!($types rc FourWaves [128, 96, 64] [2, 2] AMD),
+                instance!($types rc FourWaves [64, 64, 64] [2, 2] ALL),
+                instance!($types rr FourWaves [64, 64, 64] [2, 2] ALL),
+                instance!($types rc Decode [128, 64, 64] [2, 2] AMD),
+                instance!($types rc Decode [64, 64, 128] [2, 2] AMD),
+                instance!($types rc Decode [32, 64, 128] [1, 4] AMD),
+                instance!($types rc Decode [16, 64, 128] [1, 4] AMD),
+                instance!($types rc Decode [16, 64, 64] [1, 4] ALL),
+                instance!($types rr Decode [32, 128, 64] [1, 4] AMD),
+                instance!($types rr Decode [16, 128, 64] [1, 4] ALL),
+                instance!($types rc Decode [16, 32, 32] [1, 1] ALL, teams 4),
+                instance!($types rc FourWaves [64, 64, 32] [2, 2] ALL, any_strides),
+            ],
+        ]
+    };
+}
+
+/// One pair of 8-bit float formats, on the chip that multiplies them by `$large`.
+macro_rules! fp8 {
+    ($types:tt $large:ident $amd:ident $($nvidia:ident)?) => {
+        &[
+            instance!($types rc $large [256, 256, 128] [2, 4] &[$amd]),
+            instance!($types rc FourWaves [64, 64, 128] [2, 2] &[$amd $(, $nvidia)?]),
+        ]
+    };
+}
+
+/// Inference multiplies e4m3 by e4m3, so that pair gets more tiles.
+macro_rules! e4m3 {
+    ($types:tt $amd:ident $($nvidia:ident)?) => {
+        &[
+            instance!($types rc FourWaves [128, 128, 128] [2, 2] &[$amd]),
+            instance!($types rr FourWaves [128, 128, 128] [2, 2] &[$amd]),
+            instance!($types rc Decode [32, 64, 256] [1, 4] &[$amd]),
+            instance!($types rc Decode [16, 64, 128] [1, 4] &[$amd $(, $nvidia)?]),
+        ]
+    };
+}
+
+/// `$half` is half of `$k`, which is 128 bytes.
+macro_rules! other {
+    ($types:tt $k:tt $half:tt) => {
+        &[
+            large!($types rc $k),
+            &[
+                instance!($types rc Decode [16, 64, $k] [1, 4] ALL),
+                instance!($types rc FourWaves [64, 64, $half] [2, 2] ALL, any_strides),
+            ],
+        ]
+    };
+}
+
+#[rustfmt::skip]
+const LIST: &[&[&[Instance]]] = &[
+    sixteen_bit!(("f16", f16, f16, f16)),
+    sixteen_bit!(("bf16", bf16, bf16, bf16)),
+    other!(("f32", f32, f32, f32) 32 16),
+    other!(("i8", i8, i8, i32) 128 64),
+    &[
+        fp8!(("e4m3fnuz", E4m3Fnuz, E4m3Fnuz, f16) EightWaves Gfx942),
+        fp8!(("e5m2fnuz", E5m2Fnuz, E5m2Fnuz, f16) EightWaves Gfx942),
+        fp8!(("e4m3fnuz_e5m2fnuz", E4m3Fnuz, E5m2Fnuz, f16) EightWaves Gfx942),
+        fp8!(("e5m2fnuz_e4m3fnuz", E5m2Fnuz, E4m3Fnuz, f16) EightWaves Gfx942),
+        e4m3!(("e4m3fnuz", E4m3Fnuz, E4m3Fnuz, f16) Gfx942),
+        fp8!(("e4m3", E4m3, E4m3, f16) Direct Gfx950 Sm90),
+        fp8!(("e5m2", E5m2, E5m2, f16) Direct Gfx950 Sm90),
+        fp8!(("e4m3_e5m2", E4m3, E5m2, f16) Direct Gfx950 Sm90),
+        fp8!(("e5m2_e4m3", E5m2, E4m3, f16) Direct Gfx950 Sm90),
+        e4m3!(("e4m3", E4m3, E4m3, f16) Gfx950 Sm90),
+        // Every 8-bit float is a normal f16 but the smallest e5m2, which gfx90a would flush; bf16 holds them all.
+        &[instance!(("fp8_as_bf16", bf16, bf16, f16) rc FourWaves [64, 64, 32] [2, 2] ALL, widens)],
+        &[instance!(("bf16_to_f16", bf16, bf16, f16) rc FourWaves [128, 128, 64] [2, 4] ALL)],
+    ],
+    // Static shapes: one line declares another.
+    &[&[
+        instance!(("f16", f16, f16, f16) rr Decode [16, 128, 64] [1, 4] ALL, static 16 1152 5120 split 8),
+        instance!(("f16", f16, f16, f16) rr Decode [16, 128, 64] [1, 4] ALL, static 16 5120 384 split 4),
+        instance!(("f16", f16, f16, f16) rr Decode [16, 128, 64] [1, 4] ALL, static 16 1280 5120 split 8),
+        instance!(("f16", f16, f16, f16) rr Decode [16, 128, 64] [1, 4] ALL, static 16 5120 1280 split 5),
+    ]],
+];
+
+/// The instances that are built for `target`.
+pub fn instances(target: Target) -> impl Iterator<Item = &'static Instance> {
+    LIST.iter().copied().flatten().copied().flatten().filter(move |instance| instance.targets.contains(&target))
+}

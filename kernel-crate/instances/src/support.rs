@@ -1,0 +1,88 @@
+//! The kernels that run before and after a GEMM: packing, summing split tiles, and the naive check.
+
+use wavetile_kernel::gemm::{self, Fused, PACK_WAVES, PackLds, SUM_WAVES, Work};
+use wavetile_kernel::prelude::*;
+use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
+
+macro_rules! packs {
+    ($($name:ident $bits:ty;)*) => {$(
+        /// Copies elements of one size, whatever their type: see [`gemm::pack`].
+        #[kernel(waves = PACK_WAVES)]
+        pub fn $name(wg: Workgroup, #[lds] lds: PackLds<$bits>, from: AnyBatch, to: AnyBatchMut) {
+            gemm::pack(&wg, lds, from.bits(), to.bits(), |bits| bits);
+        }
+    )*};
+}
+
+packs! {
+    pack_8_bit u8;
+    pack_16_bit f16;
+    pack_32_bit u32;
+}
+
+/// Widens 8-bit floats of any format to bf16, which holds them all exactly.
+#[kernel(waves = PACK_WAVES)]
+pub fn pack_fp8_as_bf16(wg: Workgroup, #[lds] lds: PackLds<u8>, from: AnyBatch, to: AnyBatchMut) {
+    gemm::pack(&wg, lds, from.bits(), to.typed::<bf16>(), |byte| from.decode_fp8(byte).cast());
+}
+
+macro_rules! sums {
+    ($($name:ident $acc:ty => $c:ty;)*) => {$(
+        /// Adds the parts of split tiles and finishes C: see [`gemm::sum_partials`].
+        #[kernel(waves = SUM_WAVES)]
+        pub fn $name(wg: Workgroup, c: Fused, work: Work) {
+            gemm::sum_partials::<$acc>(&wg, c.into_output::<$c>(), work);
+        }
+    )*};
+}
+
+sums! {
+    sum_to_f16 f32 => f16;
+    sum_to_bf16 f32 => bf16;
+    sum_to_i32 i32 => i32;
+}
+
+/// Rows and columns of C for one workgroup of [`naive_product`] to start from.
+pub const NAIVE_TILE: [u32; 2] = [4, 32];
+
+/// `A B` and `|A| |B|` in f64, one thread to an element. It shares no tile, LDS or matrix instruction with the GEMMs
+/// that it checks. The grid's x counts tiles, and its y shares out the matrices.
+#[kernel(waves = NAIVE_TILE[0] * NAIVE_TILE[1] / WAVE_SIZE)]
+pub fn naive_product(
+    wg: Workgroup,
+    a: AnyBatch,
+    b: AnyBatch,
+    mut products: BatchMut<f64>,
+    mut magnitudes: BatchMut<f64>,
+) {
+    let origin = wg.tile_origin(NAIVE_TILE, products.geometry().shape());
+    let at = [origin[0] + wg.thread() / NAIVE_TILE[1], origin[1] + wg.thread() % NAIVE_TILE[1]];
+    let mut matrix = wg.id()[1];
+    while matrix < products.count() {
+        let (product, magnitude) = if a.is(DType::F16) {
+            dot::<f16>([a, b], matrix, at, |_, x| x.cast())
+        } else if a.is(DType::Bf16) {
+            dot::<bf16>([a, b], matrix, at, |_, x| x.cast())
+        } else if a.is(DType::F32) {
+            dot::<f32>([a, b], matrix, at, |_, x| x)
+        } else {
+            dot::<u8>([a, b], matrix, at, |of, x| if of.is(DType::I8) { x as i8 as f32 } else { of.decode_fp8(x) })
+        };
+        products.reborrow().matrix(matrix).set(at, product);
+        magnitudes.reborrow().matrix(matrix).set(at, magnitude);
+        matrix = matrix.saturating_add(wg.count()[1]);
+    }
+}
+
+fn dot<T: Element>(
+    [a, b]: [AnyBatch; 2],
+    matrix: u32,
+    at: [u32; 2],
+    value: impl Fn(&AnyBatch, T) -> f32,
+) -> (f64, f64) {
+    let element = |of: &AnyBatch, at| value(of, of.bits::<T>().matrix(matrix).get(at).unwrap_or_default()) as f64;
+    (0..a.geometry().cols).fold((0.0, 0.0), |(sum, magnitude), k| {
+        let term = element(&a, [at[0], k]) * element(&b, [k, at[1]]);
+        (sum + term, magnitude + term.abs())
+    })
+}
