@@ -52,8 +52,3 @@ define void @__wavetile_load_to_lds(<4 x i32> %descriptor, i32 %offset, ptr %to)
   call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $0, $1, 0 offen lds", "v,s,{m0},~{memory}"(i32 %offset, <4 x i32> %descriptor, i32 %address)
   ret void
 }
-
-define void @__wavetile_wait_loads(i32 %pending) {
-  call void asm sideeffect "s_waitcnt vmcnt($0)", "n,~{memory}"(i32 %pending)
-  ret void
-}

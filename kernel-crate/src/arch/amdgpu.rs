@@ -12,6 +12,8 @@ unsafe extern "unadjusted" {
     fn buffer_load_4(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> u32;
     #[link_name = "llvm.amdgcn.s.setprio"]
     safe fn s_setprio(level: u16);
+    #[link_name = "llvm.amdgcn.s.waitcnt"]
+    safe fn s_waitcnt(counts: u32);
     #[link_name = "llvm.amdgcn.ds.bpermute"]
     safe fn ds_bpermute(byte_lane: u32, value: u32) -> u32;
     #[link_name = "llvm.amdgcn.exp2.f32"]
@@ -29,7 +31,6 @@ unsafe extern "unadjusted" {
     fn __wavetile_workgroup_count(axis: u32) -> u32;
     fn __wavetile_read_transposed(from: *const u8) -> Pair;
     fn __wavetile_load_to_lds(descriptor: Chunk, offset: u32, to: *mut u8);
-    safe fn __wavetile_wait_loads(pending: u32);
 }
 
 #[inline]
@@ -52,6 +53,12 @@ pub fn workgroup_count() -> [u32; 3] {
 #[inline]
 pub fn uniform(value: u32) -> u32 {
     amdgpu::readfirstlane_u32(value)
+}
+
+/// Moves a value that the whole wave shares to a scalar register, where a buffer's descriptor must be.
+#[inline]
+pub fn scalar(value: u32) -> u32 {
+    uniform(value)
 }
 
 #[inline]
@@ -115,10 +122,18 @@ pub unsafe fn load_to_lds(base: *const u8, open: bool, offset: u32, to: *mut u8)
     unsafe { __wavetile_load_to_lds(descriptor(base, open), offset, to) }
 }
 
-/// Waits until at most `pending` of this wave's loads, the latest ones, are in flight. It must fold to a constant.
 #[inline]
-pub fn wait_for_loads(pending: u32) {
-    __wavetile_wait_loads(pending)
+pub fn wait_loads(pending: u32) {
+    // The count is an immediate in the low four bits; the others say not to wait for anything else.
+    macro_rules! counts {
+        ($($count:literal)*) => {
+            match pending {
+                $($count => s_waitcnt(const { 0xf70 | $count }),)*
+                _ => s_waitcnt(0xf7f),
+            }
+        };
+    }
+    counts!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14)
 }
 
 /// Each 16 lanes read a 4x16 block of 16-bit elements, 8 bytes apiece, and each gets a column of it. gfx950 only.

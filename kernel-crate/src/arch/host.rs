@@ -22,12 +22,13 @@ gpu_only! {
     fn workgroup_id() -> [u32; 3];
     fn workgroup_count() -> [u32; 3];
     fn uniform(u32) -> u32;
+    fn scalar(u32) -> u32;
     fn shuffle_xor(u32, u32) -> u32;
     fn sync_workgroup();
     fn sync_wave();
     fn zero_chunk() -> Chunk;
     fn lds(u32) -> *mut u8;
-    fn wait_for_loads(u32);
+    fn wait_loads(u32);
     fn exp2(f32) -> f32;
     fn log2(f32) -> f32;
     fn recip(f32) -> f32;

@@ -10,7 +10,8 @@ pub fn unroll(count: u32, mut body: impl FnMut(u32)) {
     }
 }
 
-/// Folds `body` over 0 to `count - 1` and keeps one copy of it, for loops where code size matters more than overhead.
+/// Folds `body` over 0 to `count - 1`, keeping one copy of it and hoisting nothing out of it: for loops where code
+/// size and registers matter more than overhead.
 #[inline(never)]
 pub fn rolled<S>(count: u32, mut state: S, mut body: impl FnMut(S, u32) -> S) -> S {
     let mut index = 0;

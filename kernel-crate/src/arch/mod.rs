@@ -56,3 +56,10 @@ pub fn set_priority<const LEVEL: u16>() {
     const { assert!(LEVEL <= 3, "a priority is 0 to 3") };
     raise_priority::<LEVEL>();
 }
+
+/// Waits until at most `pending` of this wave's loads from global memory, the latest ones, are in flight. `pending`
+/// must fold to a constant. The compiler adds the waits that registers need, so this is only for choosing their place.
+#[inline]
+pub fn wait_for_loads(pending: u32) {
+    wait_loads(pending);
+}

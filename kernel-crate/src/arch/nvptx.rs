@@ -29,6 +29,7 @@ unsafe extern "unadjusted" {
 
     // From nvptx.ll.
     safe fn __wavetile_lds_address(at: *const u8) -> u32;
+    safe fn __wavetile_wait_loads(pending: u32);
 }
 
 macro_rules! approximations {
@@ -66,6 +67,11 @@ pub fn workgroup_count() -> [u32; 3] {
 #[inline]
 pub fn uniform(value: u32) -> u32 {
     shfl_idx(u32::MAX, value, 0, 31)
+}
+
+#[inline]
+pub fn scalar(value: u32) -> u32 {
+    value
 }
 
 #[inline]
@@ -128,12 +134,8 @@ pub unsafe fn load_to_lds(base: *const u8, open: bool, offset: u32, to: *mut u8)
     }
 }
 
-/// Waits until at most `pending` of this lane's loads into LDS, the latest ones, are in flight. It must fold to a constant.
 #[inline]
-pub fn wait_for_loads(pending: u32) {
-    unsafe extern "unadjusted" {
-        safe fn __wavetile_wait_loads(pending: u32);
-    }
+pub fn wait_loads(pending: u32) {
     __wavetile_wait_loads(pending)
 }
 

@@ -55,4 +55,4 @@ pub use partials::{SUM_WAVES, Summable, Work, sum_partials};
 pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline};
 pub use schedule::{Item, Schedule};
 pub use static_shape::StaticShape;
-pub use tiling::{Acc, Accumulator, Fetch, Frag, Gemm, Order, Side, SideA, SideB, Stage, Staged, Tiling};
+pub use tiling::{Acc, Accumulator, Fetch, Gemm, Half, Order, Side, SideA, SideB, Slice, Stage, Staged, Tiling};

@@ -162,16 +162,30 @@ impl<S: Side> Arrangement for Staged<S> {
 /// An LDS tile that holds one step of a side.
 pub type Stage<S, State = Writable> = Lds<<S as Side>::Element, Staged<S>, State>;
 
-/// An operand of the matrix instructions: one of `PARTS` equal sets of a side's rows, over `BYTES` bytes of K.
-pub struct Frag<S, const PARTS: u32, const BYTES: u32>(PhantomData<S>);
+/// A side as an operand of the matrix instructions: all its rows, over the least K that runs them at full speed.
+pub struct Slice<S>(PhantomData<S>);
 
-impl<S: Side, const PARTS: u32, const BYTES: u32> Distribution for Frag<S, PARTS, BYTES> {
+/// A side as an operand of the matrix instructions: half its rows, over a whole step.
+pub struct Half<S>(PhantomData<S>);
+
+const fn operand<S: Side>(parts: u32, k: u32) -> Map {
+    let ([m, n, _], [down, across]) = (S::TILING.tile, S::TILING.waves);
+    let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across).tile(m / parts, n / parts);
+    if S::INDEX == 0 { plan.a(k) } else { plan.b(k) }
+}
+
+impl<S: Side> Distribution for Slice<S> {
     const MAP: Map = {
-        let ([m, n, _], [down, across]) = (S::TILING.tile, S::TILING.waves);
-        let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across).tile(m / PARTS, n / PARTS);
-        let k = BYTES / size_of::<S::Element>() as u32;
-        if S::INDEX == 0 { plan.a(k) } else { plan.b(k) }
+        let (k, depth) = (S::TILING.tile[2], MmaPlan::new(S::Element::DTYPE).depth());
+        assert!(k.is_multiple_of(depth), "a tile's K must be a multiple of 64 bytes");
+        // gfx950's fp8 instruction is twice as deep as its others.
+        let deep = Target::CURRENT.is(Target::Gfx950) && S::Element::DTYPE.is_fp8() && k.is_multiple_of(2 * depth);
+        operand::<S>(1, if deep { 2 * depth } else { depth })
     };
+}
+
+impl<S: Side> Distribution for Half<S> {
+    const MAP: Map = operand::<S>(2, S::TILING.tile[2]);
 }
 
 /// The distribution of the sums of a tile of C.

@@ -77,7 +77,7 @@ impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
         let span = const { 1 << L::LAYOUT.line_bytes(Self::SIZE).trailing_zeros() };
         let (lines, bytes) = (shift[1 - Self::ALONG], shift[Self::ALONG] * Self::SIZE);
         let line = thread[1 - Self::ALONG] + lines % period;
-        let varying = line * pitch + ((thread[Self::ALONG] * Self::SIZE + bytes % span) ^ Self::SWIZZLE.mask(line));
+        let varying = (line * pitch + thread[Self::ALONG] * Self::SIZE + bytes % span) ^ Self::SWIZZLE.mask(line);
         let fixed = (lines - lines % period) * pitch + (bytes - bytes % span);
         arch::lds(varying).wrapping_add(self.offset as usize).wrapping_add(fixed as usize)
     }

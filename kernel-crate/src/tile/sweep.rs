@@ -1,8 +1,9 @@
 //! Reading a strip of a view tile by tile, with no masks in the loop.
 
 use super::coords::{Coords, add};
-use super::{Filling, Lds, Tile, View, Window};
+use super::{Filling, Geometry, Lds, Tile, View, Window};
 use crate::arch::{self, OUTSIDE, WAVE_SIZE, loops::unroll};
+use crate::launch::Pointer;
 use crate::layout::{Arrangement, Axis, Distribution, Map, Owner, Run};
 use crate::{Element, Target};
 use core::marker::PhantomData;
@@ -11,6 +12,7 @@ use core::marker::PhantomData;
 ///
 /// If the columns do not divide into tiles, the short tile comes first, where a pipeline's prologue loads it. All later
 /// ones are whole, and which lanes are past the last row never changes, so a step of the loop only moves a scalar base.
+/// The whole wave must make it from the same view.
 pub struct Sweep<'a, T: Element, D> {
     view: View<'a, T>,
     wave: u32,
@@ -47,8 +49,14 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
     }
 
     #[inline]
-    pub(super) fn new(view: View<'a, T>) -> Self {
+    pub(super) fn new(mut view: View<'a, T>) -> Self {
         const { assert!(Self::RUN.len * Self::SIZE >= 4, "a sweep needs runs of at least 4 bytes") };
+        // Arithmetic that the scalar unit lacks would leave these in vector registers, and each load in a loop over lanes.
+        let wide = |x: u64| arch::scalar(x as u32) as u64 | (arch::scalar((x >> 32) as u32) as u64) << 32;
+        let Geometry { rows, cols, row_stride, col_stride } = view.geometry;
+        let (rows, cols) = (arch::scalar(rows), arch::scalar(cols));
+        view.geometry = Geometry { rows, cols, row_stride: wide(row_stride), col_stride: wide(col_stride) };
+        view.data = Pointer::from_ptr(view.data.as_ptr().map_addr(|address| wide(address as u64) as usize));
         assert!(Self::fits(view));
         Self { view, wave: arch::uniform(arch::thread_id() / WAVE_SIZE), distribution: PhantomData }
     }
@@ -80,7 +88,7 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
         let stride = if Self::AXIS == 1 { 1 } else { self.view.geometry.col_stride as usize };
         let second = self.view.data.as_ptr().wrapping_add((self.width(0) as usize).wrapping_mul(stride));
         let base = second.wrapping_add((step as usize).wrapping_mul(Coords::<D>::SHAPE[1] as usize * stride));
-        Step { base: base.cast(), open: step < self.steps().saturating_sub(1), width: None }
+        Step { base: base.cast(), open: step + 1 < self.steps(), width: None }
     }
 
     /// The byte offset of the run at `at` in a tile, or `OUTSIDE`.

@@ -49,14 +49,13 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
         if run.len > 1 {
             *if Self::AXIS == 0 { &mut geometry.row_stride } else { &mut geometry.col_stride } = 1;
         }
-        let first = self.rest.data.as_ptr().wrapping_add(geometry.index(origin));
+        // Stepping from run to run needs few products of a stride. A loop around this would keep each in registers.
+        let (mut address, mut last) = (self.rest.data.as_ptr().wrapping_add(geometry.index(origin)), [0; 2]);
         unroll(Coords::<D>::REGS / run.len, |index| {
             let offset = Coords::<D>::offset(run.start(index));
-            access(
-                run.start(index),
-                first.wrapping_add(geometry.index(offset)),
-                geometry.contains(add(origin, offset)),
-            );
+            let step = |axis: usize| (offset[axis] as u64).wrapping_sub(last[axis] as u64).wrapping_mul(geometry.strides()[axis]);
+            (address, last) = (address.wrapping_add(step(0).wrapping_add(step(1)) as usize), offset);
+            access(run.start(index), address, geometry.contains(add(origin, offset)));
         });
     }
 

@@ -9,13 +9,26 @@ use crate::facts::Facts;
 use crate::llvm::{self, Context, Machine, Module, Output};
 use crate::{Arch, entry, settings, toolchain};
 
-const PASSES: &str = "default<O3>";
+/// Inlines everything, and alternates unrolling with moving variables to registers, each of which enables the other.
+/// LLVM's own pipeline does that once, which leaves tiles in memory and takes twice as long.
+fn flatten_passes() -> String {
+    let tidy = "sroa<modify-cfg>,early-cse,simplifycfg";
+    let combine = "infer-address-spaces,sroa<modify-cfg>,instcombine<no-verify-fixpoint>,simplifycfg";
+    let unroll = "loop(loop-rotate,loop-unroll-full)";
+    format!("always-inline,function({tidy},{combine},{unroll},{tidy},{combine},{unroll},{tidy})")
+}
+
+const FINAL_PASSES: &str = "function(sroa<modify-cfg>),default<O2>";
 
 /// LLVM's options for every kernel.
 pub fn llvm_options() -> Vec<String> {
     let ours = [
         // Arrays would become byte vectors before their loops are unrolled.
         "-disable-promote-alloca-to-vector",
+        // With everything inlined into one function, these scopes cost much time and tell nothing.
+        "-enable-noalias-to-md-conversion=false",
+        // It drops `readfirstlane` from values that are uniform, but that only the vector unit can compute.
+        "-amdgpu-enable-uniform-intrinsic-combine=false",
         // A loop that stays rolled puts its register tile in memory.
         "-unroll-threshold=10000",
         "-pragma-unroll-threshold=10000000",
@@ -44,7 +57,6 @@ impl Job {
 
     fn generate(&self) -> Result<Vec<u8>, String> {
         let (context, machine) = (Context::new(), self.machine()?);
-        self.keep("bc", || Ok(self.bitcode.clone()))?;
         let mut module = self.optimize(&context, &machine)?;
         self.keep("ll", || Ok(module.text().into_bytes()))?;
         self.check_calls(&module)?;
@@ -74,7 +86,9 @@ impl Job {
     fn optimize<'c>(&self, context: &'c Context, machine: &Machine) -> Result<Module<'c>, String> {
         let mut module = context.parse(&self.bitcode, &self.facts.name)?;
         module.verify()?;
-        module.run_passes(PASSES, machine)?;
+        module.run_passes(&flatten_passes(), machine)?;
+        module.fold_null_checks();
+        module.run_passes(FINAL_PASSES, machine)?;
         Ok(module)
     }
 

@@ -12,8 +12,8 @@
 //! The hardware writes lane after lane, so nothing can be transposed on the way in. A 16-bit side whose K is not
 //! contiguous is transposed by its LDS reads instead.
 
-use super::Pipeline;
-use crate::gemm::{Accumulator, Frag, Gemm, SideA, SideB, Source, Stage};
+use super::{Pipeline, loads_in_a_step};
+use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage};
 use crate::tile::{Filling, Readable, Staggered, Team, Tile, Writable};
 use core::marker::PhantomData;
 
@@ -21,7 +21,6 @@ use core::marker::PhantomData;
 /// operation on A or B.
 pub struct Direct<G>(PhantomData<G>);
 
-type Half<S> = Frag<S, 2, 128>;
 type Step<G, State> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
 
 impl<G: Gemm> Pipeline for Direct<G> {
@@ -38,7 +37,8 @@ impl<G: Gemm> Pipeline for Direct<G> {
     ) -> (Accumulator<G>, Self::Lds) {
         const { assert!(G::TILING.tile[2] as usize * size_of::<G::A>() == 128, "this pipeline needs a K of 128 bytes") };
         let [m, n, _] = G::TILING.tile;
-        let loads = loads_in_a_step::<G, _, _>(a, b);
+        let [a_loads, b_loads] = loads_in_a_step::<G, _, _>(a, b);
+        let loads = a_loads + b_loads;
         let wait = |(a, b): Step<G, Filling>, later_loads: u32| (a.wait(later_loads), b.wait(later_loads));
         let mut sums = Tile::zero();
 
@@ -75,9 +75,4 @@ impl<G: Gemm> Pipeline for Direct<G> {
         let odd = wait(odd, 0);
         (sums, (team.barrier(even), odd))
     }
-}
-
-#[inline]
-fn loads_in_a_step<G: Gemm, A: Source<SideA<G>>, B: Source<SideB<G>>>(_: &A, _: &B) -> u32 {
-    A::LOADS + B::LOADS
 }

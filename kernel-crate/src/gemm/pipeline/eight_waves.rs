@@ -7,21 +7,21 @@
 //! |---|---|---|
 //! | 1 | read the top of A and the left of B | top x left |
 //! | 2 | read the right of B | top x right |
-//! | 3 | read the bottom of A; store the next B, and load the one after | bottom x right |
+//! | 3 | store the next B, and load the one after; read the bottom of A | bottom x right |
 //! | 4 | store the next A, and load the one after | bottom x left |
 //!
 //! One step of a 256x256 tile fills the LDS, so the next waits in registers, and each side is replaced in the turn
 //! after its last read. A load has a whole step to arrive.
 
-use super::Pipeline;
-use crate::gemm::{Accumulator, Frag, Gemm, SideA, SideB, Source, Stage};
+use super::{Pipeline, loads_in_a_step};
+use crate::arch::{schedule_fence, wait_for_loads};
+use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage};
 use crate::tile::{Staggered, Team, Tile};
 use core::marker::PhantomData;
 
 /// The pipeline for large tiles on gfx90a and gfx942. It takes 2 x 4 waves, and a K of 128 bytes.
 pub struct EightWaves<G>(PhantomData<G>);
 
-type Half<S> = Frag<S, 2, 128>;
 
 impl<G: Gemm> Pipeline for EightWaves<G> {
     type Gemm = G;
@@ -37,6 +37,7 @@ impl<G: Gemm> Pipeline for EightWaves<G> {
     ) -> (Accumulator<G>, Self::Lds) {
         const { assert!(G::TILING.tile[2] as usize * size_of::<G::A>() == 128, "this pipeline needs a K of 128 bytes") };
         let [m, n, _] = G::TILING.tile;
+        let [a_loads, b_loads] = loads_in_a_step::<G, _, _>(a, b);
         let mut sums = Tile::zero();
 
         let (mut b_next, mut a_next) = (b.fetch_first(), a.fetch_first());
@@ -55,12 +56,15 @@ impl<G: Gemm> Pipeline for EightWaves<G> {
             let right = b_ready.load::<Half<SideB<G>>>([n / 2, 0]);
             let mut b_free = turns.compute(b_ready, || sums.mma_part([0, 1], &top, &right));
 
-            let bottom = a_ready.load::<Half<SideA<G>>>([m / 2, 0]);
+            wait_for_loads(a_loads); // One wait for all of B, in place of one for each store.
             b.stage(step + 1, &b_next, &mut b_free);
             b_next = b.fetch_after(step + 1);
+            schedule_fence(); // Until here, the registers of A's half are free for transposing B.
+            let bottom = a_ready.load::<Half<SideA<G>>>([m / 2, 0]);
             let mut a_free;
             (a_free, b_ready) = turns.compute((a_ready, b_free), || sums.mma_part([1, 1], &bottom, &right));
 
+            wait_for_loads(b_loads);
             a.stage(step + 1, &a_next, &mut a_free);
             a_next = a.fetch_after(step + 1);
             a_ready = turns.compute(a_free, || sums.mma_part([1, 0], &bottom, &left));

@@ -89,6 +89,12 @@ api! {
     GetNextUse(Ref) -> Ref;
     GetUser(Ref) -> Ref;
     ConstIntGetZExtValue(Ref) -> u64;
+    IsAConstant(Ref) -> Ref;
+    GetInstructionOpcode(Ref) -> c_int;
+    GetICmpPredicate(Ref) -> c_int;
+    ConstInt(Ref, u64, c_int) -> Ref;
+    TypeOf(Ref) -> Ref;
+    ReplaceAllUsesWith(Ref, Ref);
     IsAUser(Ref) -> Ref;
     IsAFunction(Ref) -> Ref;
     IsAGlobalVariable(Ref) -> Ref;

@@ -3,6 +3,7 @@
 mod ffi;
 mod lines;
 mod module;
+mod null_checks;
 mod value;
 
 use std::cell::RefCell;

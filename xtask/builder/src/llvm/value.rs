@@ -163,16 +163,16 @@ impl<'m> Value<'m> {
     }
 
     /// Puts `hint`, such as `llvm.loop.unroll.full`, on every loop of a function.
-    pub fn hint_loops(self, hint: &str) {
+    pub fn hint_loops(self, hints: &[&str]) {
         let (api, mut latches) = (api(), Vec::new());
         // SAFETY: blocks and metadata are of this function's context. Replacing the temporary node frees it.
         unsafe {
             if let Some(entry) = self.blocks().next() {
                 find_latches(entry, &mut Vec::new(), &mut HashSet::new(), &mut latches);
             }
-            let hint = (api.MDStringInContext2)(self.context, hint.as_ptr().cast(), hint.len());
             let itself = (api.TemporaryMDNode)(self.context, null(), 0);
-            let parts = [itself, (api.MDNodeInContext2)(self.context, &hint, 1)];
+            let texts = hints.iter().map(|hint| (api.MDStringInContext2)(self.context, hint.as_ptr().cast(), hint.len()));
+            let parts: Vec<_> = [itself].into_iter().chain(texts.map(|text| (api.MDNodeInContext2)(self.context, &text, 1))).collect();
             let node = (api.MDNodeInContext2)(self.context, parts.as_ptr(), parts.len());
             (api.MetadataReplaceAllUsesWith)(itself, node);
             let kind = (api.GetMDKindIDInContext)(self.context, c"llvm.loop".as_ptr(), 9);
