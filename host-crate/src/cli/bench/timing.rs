@@ -13,6 +13,9 @@ const WARMUP_ROUNDS: usize = 2;
 
 /// How much the inputs must span for none of them to be in a cache when its turn comes again.
 pub fn rotation_bytes(info: &DeviceInfo) -> usize {
+    if info.is_emulated() {
+        return 0;
+    }
     // Drivers do not report the 256 MiB that stand behind the L2s of these chips.
     let last_level = if matches!(info.target, Target::Gfx942 | Target::Gfx950) { 256 << 20 } else { 0 };
     3 * (info.l2_bytes * u64::from(info.target.dies())).max(last_level) as usize
@@ -63,4 +66,32 @@ pub fn in_turn(job: &Job, replays: &[&Replay], rounds: usize) -> Outcome<Vec<f64
         samples[who].push(span[1].elapsed_since(&span[0])?.as_secs_f64() / replays[who].launches as f64);
     }
     Ok(samples.into_iter().map(median).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Device;
+    use crate::cli::job::{Checker, Inputs};
+    use crate::gemm::{Plan, Problem};
+
+    #[test]
+    fn a_replay_computes_every_copy() {
+        let (device, problem) = (Device::from_env().unwrap(), Problem::<f32>::new(8, 8, 8).untyped());
+        let plan = Plan::new(&device, &problem).unwrap();
+        let mut job = Job::new(&device, problem, Inputs::Integers, plan.workspace_bytes(), 1500).unwrap();
+        let replay = Replay::capture(&job, &|job, copy| job.launch(&plan, copy)).unwrap();
+        let passing = |job: &Job| {
+            (0..job.copies()).filter(|&copy| job.verify(Checker::Cpu, copy, None).unwrap().fault().is_none()).count()
+        };
+        job.reset_output().unwrap();
+        assert_eq!(passing(&job), 0);
+        assert_eq!(in_turn(&job, &[&replay, &replay], 1).unwrap().len(), 2);
+        assert_eq!(passing(&job), 3);
+    }
+
+    #[test]
+    fn the_median_ignores_an_outlier() {
+        assert_eq!([median(vec![9e9, 1.0, 2.0]), median(vec![3.0, 9e9, 1.0, 2.0])], [2.0, 2.5]);
+    }
 }
