@@ -7,5 +7,9 @@
 mod devices;
 mod drivers;
 mod fake_hip;
+mod hard_cases;
+mod launches;
+mod properties;
 mod support;
+mod tuning;
 mod validation;

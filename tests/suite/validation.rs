@@ -6,21 +6,16 @@ use proptest::prelude::*;
 use wavetile::gemm::{Activation, Bias, Layout, Problem, Scale, Strides};
 use wavetile::{DType, f16};
 
+use crate::support::sweep::TYPES;
 use crate::support::{assert_refused, seeded};
 
 #[test]
 fn exactly_the_documented_types_are_accepted() {
-    use DType::*;
-    let mut expected =
-        vec![[F16; 3], [F16, F16, F32], [Bf16; 3], [Bf16, Bf16, F32], [F32; 3], [I8, I8, I32], [I8, I8, F32]];
-    for family in [[E4m3, E5m2], [E4m3Fnuz, E5m2Fnuz]] {
-        expected.extend(family.into_iter().flat_map(|a| family.map(|b| [[a, b, F16], [a, b, F32]])).flatten());
-    }
     for &a in DType::ALL {
         for &b in DType::ALL {
             for &c in DType::ALL {
                 let accepted = Problem::with_types([a, b, c], 1, 1, 1).describe().is_ok();
-                assert_eq!(accepted, expected.contains(&[a, b, c]), "{a} x {b} -> {c}");
+                assert_eq!(accepted, TYPES.contains(&[a, b, c]), "{a} x {b} -> {c}");
             }
         }
     }

@@ -32,6 +32,18 @@ impl Driver {
         }
     }
 
+    /// Makes a device current on this thread, as a runtime would.
+    pub fn make_current(&self, ordinal: usize) {
+        let mut current = ordinal;
+        // SAFETY: the first writes a pointer, and the second takes that or an ordinal.
+        unsafe {
+            if self.kind == DeviceKind::Cuda {
+                assert_eq!(self.call(["", "cuDevicePrimaryCtxRetain"], &[&raw mut current as usize, ordinal]), 0);
+            }
+            assert_eq!(self.call(["hipSetDevice", "cuCtxSetCurrent"], &[current]), 0);
+        }
+    }
+
     /// The thread's current device on HIP, or its current context on CUDA.
     pub fn current(&self) -> usize {
         let mut current = 0usize;

@@ -1,7 +1,10 @@
 //! What the tests share.
 
+pub mod case;
 pub mod child;
 pub mod driver;
+pub mod operand;
+pub mod sweep;
 
 use std::io::Write;
 use std::sync::LazyLock;

@@ -1,0 +1,198 @@
+//! A problem with its data, and the standard that its result is held to.
+
+use wavetile::gemm::{Activation, Description, Instance, Operands, Plan, Problem, Scale, Strides};
+use wavetile::reference::{Reference, Tolerance, Values};
+use wavetile::{Buffer, DType, Device, Stream, Target};
+
+use super::operand::{Fill, GUARD_BYTES, Operand, Spread, decode};
+
+pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+const SMALL_INTEGERS: Fill = Fill::Random(Values::Integers(3));
+
+/// By default the inputs are small integers and the result must be exact. Unless beta reads it, C starts as NaN.
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub problem: Problem,
+    /// What A, B and C hold.
+    pub fills: [Fill; 3],
+    /// Elements past an aligned address, for A, B, C and then for the bias and scales.
+    pub offsets: [usize; 4],
+    /// The value of every element of C, where the test knows better than to ask the reference.
+    pub expected: Option<f32>,
+    /// The problem that the device gets, and which of A, B and C is spread out in it.
+    pub far: Option<(Problem, usize, Spread)>,
+    pub seed: u64,
+}
+
+impl From<Problem> for Case {
+    fn from(problem: Problem) -> Case {
+        let c = if problem.describe().unwrap().beta == 0.0 { Fill::Poison } else { SMALL_INTEGERS };
+        Case { problem, fills: [SMALL_INTEGERS, SMALL_INTEGERS, c], offsets: [0; 4], expected: None, far: None, seed: 0 }
+    }
+}
+
+impl Case {
+    pub fn inputs(self, a: Fill, b: Fill) -> Case {
+        Case { fills: [a, b, self.fills[2]], ..self }
+    }
+
+    pub fn reals(self) -> Case {
+        // An i8 keeps only the whole part, so it needs the wider range.
+        let bound = if self.description().a_type == DType::I8 { 127.0 } else { 2.0 };
+        self.inputs(Fill::Random(Values::Uniform(bound)), Fill::Random(Values::Uniform(bound)))
+    }
+
+    pub fn old_c(self, c: Fill) -> Case {
+        Case { fills: [self.fills[0], self.fills[1], c], ..self }
+    }
+
+    pub fn offsets(self, offsets: [usize; 4]) -> Case {
+        let Description { a_type, b_type, .. } = self.description();
+        let off = |offset: usize, dtype: DType| !(offset * dtype.size()).is_multiple_of(16);
+        Case { problem: self.problem.unaligned(off(offsets[0], a_type), off(offsets[1], b_type)), offsets, ..self }
+    }
+
+    pub fn expect(self, value: f32) -> Case {
+        Case { expected: Some(value), ..self }
+    }
+
+    pub fn description(&self) -> Description {
+        self.problem.describe().unwrap()
+    }
+
+    pub fn device_problem(&self) -> Problem {
+        self.far.map_or(self.problem, |(problem, ..)| problem)
+    }
+
+    /// With this instance, or with the planner's choice.
+    pub fn plan(&self, device: &Device, instance: Option<&'static Instance>) -> wavetile::Result<Plan> {
+        match instance {
+            Some(instance) => Plan::with_instance(device, &self.device_problem(), instance),
+            None => Plan::new(device, &self.device_problem()),
+        }
+    }
+
+    pub fn data(&self) -> Data {
+        let (problem, [at_a, at_b, at_c, at_rest]) = (self.description(), self.offsets);
+        let (Description { batch, m, n, k, c_type, .. }, seed) = (problem, self.seed * 8);
+        let scales = |scale: Option<Scale>, channels, cycle| {
+            let make = |strides: Strides| Operand::new(DType::F32, strides, [batch, channels, 1], at_rest, Fill::Cycle(cycle), 0);
+            scale.map(Scale::strides).map(make)
+        };
+        let mut matrices = [
+            Operand::new(problem.a_type, problem.a, [batch, m, k], at_a, self.fills[0], seed),
+            Operand::new(problem.b_type, problem.b, [batch, k, n], at_b, self.fills[1], seed + 1),
+            Operand::new(c_type, problem.c, [batch, m, n], at_c, self.fills[2], seed + 2),
+        ];
+        if let Some((_, which, spread)) = self.far {
+            matrices[which].spread = Some(spread);
+        }
+        let bias = problem.bias.map(|strides| Operand::new(c_type, strides, [batch, m, n], at_rest, SMALL_INTEGERS, seed + 3));
+        let scales = [scales(problem.scale_a, m, &[0.5, 2.0, -1.0, 3.0, 0.25]), scales(problem.scale_b, n, &[1.5, -0.5, 2.0])];
+        Data { case: *self, matrices, bias, scales, passed: Vec::new() }
+    }
+}
+
+/// A case's operands on the host.
+pub struct Data {
+    pub case: Case,
+    pub matrices: [Operand; 3],
+    bias: Option<Operand>,
+    scales: [Option<Operand>; 2],
+    /// The last result that was right, since most instances give the same bits.
+    passed: Vec<u8>,
+}
+
+/// A case's operands on a device.
+pub struct Loaded {
+    matrices: [Buffer<u8>; 3],
+    bias: Option<Buffer<u8>>,
+    scales: [Option<Buffer<u8>>; 2],
+    workspace: Buffer<u8>,
+}
+
+impl Data {
+    /// The workspace starts as NaN.
+    pub fn load(&self, plan: &Plan) -> wavetile::Result<Loaded> {
+        let device = plan.device();
+        let input = |operand: &Operand| operand.upload(device, !device.info().is_emulated());
+        let optional = |operand: &Option<Operand>| operand.as_ref().map(input).transpose();
+        let [a, b, c] = &self.matrices;
+        Ok(Loaded {
+            matrices: [input(a)?, input(b)?, c.upload(device, true)?],
+            bias: optional(&self.bias)?,
+            scales: [optional(&self.scales[0])?, optional(&self.scales[1])?],
+            workspace: device.upload(&vec![0xff; plan.workspace_bytes() + GUARD_BYTES])?,
+        })
+    }
+
+    pub fn launch(&self, plan: &Plan, stream: &Stream, loaded: &mut Loaded) -> wavetile::Result<()> {
+        let ([a, b, c], [start_a, start_b, start_c]) = (&mut loaded.matrices, self.matrices.each_ref().map(|it| it.start));
+        let mut operands = Operands::new(a.slice(start_a..)?, b.slice(start_b..)?, c.slice_mut(start_c..)?);
+        if let (Some(buffer), Some(bias)) = (&loaded.bias, &self.bias) {
+            operands = operands.bias(buffer.slice(bias.start..)?);
+        }
+        if let (Some(buffer), Some(scales)) = (&loaded.scales[0], &self.scales[0]) {
+            operands = operands.scale_a(buffer.slice(scales.start..)?.cast()?);
+        }
+        if let (Some(buffer), Some(scales)) = (&loaded.scales[1], &self.scales[1]) {
+            operands = operands.scale_b(buffer.slice(scales.start..)?.cast()?);
+        }
+        plan.launch(stream, operands.workspace(&mut loaded.workspace))
+    }
+
+    /// C with its guards, as the device has it.
+    pub fn result(&self, loaded: &Loaded) -> Outcome<Vec<u8>> {
+        if loaded.workspace.slice(loaded.workspace.len() - GUARD_BYTES..)?.to_vec()? != [0xff; GUARD_BYTES] {
+            return Err("a byte past the workspace was written".into());
+        }
+        Ok(self.matrices[2].download(&loaded.matrices[2])?)
+    }
+
+    /// Launches once, and judges and gives the result.
+    pub fn run(&mut self, plan: &Plan) -> Outcome<Vec<u8>> {
+        let mut loaded = self.load(plan)?;
+        self.launch(plan, &plan.device().stream()?, &mut loaded)?;
+        let result = self.result(&loaded)?;
+        self.judge(&result, plan.device().info().target)?;
+        Ok(result)
+    }
+
+    pub fn reference(&self, target: Target) -> Reference<'_> {
+        let ([a, b, c], problem) = (&self.matrices, self.case.description());
+        let [scale_a, scale_b] = self.scales.each_ref().map(|scales| scales.as_ref().map_or(&[][..], |it| bytemuck::cast_slice(it.elements())));
+        let tolerance = match (self.case.fills[0], problem.activation) {
+            (Fill::Random(Values::Uniform(_)), _) => Tolerance::for_reals(target, problem.a_type),
+            (_, Activation::None | Activation::Relu) => Tolerance::Exact,
+            _ => Tolerance::Standard,
+        };
+        let reference = Reference::new(&self.case.problem, a.elements(), b.elements()).old_c(c.elements());
+        reference.bias(self.bias.as_ref().map_or(&[], Operand::elements)).scale_a(scale_a).scale_b(scale_b).tolerance(tolerance)
+    }
+
+    pub fn judge(&mut self, result: &[u8], target: Target) -> Outcome {
+        if result == self.passed {
+            return Ok(());
+        }
+        let (c, mut untouched) = (&self.matrices[2], result.to_vec());
+        c.places().for_each(|place| untouched[place.clone()].copy_from_slice(&c.bytes[place]));
+        if untouched != c.bytes {
+            let at = untouched.iter().zip(&c.bytes).take_while(|(now, before)| now == before).count();
+            return Err(format!("a guard byte was written, {} bytes from C's start", at as isize - c.start as isize).into());
+        }
+        if let Some(expected) = self.case.expected {
+            let mut values = c.places().map(|place| decode(c.dtype, &result[place]));
+            if let Some(value) = values.find(|value| *value != expected && !(value.is_nan() && expected.is_nan())) {
+                return Err(format!("C holds {value}, not {expected}").into());
+            }
+        } else {
+            let report = self.reference(target).check(&result[c.start..])?;
+            if !report.is_correct() {
+                return Err(report.to_string().into());
+            }
+        }
+        self.passed = result.to_vec();
+        Ok(())
+    }
+}
