@@ -15,8 +15,8 @@ fn live_objects(driver: &Driver) -> usize {
 
 #[test]
 fn the_second_gpu_passes_the_tests_of_every_back_end() {
-    if let Some(child) = Child::on_fake_hip("gfx942,gfx942") {
-        child.env("WAVETILE_DEVICE", "hip:1").run(&["devices::"]);
+    if let Some(child) = Child::on_two_fake_gpus() {
+        child.env("WAVETILE_DEVICE", "hip:1").run(&["devices::", "modules::"]);
     }
 }
 

@@ -102,7 +102,9 @@ fn splits_with_no_work() {
 fn split_k_rounds_once_and_applies_operations_once() {
     // The partial sums pass 2048, where neither 16-bit type holds every integer.
     let wide = Fill::Random(Values::Integers(24));
-    sweep_some(|form| (form.types[0].size() == 2).then(|| Case::from(form.packed(16, 16, 1024).split_k(4)).inputs(wide, wide)));
+    sweep_some(|form| {
+        (form.types[0].size() == 2).then(|| Case::from(form.packed(16, 16, 1024).split_k(4)).inputs(wide, wide))
+    });
     sweep(|form| {
         let scale = (form.types[2] != DType::I32).then_some(Scale::PER_CHANNEL);
         let problem = form.packed(16, 16, 512).split_k(3).alpha(2.0).beta(-1.0).scale_a(scale).scale_b(scale);
@@ -115,7 +117,8 @@ fn far_apart(form: Form, [batch, m, n, k]: [usize; 4], which: usize, far: usize)
     let [lines, length] = form.lines([m, n, k], which);
     let near = if batch > 1 { lines * length } else { length }.next_multiple_of(16) + 512;
     let with = |stride| {
-        let layout = if batch > 1 { form.layout(which).batch_stride(stride) } else { form.layout(which).stride(stride) };
+        let layout =
+            if batch > 1 { form.layout(which).batch_stride(stride) } else { form.layout(which).stride(stride) };
         let set: [fn(Problem, Layout) -> Problem; 3] = [Problem::a, Problem::b, Problem::c];
         set[which](form.padded(m, n, k).batch(batch), layout)
     };

@@ -4,6 +4,7 @@ use wavetile::gemm::{Addresses, Bias, Layout, Operands, Plan, Problem, Strides, 
 use wavetile::reference::{Reference, Tolerance, Values, random};
 use wavetile::{DType, Device, Target, bf16, f16};
 
+use crate::support::allocations::allocations_in;
 use crate::support::case::Case;
 use crate::support::child::{Child, in_child};
 use crate::support::driver::Driver;
@@ -39,9 +40,13 @@ fn assert_every_element_is_written(device: &Device, problem: Problem<f16>) {
     let (description, stream) = (problem.describe().unwrap(), device.stream().unwrap());
     let lengths = description.lengths();
     let [a, b] = [lengths.a, lengths.b].map(|len| device.upload(&vec![f16::ONE; len]).unwrap());
-    let (mut c, expected) = (device.alloc_uninit(lengths.c).unwrap(), [f16::from_f32(description.k as f32)].repeat(lengths.c));
-    let others = instances(device.info().target).into_iter().filter(|it| is_thorough(device) && it.supports(&problem).is_ok());
-    for plan in others.map(|instance| Plan::with_instance(device, &problem, instance)).chain([Plan::new(device, &problem)]) {
+    let (mut c, expected) =
+        (device.alloc_uninit(lengths.c).unwrap(), [f16::from_f32(description.k as f32)].repeat(lengths.c));
+    let others =
+        instances(device.info().target).into_iter().filter(|it| is_thorough(device) && it.supports(&problem).is_ok());
+    for plan in
+        others.map(|instance| Plan::with_instance(device, &problem, instance)).chain([Plan::new(device, &problem)])
+    {
         let plan = plan.unwrap();
         let mut workspace = device.alloc_uninit(plan.workspace_bytes()).unwrap();
         stream.fill_bytes(&mut c, 0xff).unwrap();
@@ -84,7 +89,9 @@ fn every_instance_runs_some_problem() {
         let all = instances(device.info().target);
         assert!(!all.is_empty(), "no kernels were built for {}", device.info().target);
         // The sweeps run the instances that take these forms.
-        for instance in all.into_iter().filter(|it| !Form::all().any(|form| it.supports(&form.packed(16, 16, 256)).is_ok())) {
+        for instance in
+            all.into_iter().filter(|it| !Form::all().any(|form| it.supports(&form.packed(16, 16, 256)).is_ok()))
+        {
             let problem = compiled_in.iter().find(|problem| instance.supports(problem).is_ok());
             let case = Case::from(*problem.unwrap_or_else(|| panic!("no test reaches {}", instance.name())));
             case.data().run(&case.plan(device, Some(instance)).unwrap()).unwrap();
@@ -113,8 +120,7 @@ fn a_first_plan_and_launch_are_captured() {
 
 #[test]
 fn a_first_matmul_leaves_another_librarys_strict_capture_intact() {
-    let child = || if device().info().is_emulated() { Child::on_two_fake_gpus() } else { Some(Child::new()) };
-    in_child(child, || {
+    in_child(Child::on_a_gpu, || {
         let (device, driver, mut graph, mut ready) = (device(), Driver::of(device()), 0usize, 0usize);
         let (stream, ones) = (device.stream().unwrap(), device.upload(&[f16::ONE; 8192]).unwrap());
         let (raw, mut c) = (stream.as_raw() as usize, device.alloc::<f16>(256).unwrap());
@@ -140,6 +146,18 @@ fn a_first_matmul_leaves_another_librarys_strict_capture_intact() {
 }
 
 #[test]
+fn a_launch_allocates_nothing() {
+    in_child(Child::on_a_gpu, || {
+        for case in two_problems() {
+            let (plan, stream, data) = (case.plan(device(), None).unwrap(), device().stream().unwrap(), case.data());
+            let mut loaded = data.load(&plan).unwrap();
+            assert_eq!(allocations_in(|| data.launch(&plan, &stream, &mut loaded).unwrap()), 0, "{plan:?}");
+            assert_ne!(allocations_in(|| drop(data.result(&loaded))), 0);
+        }
+    });
+}
+
+#[test]
 fn threads_share_one_plan() {
     for case in two_problems() {
         let plan = &case.plan(device(), None).unwrap();
@@ -158,7 +176,9 @@ fn every_hip_device_works_from_every_thread() {
             two_problems().into_iter().for_each(|case| on_every_instance(&device, case).unwrap());
             assert_eq!(driver.current(), current);
         };
-        std::thread::scope(|scope| drop([("hip:1", 0), ("hip:0", 1)].map(|(id, at)| scope.spawn(move || work(id, at)))));
+        std::thread::scope(|scope| {
+            drop([("hip:1", 0), ("hip:0", 1)].map(|(id, at)| scope.spawn(move || work(id, at))))
+        });
     });
 }
 
@@ -177,13 +197,17 @@ fn buffers_that_will_not_do_are_refused_and_c_is_kept() {
     let problem = Problem::<f16>::new(4, 8, 512).bias(Bias::PerColumn).split_k(2);
     let (plan, stream) = (Plan::new(device(), &problem).unwrap(), device().stream().unwrap());
     let (x, other) = (device().upload(&[f16::ONE; 4104]).unwrap(), Device::open("emu").unwrap());
-    let (mut c, mut workspace) = (device().alloc::<f16>(32).unwrap(), device().alloc::<u8>(plan.workspace_bytes()).unwrap());
+    let (mut c, mut workspace) =
+        (device().alloc::<f16>(32).unwrap(), device().alloc::<u8>(plan.workspace_bytes()).unwrap());
     let mut launch = |a, b, rows: usize, bias: Option<_>| {
         let operands = Operands::new(a, b, c.slice_mut(..rows * 8).unwrap()).workspace(&mut workspace);
         plan.launch(&stream, if let Some(bias) = bias { operands.bias(bias) } else { operands })
     };
     let (all, foreign) = (x.as_slice(), other.alloc::<f16>(4096).unwrap());
-    assert_refused(launch(x.slice(..2047).unwrap(), all, 4, Some(all)), "A is too short: it holds 2047 elements and needs 2048");
+    assert_refused(
+        launch(x.slice(..2047).unwrap(), all, 4, Some(all)),
+        "A is too short: it holds 2047 elements and needs 2048",
+    );
     assert_refused(launch(all, x.slice(..4095).unwrap(), 4, Some(all)), "B is too short");
     assert_refused(launch(all, all, 3, Some(all)), "C is too short");
     assert_refused(launch(all, all, 4, x.slice(..7).ok()), "the bias is too short");

@@ -9,6 +9,7 @@ mod drivers;
 mod fake_hip;
 mod hard_cases;
 mod launches;
+mod modules;
 mod properties;
 mod support;
 mod tuning;

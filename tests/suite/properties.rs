@@ -61,7 +61,12 @@ prop_compose! {
 }
 
 fn scales() -> impl Strategy<Value = Option<Scale>> {
-    let shapes = [Scale::PER_TENSOR, Scale::PER_CHANNEL, Scale::PER_TENSOR.batch_stride(2), Scale::PER_CHANNEL.batch_stride(301)];
+    let shapes = [
+        Scale::PER_TENSOR,
+        Scale::PER_CHANNEL,
+        Scale::PER_TENSOR.batch_stride(2),
+        Scale::PER_CHANNEL.batch_stride(301),
+    ];
     prop::option::weighted(0.4, select(shapes.to_vec()))
 }
 

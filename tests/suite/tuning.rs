@@ -40,8 +40,12 @@ fn one_step() {
 }
 
 fn step(file: &Path, what: &str) -> Option<()> {
-    let child = if device().info().is_emulated() { Child::on_two_fake_gpus()? } else { Child::new() };
-    child.env("WAVETILE_TUNING", file).env("WAVETILE_TEST_STEP", what).run(&["--ignored", "--exact", "tuning::one_step"]);
+    let child = Child::on_a_gpu()?;
+    child.env("WAVETILE_TUNING", file).env("WAVETILE_TEST_STEP", what).run(&[
+        "--ignored",
+        "--exact",
+        "tuning::one_step",
+    ]);
     Some(())
 }
 

@@ -28,7 +28,14 @@ pub struct Case {
 impl From<Problem> for Case {
     fn from(problem: Problem) -> Case {
         let c = if problem.describe().unwrap().beta == 0.0 { Fill::Poison } else { SMALL_INTEGERS };
-        Case { problem, fills: [SMALL_INTEGERS, SMALL_INTEGERS, c], offsets: [0; 4], expected: None, far: None, seed: 0 }
+        Case {
+            problem,
+            fills: [SMALL_INTEGERS, SMALL_INTEGERS, c],
+            offsets: [0; 4],
+            expected: None,
+            far: None,
+            seed: 0,
+        }
     }
 }
 
@@ -77,7 +84,9 @@ impl Case {
         let (problem, [at_a, at_b, at_c, at_rest]) = (self.description(), self.offsets);
         let (Description { batch, m, n, k, c_type, .. }, seed) = (problem, self.seed * 8);
         let scales = |scale: Option<Scale>, channels, cycle| {
-            let make = |strides: Strides| Operand::new(DType::F32, strides, [batch, channels, 1], at_rest, Fill::Cycle(cycle), 0);
+            let make = |strides: Strides| {
+                Operand::new(DType::F32, strides, [batch, channels, 1], at_rest, Fill::Cycle(cycle), 0)
+            };
             scale.map(Scale::strides).map(make)
         };
         let mut matrices = [
@@ -88,8 +97,10 @@ impl Case {
         if let Some((_, which, spread)) = self.far {
             matrices[which].spread = Some(spread);
         }
-        let bias = problem.bias.map(|strides| Operand::new(c_type, strides, [batch, m, n], at_rest, SMALL_INTEGERS, seed + 3));
-        let scales = [scales(problem.scale_a, m, &[0.5, 2.0, -1.0, 3.0, 0.25]), scales(problem.scale_b, n, &[1.5, -0.5, 2.0])];
+        let bias =
+            problem.bias.map(|strides| Operand::new(c_type, strides, [batch, m, n], at_rest, SMALL_INTEGERS, seed + 3));
+        let scales =
+            [scales(problem.scale_a, m, &[0.5, 2.0, -1.0, 3.0, 0.25]), scales(problem.scale_b, n, &[1.5, -0.5, 2.0])];
         Data { case: *self, matrices, bias, scales, passed: Vec::new() }
     }
 }
@@ -128,7 +139,8 @@ impl Data {
     }
 
     pub fn launch(&self, plan: &Plan, stream: &Stream, loaded: &mut Loaded) -> wavetile::Result<()> {
-        let ([a, b, c], [start_a, start_b, start_c]) = (&mut loaded.matrices, self.matrices.each_ref().map(|it| it.start));
+        let ([a, b, c], [start_a, start_b, start_c]) =
+            (&mut loaded.matrices, self.matrices.each_ref().map(|it| it.start));
         let mut operands = Operands::new(a.slice(start_a..)?, b.slice(start_b..)?, c.slice_mut(start_c..)?);
         if let (Some(buffer), Some(bias)) = (&loaded.bias, &self.bias) {
             operands = operands.bias(buffer.slice(bias.start..)?);
@@ -161,14 +173,21 @@ impl Data {
 
     pub fn reference(&self, target: Target) -> Reference<'_> {
         let ([a, b, c], problem) = (&self.matrices, self.case.description());
-        let [scale_a, scale_b] = self.scales.each_ref().map(|scales| scales.as_ref().map_or(&[][..], |it| bytemuck::cast_slice(it.elements())));
+        let [scale_a, scale_b] = self
+            .scales
+            .each_ref()
+            .map(|scales| scales.as_ref().map_or(&[][..], |it| bytemuck::cast_slice(it.elements())));
         let tolerance = match (self.case.fills[0], problem.activation) {
             (Fill::Random(Values::Uniform(_)), _) => Tolerance::for_reals(target, problem.a_type),
             (_, Activation::None | Activation::Relu) => Tolerance::Exact,
             _ => Tolerance::Standard,
         };
         let reference = Reference::new(&self.case.problem, a.elements(), b.elements()).old_c(c.elements());
-        reference.bias(self.bias.as_ref().map_or(&[], Operand::elements)).scale_a(scale_a).scale_b(scale_b).tolerance(tolerance)
+        reference
+            .bias(self.bias.as_ref().map_or(&[], Operand::elements))
+            .scale_a(scale_a)
+            .scale_b(scale_b)
+            .tolerance(tolerance)
     }
 
     pub fn judge(&mut self, result: &[u8], target: Target) -> Outcome {
@@ -179,7 +198,9 @@ impl Data {
         c.places().for_each(|place| untouched[place.clone()].copy_from_slice(&c.bytes[place]));
         if untouched != c.bytes {
             let at = untouched.iter().zip(&c.bytes).take_while(|(now, before)| now == before).count();
-            return Err(format!("a guard byte was written, {} bytes from C's start", at as isize - c.start as isize).into());
+            return Err(
+                format!("a guard byte was written, {} bytes from C's start", at as isize - c.start as isize).into()
+            );
         }
         if let Some(expected) = self.case.expected {
             let mut values = c.places().map(|place| decode(c.dtype, &result[place]));

@@ -69,6 +69,11 @@ impl Child {
         Child::on_fake_hip(&format!("{chip},{chip}"))
     }
 
+    /// On the GPU under test, or on fake ones in place of the emulator.
+    pub fn on_a_gpu() -> Option<Child> {
+        if super::device().info().is_emulated() { Child::on_two_fake_gpus() } else { Some(Child::new()) }
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Child {
         self.command.env(name, value);
         self

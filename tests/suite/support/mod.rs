@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod allocations;
 pub mod case;
 pub mod child;
 pub mod driver;

@@ -94,7 +94,8 @@ impl Operand {
     pub fn places(&self) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
         let (&Operand { start, strides, shape: [batch, rows, cols], .. }, size) = (self, self.dtype.size());
         (0..batch * rows * cols).map(move |at| {
-            let place = start + (at / cols / rows * strides.batch + at / cols % rows * strides.row + at % cols * strides.col) * size;
+            let place = start
+                + (at / cols / rows * strides.batch + at / cols % rows * strides.row + at % cols * strides.col) * size;
             place..place + size
         })
     }

@@ -66,7 +66,8 @@ impl Form {
 
     /// `stride` gives the leading stride of A (0), B (1) or C (2), from the length of its rows or columns.
     pub fn strided(self, m: usize, n: usize, k: usize, stride: impl Fn(usize, usize) -> usize) -> Problem {
-        let [a, b, c] = std::array::from_fn(|which| self.layout(which).stride(stride(which, self.lines([m, n, k], which)[1])));
+        let [a, b, c] =
+            std::array::from_fn(|which| self.layout(which).stride(stride(which, self.lines([m, n, k], which)[1])));
         Problem::with_types(self.types, m, n, k).a(a).b(b).c(c)
     }
 
@@ -116,11 +117,19 @@ pub fn sweep_on<C: Into<Case>>(device: &Device, case: impl Fn(Form, Option<&Inst
             let draw = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", cases[0]));
             cases = vec![cases[draw as usize % cases.len()]];
         }
-        cases.into_iter().for_each(|case| runs.entry(format!("{case:?}")).or_insert((case, Vec::new())).1.push(instance));
+        cases
+            .into_iter()
+            .for_each(|case| runs.entry(format!("{case:?}")).or_insert((case, Vec::new())).1.push(instance));
     }
     assert!(!runs.is_empty(), "no form has a case");
-    let failures: Vec<_> = runs.into_values().flat_map(|(case, instances)| failures(device, case, &instances)).collect();
-    assert!(failures.is_empty(), "{} failures, among them:\n{}", failures.len(), failures[..failures.len().min(6)].join("\n"));
+    let failures: Vec<_> =
+        runs.into_values().flat_map(|(case, instances)| failures(device, case, &instances)).collect();
+    assert!(
+        failures.is_empty(),
+        "{} failures, among them:\n{}",
+        failures.len(),
+        failures[..failures.len().min(6)].join("\n")
+    );
 }
 
 /// Runs one case on the planner's choice and on every instance that supports it.
@@ -134,7 +143,8 @@ pub fn failures(device: &Device, case: Case, instances: &[Option<&'static Instan
     let mut data = case.data();
     let run = |&instance: &Option<&'static Instance>| {
         let plan = case.plan(device, instance);
-        let kernel = plan.as_ref().map_or("no plan".into(), |plan| format!("{} split {}", plan.kernel_name(), plan.split_k()));
+        let kernel =
+            plan.as_ref().map_or("no plan".into(), |plan| format!("{} split {}", plan.kernel_name(), plan.split_k()));
         let why = plan.map_err(Into::into).and_then(|plan| data.run(&plan)).err()?;
         if case.far.is_some() && matches!(why.downcast_ref(), Some(Error::OutOfMemory { .. })) {
             skip(&why.to_string());

@@ -1,0 +1,52 @@
+//! Loose code objects, and the limits of a raw launch.
+
+use wavetile::{Device, Kernels, Target};
+
+use crate::support::{assert_refused, device, skip};
+
+/// A prebuilt kernel's symbol and file.
+fn some_kernel(target: Target) -> Option<(String, Vec<u8>)> {
+    let symbol = Kernels::prebuilt().symbols(target).ok()?.into_iter().next()?.to_string();
+    let image = Kernels::prebuilt().image(target, &symbol).unwrap().to_vec();
+    Some((symbol, image))
+}
+
+#[test]
+fn launches_outside_the_limits_never_reach_the_driver() {
+    let target = device().info().target;
+    let Some((symbol, image)) = some_kernel(target) else { return skip("no kernels were built for this chip") };
+    let (function, stream) = (device().load(&image).unwrap().function(&symbol).unwrap(), device().stream().unwrap());
+    drop(image);
+    // SAFETY: none of these launches runs a workgroup.
+    let launch = |grid, block, lds, args: &[u8]| unsafe { stream.launch_raw(&function, grid, block, lds, args) };
+    let (one, args) = ([1; 3], &[0; 1024]);
+    for grid in [[1 << 31, 1, 1], [1, 65536, 1], [1, 1, 65536]] {
+        assert_refused(launch(grid, one, 0, args), "over the limit");
+    }
+    for block in [[0, 1, 1], [1025, 1, 1], [65536, 65536, 1]] {
+        assert_refused(launch(one, block, 0, args), "threads");
+    }
+    assert_refused(launch(one, one, target.lds_bytes() + 1, args), "bytes of LDS");
+    assert_refused(launch(one, one, 0, &[]), "bytes of arguments");
+    if target.is_amd() {
+        assert_refused(launch([1 << 26, 1, 1], [64, 1, 1], 0, args), "2^32 - 1 threads");
+    }
+    launch([5, 0, 5], one, 0, args).unwrap();
+    stream.synchronize().unwrap();
+
+    let other = Device::open("emu").unwrap().stream().unwrap();
+    // SAFETY: as above.
+    assert_refused(unsafe { other.launch_raw(&function, [0; 3], one, 0, args) }, "another device");
+}
+
+#[test]
+fn a_code_object_must_be_whole_and_for_this_chip() {
+    let target = device().info().target;
+    let Some((_, image)) = some_kernel(target).filter(|_| target.is_amd()) else { return skip("needs AMD kernels") };
+    assert_refused(device().load(&image).unwrap().function("absent"), "no kernel is named");
+    for length in [64, image.len() / 2, image.len() - 1] {
+        assert_refused(device().load(&image[..length]), "bad code object");
+    }
+    let other = Device::open(if target == Target::Gfx908 { "emu:gfx90a" } else { "emu:gfx908" }).unwrap();
+    assert_refused(other.load(&image), &format!("a {target} code object cannot run on"));
+}
