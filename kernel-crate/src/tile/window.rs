@@ -53,7 +53,9 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
         let (mut address, mut last) = (self.rest.data.as_ptr().wrapping_add(geometry.index(origin)), [0; 2]);
         unroll(Coords::<D>::REGS / run.len, |index| {
             let offset = Coords::<D>::offset(run.start(index));
-            let step = |axis: usize| (offset[axis] as u64).wrapping_sub(last[axis] as u64).wrapping_mul(geometry.strides()[axis]);
+            let step = |axis: usize| {
+                (offset[axis] as u64).wrapping_sub(last[axis] as u64).wrapping_mul(geometry.strides()[axis])
+            };
             (address, last) = (address.wrapping_add(step(0).wrapping_add(step(1)) as usize), offset);
             access(run.start(index), address, geometry.contains(add(origin, offset)));
         });

@@ -22,7 +22,6 @@ use core::marker::PhantomData;
 /// The pipeline for large tiles on gfx90a and gfx942. It takes 2 x 4 waves, and a K of 128 bytes.
 pub struct EightWaves<G>(PhantomData<G>);
 
-
 impl<G: Gemm> Pipeline for EightWaves<G> {
     type Gemm = G;
     type Lds = (Stage<SideA<G>>, Stage<SideB<G>>);

@@ -12,8 +12,8 @@ pub use four_waves::FourWaves;
 
 use super::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage};
 use crate::arch::loops::unroll;
-use crate::tile::{Readable, Shared, Team};
 use crate::layout::Distribution;
+use crate::tile::{Readable, Shared, Team};
 
 /// A way to multiply one tile: the order of its loads, barriers and matrix instructions.
 pub trait Pipeline {

@@ -171,8 +171,10 @@ impl<'m> Value<'m> {
                 find_latches(entry, &mut Vec::new(), &mut HashSet::new(), &mut latches);
             }
             let itself = (api.TemporaryMDNode)(self.context, null(), 0);
-            let texts = hints.iter().map(|hint| (api.MDStringInContext2)(self.context, hint.as_ptr().cast(), hint.len()));
-            let parts: Vec<_> = [itself].into_iter().chain(texts.map(|text| (api.MDNodeInContext2)(self.context, &text, 1))).collect();
+            let texts =
+                hints.iter().map(|hint| (api.MDStringInContext2)(self.context, hint.as_ptr().cast(), hint.len()));
+            let parts: Vec<_> =
+                [itself].into_iter().chain(texts.map(|text| (api.MDNodeInContext2)(self.context, &text, 1))).collect();
             let node = (api.MDNodeInContext2)(self.context, parts.as_ptr(), parts.len());
             (api.MetadataReplaceAllUsesWith)(itself, node);
             let kind = (api.GetMDKindIDInContext)(self.context, c"llvm.loop".as_ptr(), 9);
