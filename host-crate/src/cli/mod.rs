@@ -19,9 +19,13 @@ mod spelling;
 mod text;
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 use failure::{Failure, Outcome, note, say};
+
+use crate::gemm::Problem;
+use crate::{Error, Target};
 
 /// GPU kernels written in Rust: run, check and time them on AMD Instinct GPUs, an H100 or the emulator.
 #[derive(Parser)]
@@ -43,6 +47,12 @@ fn run(command: Command) -> Outcome {
         Command::Bench(args) => bench::run(args),
         Command::Devices(args) => devices::run(args),
     }
+}
+
+/// The label and the problem of each row of a shapes file, read as `--shapes` reads it. `target` says what `fp8` means.
+pub fn read_shapes(path: &Path, target: Target) -> crate::Result<Vec<(String, Problem)>> {
+    let shapes = shapes::read_file(path).map_err(|failure| Error::InvalidArgument(failure.to_string()))?;
+    Ok(shapes.iter().map(|shape| (shape.label(), shape.problem(target))).collect())
 }
 
 /// Runs the command line `args`, whose first item is the program's name, and gives the exit code: 0 on success, 1 for

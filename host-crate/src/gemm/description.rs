@@ -5,9 +5,9 @@ use super::{Activation, Scale, Strides};
 use crate::error::require;
 use crate::{DType, Error, Result};
 
-const MAX_SIZE: usize = i32::MAX as usize;
+pub(super) const MAX_SIZE: usize = i32::MAX as usize;
 /// Far above any device's memory, and low enough that sums of a few offsets cannot overflow.
-const MAX_BYTES: usize = 1 << 56;
+pub(super) const MAX_BYTES: usize = 1 << 56;
 
 /// A checked problem, from [`Problem::describe`](super::Problem::describe).
 #[derive(Clone, Copy, Debug, PartialEq)]

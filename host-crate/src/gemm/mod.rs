@@ -17,6 +17,9 @@
 //! ```
 
 mod addresses;
+mod array;
+mod broadcast;
+mod cache;
 mod description;
 mod dispatch;
 mod layout;
@@ -30,6 +33,9 @@ mod problem;
 mod tuning;
 
 pub use addresses::Addresses;
+pub use array::Array;
+pub use broadcast::{ArrayProduct, Arrays};
+pub use cache::PlanCache;
 pub use description::{Description, Lengths};
 pub use layout::{Bias, Layout, Scale, Strides};
 pub use operands::Operands;

@@ -21,9 +21,9 @@ pub(super) struct Footprint {
 
 /// `step * x`, for any `x` from 0 to `last`.
 #[derive(Clone, Copy, Default)]
-struct Term {
-    step: u64,
-    last: u64,
+pub(super) struct Term {
+    pub step: u64,
+    pub last: u64,
 }
 
 impl Footprint {
@@ -50,24 +50,7 @@ impl Footprint {
     }
 
     pub fn may_overlap_itself(&self) -> bool {
-        if self.span_bytes() == 0 {
-            return false;
-        }
-        let axes = self.axes();
-        if axes.iter().any(|axis| axis.last > 0 && axis.step == 0) {
-            return true;
-        }
-        // Two different indices first differ along some axis. Move forward along that one, and either way along the
-        // later ones, whose moves are shifted to start from 0.
-        (0..3).filter(|&first| axes[first].last > 0).any(|first| {
-            let (mut terms, mut shift) = ([Term::default(); 3], 0);
-            terms[first] = Term { last: axes[first].last - 1, ..axes[first] };
-            for later in first + 1..3 {
-                terms[later] = Term { last: 2 * axes[later].last, ..axes[later] };
-                shift += axes[later].step * axes[later].last;
-            }
-            shift >= axes[first].step && may_sum_to(&mut terms, shift - axes[first].step)
-        })
+        self.span_bytes() != 0 && may_repeat(&self.axes(), &mut [Term::default(); 3])
     }
 
     /// Whether this, at `address`, may share a byte with `other` at `other_address`. Neither is empty, and their first
@@ -81,7 +64,25 @@ impl Footprint {
     }
 }
 
-fn may_sum_to(terms: &mut [Term], target: u64) -> bool {
+/// Whether two different positions along `axes` give one sum. `terms` is room for as many terms.
+pub(super) fn may_repeat(axes: &[Term], terms: &mut [Term]) -> bool {
+    if axes.iter().any(|axis| axis.last > 0 && axis.step == 0) {
+        return true;
+    }
+    // Two different indices first differ along some axis. Move forward along that one, and either way along the
+    // later ones, whose moves are shifted to start from 0.
+    (0..axes.len()).filter(|&first| axes[first].last > 0).any(|first| {
+        let mut shift = 0;
+        terms[first] = Term { last: axes[first].last - 1, ..axes[first] };
+        for later in first + 1..axes.len() {
+            terms[later] = Term { last: 2 * axes[later].last, ..axes[later] };
+            shift += axes[later].step * axes[later].last;
+        }
+        shift >= axes[first].step && may_sum_to(&mut terms[first..], shift - axes[first].step)
+    })
+}
+
+pub(super) fn may_sum_to(terms: &mut [Term], target: u64) -> bool {
     terms.sort_unstable_by_key(|term| term.step);
     // A term whose step another term reaches without gaps only extends that one. Packed axes vanish here.
     let mut kept = 0;

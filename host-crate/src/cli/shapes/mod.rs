@@ -6,8 +6,10 @@ mod number;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+pub use file::read as read_file;
+
 use super::{Failure, Outcome};
-use crate::gemm::{Description, Layout, Problem, Strides};
+use crate::gemm::{ArrayProduct, Description, Layout, Problem, Strides};
 use crate::{DType, Target};
 
 #[derive(clap::Args)]
@@ -36,7 +38,7 @@ fn row_range(text: &str) -> Result<(usize, usize), std::num::ParseIntError> {
 
 impl ShapesArgs {
     pub fn read(&self) -> Outcome<Vec<Shape>> {
-        let mut shapes = file::read(&self.shapes)?;
+        let mut shapes = read_file(&self.shapes)?;
         shapes.retain(|shape| {
             let facts = [shape.label(), shape.sizes(), shape.layout_letters(), shape.precision.name().into()];
             let facts = facts.join(" ").to_lowercase();
@@ -99,7 +101,7 @@ impl Default for Shape {
 impl Shape {
     pub fn types(&self, target: Target) -> [DType; 3] {
         let [a, b] = [self.precision, self.b_precision.unwrap_or(self.precision)].map(|precision| precision.on(target));
-        [a, b, self.output.unwrap_or(usual_output(a))]
+        [a, b, self.output.unwrap_or(ArrayProduct::usual_output(a))]
     }
 
     pub fn problem(&self, target: Target) -> Problem {
@@ -202,15 +204,6 @@ impl FromStr for Precision {
 
 pub fn output_type(text: &str) -> Result<DType, String> {
     named_type(text).filter(|dtype| dtype.size() > 1).ok_or_else(|| "expected fp16, bf16, fp32 or int32".into())
-}
-
-/// C's type when none is asked for.
-pub fn usual_output(input: DType) -> DType {
-    match input {
-        DType::I8 => DType::I32,
-        _ if input.is_fp8() => DType::F16,
-        _ => input,
-    }
 }
 
 /// A type as flags and shapes files spell it.

@@ -1,19 +1,15 @@
 //! `wavetile matmul`.
 
-mod broadcast;
-
 use std::path::PathBuf;
-
-use broadcast::{Axes, Product};
 
 use super::arrays::{Array, Location};
 use super::device::DeviceArgs;
 use super::flags::{ActivationFlag, finite};
 use super::output::Output;
-use super::shapes::{Precision, output_type, type_name, usual_output};
+use super::shapes::{Precision, output_type, type_name};
 use super::{Failure, Outcome, memory, note};
-use crate::gemm::{Bias, Operands, Plan, Problem};
-use crate::{DType, Device};
+use crate::gemm::{self, ArrayProduct, Arrays, Plan};
+use crate::{Buffer, DType, Device};
 
 /// Multiply two arrays from .npy or safetensors files, with NumPy's rules for shapes and broadcasting
 #[derive(clap::Args)]
@@ -62,33 +58,27 @@ pub fn run(args: Args) -> Outcome {
         return Err(Failure::usage(format!("A is {a} and B is {b}; convert one, with NumPy's astype or PyTorch's to")));
     }
 
-    let axes = |array: &Array| array.shape.iter().copied().zip(array.strides()).collect::<Axes>();
     let mut b_axes = axes(&b);
     if let (true, [.., rows, cols]) = (args.transpose_b, &mut b_axes[..]) {
         std::mem::swap(rows, cols);
     }
-    let product = Product::new(axes(&a), b_axes).map_err(Failure::usage)?;
-    let c_type = args.out_dtype.unwrap_or(usual_output(a.dtype));
+    let shape = ArrayProduct::shape(&a.shape, &b_axes.iter().map(|axis| axis.0).collect::<Vec<_>>())?;
+    let n = if let [.., _, (cols, _)] = b_axes[..] { cols } else { 1 };
+    let c_type = args.out_dtype.unwrap_or(ArrayProduct::usual_output(a.dtype));
     let bias = args.bias.as_ref().map(|path| Location::parse(path).read(Some(c_type))).transpose()?;
-    if let Some(bias) = bias.as_ref().filter(|bias| bias.dtype != c_type || bias.shape != [product.n]) {
+    if let Some(bias) = bias.as_ref().filter(|bias| bias.dtype != c_type || bias.shape != [n]) {
         let (wanted, given) = (type_name(c_type), type_name(bias.dtype));
         return Err(Failure::usage(format!(
-            "the bias must be {wanted} of shape [{}], not {given} of {:?}",
-            product.n, bias.shape
+            "the bias must be {wanted} of shape [{n}], not {given} of {:?}",
+            bias.shape
         )));
     }
 
-    let [a_strides, b_strides, c_strides] = product.strides;
-    let problem = Problem::with_types([a.dtype, b.dtype, c_type], product.m, product.n, product.k);
-    let problem = (problem.batch(product.batch).a(a_strides).b(b_strides).c(c_strides).split_k(args.split_k))
-        .alpha(args.alpha)
-        .activation(args.activation.into())
-        .bias(bias.as_ref().map(|_| Bias::PerColumn));
+    let mut c = Array { dtype: c_type, shape, fortran_order: false, bytes: Vec::new() };
     let running = progress.task("multiplying");
-    let bytes = multiply(&device, problem, &product, [a, b], bias)?;
+    c.bytes = multiply(&device, &args, [(axes(&a), a), (b_axes, b)], bias, &c)?;
     drop(running);
 
-    let mut c = Array { dtype: c_type, shape: product.shape, fortran_order: false, bytes };
     if c.dtype == DType::Bf16 && !destination.is_safetensors() {
         note!("note: NumPy has no bf16, so the result is saved as the same values in float32");
         c.bytes = c.bytes.chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]).collect();
@@ -109,35 +99,47 @@ fn read_factor(path: &std::path::Path, raw: Option<DType>) -> Outcome<Array> {
     Ok(array)
 }
 
+/// The length and stride of each of an array's axes.
+type Axes = Vec<(usize, usize)>;
+
+fn axes(array: &Array) -> Axes {
+    array.shape.iter().copied().zip(array.strides()).collect()
+}
+
+/// Moves an array from the host to the device.
+fn upload(device: &Device, (axes, array): (Axes, Array)) -> Outcome<(Buffer<u8>, gemm::Array)> {
+    let buffer = device.upload(&array.bytes)?;
+    let placed = gemm::Array::new(array.dtype, buffer.address(), axes)?;
+    Ok((buffer, placed))
+}
+
+/// The bytes of `c`.
 fn multiply(
     device: &Device,
-    problem: Problem,
-    product: &Product,
-    factors: [Array; 2],
+    args: &Args,
+    [a, b]: [(Axes, Array); 2],
     bias: Option<Array>,
+    c: &Array,
 ) -> Outcome<Vec<u8>> {
-    let description = problem.describe()?;
-    let sizes = [description.a_type, description.b_type, description.c_type].map(DType::size);
-    let c_bytes = product.elements().saturating_mul(sizes[2]);
-    let on_device = c_bytes.saturating_add(factors[0].bytes.len() + factors[1].bytes.len()) as u64;
+    let c_bytes = c.shape.iter().fold(c.dtype.size(), |bytes, &length| bytes.saturating_mul(length));
+    let on_device = c_bytes.saturating_add(a.1.bytes.len() + b.1.bytes.len()) as u64;
     memory::require(device, on_device, on_device, c_bytes as u64)?;
 
-    let byte_offsets = || product.offsets().map(|offsets| [0, 1, 2].map(|operand| offsets[operand] * sizes[operand]));
-    let unaligned = |operand: usize| byte_offsets().any(|offsets| offsets[operand] % 16 != 0);
-    let plan = Plan::new(device, &problem.unaligned(unaligned(0), unaligned(1)))?;
-    // Each array leaves the host as soon as it is on the device.
-    let [a, b] = factors.map(|array| device.upload(&array.bytes));
-    let (a, b, bias) = (a?, b?, bias.map(|bias| device.upload(&bias.bytes)).transpose()?);
-    let (mut c, mut workspace) = (device.alloc_uninit::<u8>(c_bytes)?, device.alloc_uninit(plan.workspace_bytes())?);
-    let stream = device.stream()?;
-    for [in_a, in_b, in_c] in byte_offsets() {
-        // With K = 0 the inputs are empty, wherever their strides point.
-        let operands =
-            Operands::new(a.slice(in_a.min(a.len())..)?, b.slice(in_b.min(b.len())..)?, c.slice_mut(in_c..)?);
-        let operands = bias.iter().fold(operands.workspace(&mut workspace), Operands::bias);
-        plan.launch(&stream, operands)?;
+    let (a, b) = (upload(device, a)?, upload(device, b)?);
+    // With B a vector the bias is one number, and the result may have no axis for it.
+    let bias_axes = |bias: &Array| if bias.shape == [1] { Axes::new() } else { axes(bias) };
+    let bias = bias.map(|bias| upload(device, (bias_axes(&bias), bias))).transpose()?;
+    let result = device.alloc_uninit::<u8>(c_bytes)?;
+    let c = gemm::Array::new(c.dtype, result.address(), axes(c))?;
+    let product = ArrayProduct::new(Arrays { bias: bias.as_ref().map(|bias| &bias.1), ..Arrays::new(&a.1, &b.1, &c) })?;
+    let problem = product.problem().split_k(args.split_k).alpha(args.alpha).activation(args.activation.into());
+    let plan = Plan::new(device, &problem)?;
+    let (stream, workspace) = (device.stream()?, device.alloc_uninit::<u8>(plan.workspace_bytes())?);
+    for addresses in product.launches(workspace.address()) {
+        // SAFETY: each array fills its buffer, and buffers outlast their work.
+        unsafe { plan.launch_raw(&stream, &addresses) }?;
     }
     stream.synchronize()?;
     drop((a, b, workspace));
-    Ok(c.to_vec()?)
+    Ok(result.to_vec()?)
 }
