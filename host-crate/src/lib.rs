@@ -23,11 +23,14 @@ mod error;
 pub mod gemm;
 #[cfg(feature = "reference")]
 pub mod reference;
+mod views;
 
 pub use bundle::{Grid, Kernel, KernelFacts, KernelSource, Kernels, Parameter, ParameterKind};
 pub use device::{
     Buffer, Device, DeviceInfo, DeviceKind, EmulatorOptions, Event, Function, Graph, Module, Slice, SliceMut, Stream,
 };
 pub use error::{Error, Result};
+pub use views::IntoGeometry;
 pub use wavetile_emulator as emulator;
+pub use wavetile_kernel::tile::Geometry;
 pub use wavetile_kernel::{DType, E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, Element, Target, bf16, f16};

@@ -13,7 +13,7 @@ fn memory_starts_as_zeros_and_keeps_what_is_written() {
     buffer.slice_mut(1..=2).unwrap().write(&[7, 8]).unwrap();
     assert_eq!(buffer.to_vec().unwrap(), [0, 7, 8, 0, 0]);
     assert_eq!(buffer.slice(2..).unwrap().slice(..1).unwrap().bytes().to_vec().unwrap(), [8, 0, 0, 0]);
-    assert_eq!(device().upload::<f32>(&[]).unwrap().to_vec().unwrap(), []);
+    assert!(device().upload::<f32>(&[]).unwrap().to_vec().unwrap().is_empty());
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod job;
 mod matmul;
 mod memory;
 mod output;
+mod plan;
 mod progress;
 mod shapes;
 mod spelling;
@@ -36,6 +37,7 @@ enum Command {
     Gemm(gemm::Args),
     Matmul(matmul::Args),
     Bench(bench::Args),
+    Plan(plan::Args),
     Devices(devices::Args),
 }
 
@@ -45,6 +47,7 @@ fn run(command: Command) -> Outcome {
         Command::Gemm(args) => gemm::run(args),
         Command::Matmul(args) => matmul::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Plan(args) => plan::run(args),
         Command::Devices(args) => devices::run(args),
     }
 }

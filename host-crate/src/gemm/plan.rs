@@ -4,12 +4,12 @@ use std::marker::PhantomData;
 
 use super::addresses::{Requirements, VECTOR_BYTES};
 use super::dispatch::Prepared;
-use super::{Addresses, Description, Instance, Operands, Problem, planner, tuning};
+use super::{Addresses, Description, Instance, Operands, Problem, instance, planner, tuning};
 use crate::{Device, Element, Error, Result, Slice, SliceMut, Stream, Target};
 
 /// The prebuilt kernels that this build holds for a chip.
 pub fn instances(target: Target) -> Vec<&'static Instance> {
-    planner::available(target).to_vec()
+    instance::available(target).to_vec()
 }
 
 impl Instance {
@@ -148,16 +148,21 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
 
 fn prepare(device: &Device, canonical: &Description, only: Option<&'static Instance>) -> Result<Prepared> {
     let (target, compute_units) = (device.info().target, device.info().compute_units);
-    let choose =
-        |problem: &Description, only| planner::choose(problem, target, compute_units, planner::available(target), only);
-    if only.is_none()
-        && let Some((winner, split_k)) = tuning::lookup(device.info(), canonical)
-        && let tuned = (Description { split_k, ..*canonical })
-        && let Ok(choice) = choose(&tuned, Some(winner))
-    {
-        return Prepared::new(device, &tuned, choice);
-    }
-    Prepared::new(device, canonical, choose(canonical, only)?)
+    let choose = |problem: &Description, among: &[&'static Instance]| {
+        planner::choose(problem, target, compute_units, among.iter().copied())
+    };
+    let available = instance::available(target);
+    let choice = if let Some(instance) = only {
+        if !available.iter().any(|&built| std::ptr::eq(built, instance)) {
+            return Err(Error::Unsupported(format!("{} is not one of the instances for {target}", instance.name())));
+        }
+        planner::accepts(instance, canonical).map_err(Error::Unsupported)?;
+        choose(canonical, &[instance])
+    } else {
+        let tuned = |(winner, split_k)| choose(&Description { split_k, ..*canonical }, &[winner]);
+        tuning::lookup(device.info(), canonical).and_then(tuned).or_else(|| choose(canonical, available))
+    };
+    Prepared::new(device, canonical, choice.ok_or_else(|| planner::nothing_fits(canonical, target, available))?)
 }
 
 impl<A: Element, B: Element, C: Element> std::fmt::Debug for Plan<A, B, C> {

@@ -1,42 +1,123 @@
 //! Choosing an instance and a split for a problem.
 
-use super::Description;
+use wavetile_kernel::gemm::Schedule;
+
+use super::cost::{Estimate, Model, Split};
+use super::intake::{Copies, Side, intake};
+use super::{Description, Instance};
 use crate::{Error, Result, Target};
 
-/// A prebuilt GEMM kernel for one chip.
-#[derive(Debug)]
-pub struct Instance {
-    name: &'static str,
+/// The most partial sums that a plan keeps. A split that would need more gets fewer parts.
+const MAX_PARTIAL_BYTES: f32 = (4u64 << 30) as f32;
+
+/// An instance, and how it runs one problem on one device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Choice {
+    pub(super) instance: &'static Instance,
+    pub(super) copies: Copies,
+    pub(super) tiles: u64,
+    pub(super) split: Split,
+    pub(super) estimate: Estimate,
+    pub(super) dies: u32,
 }
 
-impl Instance {
-    /// The kernel's symbol.
-    pub fn name(&self) -> &str {
-        self.name
+impl Choice {
+    /// The schedule for `count` products of `[m, n, k]`: the whole problem if it is split, and else any piece of it.
+    pub(super) fn schedule(&self, count: u32, size: [u32; 3]) -> Schedule {
+        let schedule = self.instance.0.tiling.schedule(count, size).on_dies(self.dies);
+        if self.split.parts > 1 { schedule.split_after(self.split.whole as u32, self.split.parts) } else { schedule }
+    }
+
+    pub(crate) fn workgroups(&self) -> u64 {
+        let items = self.split.whole + (self.tiles - self.split.whole) * u64::from(self.split.parts);
+        items.div_ceil(self.instance.0.teams.into())
     }
 }
 
-pub(super) struct Choice {
-    pub instance: &'static Instance,
-    pub split_k: u32,
+/// The most tiles, or parts of tiles, in one launch. HIP counts a grid's threads in 32 bits.
+pub(super) const MAX_ITEMS: u64 = 1 << 21;
+
+pub(super) fn accepts(instance: &Instance, problem: &Description) -> Result<(), String> {
+    intake(instance.0, problem, &Side::both(problem)).map(drop).map_err(|why| why.explain(instance.0, problem))
 }
 
-/// The instances that were built for `target`.
-pub(super) fn available(_target: Target) -> &'static [&'static Instance] {
-    &[]
-}
-
-pub(super) fn accepts(instance: &Instance, _problem: &Description) -> Result<(), String> {
-    Err(format!("{} accepts no problem", instance.name))
-}
-
-/// `problem` is canonical and C is not empty, though K may be 0.
+/// The best of `instances` for `problem`, which is canonical and whose C is not empty. `None` if none takes it.
 pub(super) fn choose(
-    _problem: &Description,
+    problem: &Description,
     target: Target,
-    _compute_units: u32,
-    _available: &[&'static Instance],
-    _only: Option<&'static Instance>,
-) -> Result<Choice> {
-    Err(Error::Unsupported(format!("no GEMM kernel was built for {target}")))
+    compute_units: u32,
+    instances: impl Iterator<Item = &'static Instance>,
+) -> Option<Choice> {
+    let (sides, dies) = (Side::both(problem), dies(target, compute_units));
+    let (mut best, mut least) = (None, f32::INFINITY);
+    for instance in instances {
+        let Ok(copies) = intake(instance.0, problem, &sides) else { continue };
+        let model = Model::new((target, compute_units), instance.0, problem, &sides, &copies);
+        let mut consider = |split: Split, discount: f32| {
+            let estimate = model.estimate(split);
+            let score = score(target, &estimate) * discount;
+            if score < least || best.is_none() {
+                (best, least) = (Some(Choice { instance, copies, tiles: model.tiles, split, estimate, dies }), score);
+            }
+        };
+        match (&instance.0.shape, problem.split_k) {
+            // Whoever names a static kernel's sizes and its split wants that kernel.
+            (Some(shape), asked) => {
+                consider(limited(&model, 0, shape.schedule.parts().into()), if asked.is_some() { 0.0 } else { 0.95 })
+            }
+            (None, Some(parts)) => consider(limited(&model, 0, parts.into()), 1.0),
+            (None, None) => splits(&model).for_each(|split| consider(split, 1.0)),
+        }
+    }
+    best
+}
+
+/// The error for a problem that none of the `available` instances takes.
+pub(super) fn nothing_fits(problem: &Description, target: Target, available: &[&'static Instance]) -> Error {
+    Error::Unsupported(if available.is_empty() {
+        format!("this program has no GEMM kernels for {target}: build it with WAVETILE_ARCH={target}, or `all`")
+    } else {
+        let Description { a_type, b_type, .. } = problem;
+        format!(
+            "none of this program's kernels for {target} takes this {a_type} by {b_type} problem: build it without WAVETILE_KERNELS"
+        )
+    })
+}
+
+/// No split, and the splits that cut the last, partly filled round into about one, two or three full ones.
+fn splits(model: &Model) -> impl Iterator<Item = Split> {
+    let tail = model.tiles % model.round;
+    let mut last = 1;
+    let cuts = (1..=if tail == 0 { 0 } else { 3 }).filter_map(move |rounds| {
+        let split = limited(model, model.tiles - tail, rounds * model.round / tail);
+        (split.parts > std::mem::replace(&mut last, split.parts)).then_some(split)
+    });
+    std::iter::once(Split { whole: model.tiles, parts: 1 }).chain(cuts)
+}
+
+/// Cuts the tiles after the first `whole` into as many of `parts` as their steps, one launch and the workspace allow.
+fn limited(model: &Model, whole: u64, parts: u64) -> Split {
+    let mut split = Split { whole, parts: parts.min(model.steps.into()) as u32 };
+    let items = |split: Split| whole.saturating_add((model.tiles - whole).saturating_mul(split.parts.into()));
+    while split.parts > 1 && (items(split) > MAX_ITEMS || model.partial_bytes(split) > MAX_PARTIAL_BYTES) {
+        split.parts /= 2;
+    }
+    if split.parts > 1 { split } else { Split { whole: model.tiles, parts: 1 } }
+}
+
+/// The model's time, with a handicap on AMD for leaving much of the chip idle. Nobody has timed its latencies there,
+/// whereas the cost of idle CUs has been measured, so close calls go to the choice that fills the chip.
+fn score(target: Target, estimate: &Estimate) -> f32 {
+    match estimate.fill {
+        fill if fill >= 0.75 || !target.is_amd() => estimate.cycles,
+        fill if fill >= 0.5 => estimate.cycles * 1.2,
+        _ => estimate.cycles * 1.6,
+    }
+}
+
+/// Drivers do not report a device's dies, and a partition or a cut-down chip has fewer than the whole one.
+fn dies(target: Target, compute_units: u32) -> u32 {
+    const MOST_CUS_ON_A_DIE: u32 = 38;
+    let fits = |&dies: &u32| compute_units.is_multiple_of(dies) && compute_units <= dies * MOST_CUS_ON_A_DIE;
+    [1, 2, 4, 6, 8].into_iter().filter(|&dies| dies <= target.dies()).find(fits).unwrap_or(1)
 }

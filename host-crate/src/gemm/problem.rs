@@ -2,25 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::{Bias, Description, Layout, Scale, Strides};
+use super::{Activation, Bias, Description, Layout, Scale, Strides};
 use crate::{DType, Element, Result};
-
-/// A function applied to each element of C before it is rounded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Activation {
-    /// `x`.
-    #[default]
-    None,
-    /// `max(x, 0)`.
-    Relu,
-    /// `x / 2 * (1 + erf(x / sqrt(2)))`.
-    Gelu,
-    /// GELU's approximation by `tanh`.
-    GeluTanh,
-    /// `x / (1 + exp(-x))`.
-    Silu,
-}
 
 /// A batch of products of an MxK matrix A and a KxN matrix B: everything but the data.
 ///

@@ -131,5 +131,7 @@ fn activate(activation: Activation, x: f64) -> (f64, f64) {
         Activation::Gelu => (x / 2.0 * libm::erfc(-x * FRAC_1_SQRT_2), 1.129),
         Activation::GeluTanh => (x / (1.0 + (-2.0 * FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).exp()), 1.13),
         Activation::Silu => (x / (1.0 + (-x).exp()), 1.1),
+        // No result passes for a function that this does not know.
+        _ => (f64::NAN, 0.0),
     }
 }

@@ -52,3 +52,8 @@ define void @__wavetile_load_to_lds(<4 x i32> %descriptor, i32 %offset, ptr %to)
   call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $0, $1, 0 offen lds", "v,s,{m0},~{memory}"(i32 %offset, <4 x i32> %descriptor, i32 %address)
   ret void
 }
+
+define i32 @__wavetile_pin_value(i32 %value) {
+  %same = call i32 asm sideeffect "", "=v,0"(i32 %value)
+  ret i32 %same
+}

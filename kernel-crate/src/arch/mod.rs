@@ -44,6 +44,15 @@ pub(crate) const BLOCK_REGS: u32 = 256 / WAVE_SIZE;
 /// An offset that [`load_or_zero`] takes as outside any region.
 pub(crate) const OUTSIDE: u32 = 1 << 31;
 
+/// `value`, but what is computed from it stays inside the enclosing loop rather than waiting in registers. AMD only.
+#[inline]
+pub(crate) fn pin_value(value: u32) -> u32 {
+    cfg_select! {
+        target_arch = "amdgpu" => { __wavetile_pin_value(value) }
+        _ => { value }
+    }
+}
+
 /// Keeps the compiler from moving any instruction across this point. AMD only; elsewhere it does nothing.
 #[inline]
 pub fn schedule_fence() {

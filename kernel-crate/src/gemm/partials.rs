@@ -71,7 +71,7 @@ impl Schedule {
 /// writes the total to `output`.
 #[inline]
 pub fn sum_partials<Acc: Summable>(wg: &Workgroup, mut output: impl Output<Acc>, work: Work<'_>) {
-    const IN_FLIGHT: u32 = 4;
+    const IN_FLIGHT: u32 = 8;
     let (schedule, [tile, group, _]) = (&work.schedule, wg.id());
     let (number, across) = (group * SUM_WAVES + wg.wave(), (schedule.tile()[1] / 32).max(1));
     let at = [number / across * 16, number % across * 32];

@@ -87,7 +87,34 @@ impl<T: Element, L: Arrangement> Lds<T, L, Writable> {
     /// Stores `tile` at the top left.
     #[inline]
     pub fn store<D: Distribution>(&mut self, tile: &Tile<T, D>) {
-        self.store_at([0, 0], tile);
+        if const { Self::transposes::<D>() } { self.store_transposing(tile) } else { self.store_at([0, 0], tile) }
+    }
+
+    /// Whether a lane's runs lie across its registers, and its position and theirs share no bit.
+    const fn transposes<D: Distribution>() -> bool {
+        let [rows, cols] = Coords::<D>::SHAPE;
+        Self::run::<D>().place > 1 && (rows * cols * L::LAYOUT.line_bytes(Self::SIZE)).is_power_of_two()
+    }
+
+    /// Each run goes to another line, and so needs an address of its own. In a loop, one XOR for each costs less than
+    /// the registers that would hold them all.
+    #[inline]
+    fn store_transposing<D: Distribution>(&mut self, tile: &Tile<T, D>) {
+        let (run, pitch) = const { (Self::run::<D>(), L::LAYOUT.line_bytes(Self::SIZE)) };
+        Self::check::<D>([0, 0], run.len);
+        let start = |at: [u32; 2]| at[1 - Self::ALONG] * pitch;
+        let within = |at: [u32; 2]| (at[Self::ALONG] * Self::SIZE) ^ Self::SWIZZLE.mask(at[1 - Self::ALONG]);
+        if Coords::<D>::is_primary() {
+            let first = arch::pin_value(start(Coords::<D>::origin()) + within(Coords::<D>::origin()));
+            unroll(Coords::<D>::REGS / run.len, |index| {
+                let (reg, shift) = (run.start(index), Coords::<D>::offset(run.start(index)));
+                let to = arch::lds(first ^ within(shift)).wrapping_add((self.offset + start(shift)) as usize);
+                // SAFETY: as in `store_at`. Sums of numbers that share no bit are XORs, so this is the same address.
+                unsafe { tile.write_run(run, reg, to) };
+                // Gathering every run before storing any would take as many registers again.
+                arch::schedule_fence();
+            });
+        }
     }
 
     /// Stores `tile` with its first element at `[row, column]`.

@@ -87,10 +87,8 @@ pub fn is_thorough(device: &Device) -> bool {
     std::env::var_os("WAVETILE_TEST_ALL").is_some() || !(device.info().is_emulated() || is_fake)
 }
 
-/// The tile in an instance's name.
 pub fn tile(instance: &Instance) -> [usize; 3] {
-    let sizes = |word: &str| word.split('x').map(str::parse).collect::<Result<Vec<_>, _>>().ok()?.try_into().ok();
-    instance.name().split('_').find_map(sizes).expect("a kernel's symbol names its tile")
+    instance.tile().map(|size| size as usize)
 }
 
 /// Sweeps every form.

@@ -6,7 +6,7 @@ mod measure;
 use std::path::PathBuf;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
-use super::{Description, Instance, Problem, Scale, Strides, planner};
+use super::{Description, Instance, Problem, Scale, Strides, instance};
 use crate::{Device, DeviceInfo, Element, Error, Result, Target};
 use file::{Table, Winner};
 pub use measure::Timing;
@@ -24,14 +24,14 @@ fn load() -> (Table, Option<String>) {
     table.retain(|key, winner| {
         let target = key.split(' ').next().and_then(Target::from_name);
         // This build cannot judge the entries of a chip that it has no kernels for.
-        target.is_some_and(|target| planner::available(target).is_empty() || find(target, winner).is_some())
+        target.is_some_and(|target| instance::available(target).is_empty() || find(target, winner).is_some())
     });
     let stale = entries - table.len();
     (table, (stale > 0).then(|| format!("ignoring {stale} stale entries of {path}: this build lacks their kernels")))
 }
 
 fn find(target: Target, winner: &Winner) -> Option<&'static Instance> {
-    planner::available(target).iter().copied().find(|instance| instance.name() == winner.instance)
+    instance::available(target).iter().copied().find(|instance| instance.name() == winner.instance)
 }
 
 /// Where [`tune`] saves and [`Plan::new`](super::Plan::new) looks: `WAVETILE_TUNING`, or else `wavetile/tuning.txt`

@@ -1,0 +1,156 @@
+//! Whether an instance can take a problem's A and B, and whether they must be copied for it first.
+
+use wavetile_instances::Instance;
+use wavetile_kernel::gemm::StaticShape;
+use wavetile_kernel::tile::Geometry;
+
+use super::addresses::VECTOR_BYTES;
+use super::{Description, Strides};
+use crate::DType;
+
+/// Aligned kernels address a tile with 32-bit offsets.
+const MAX_LEADING_BYTES: usize = 4 << 20;
+/// Past this, a slower kernel that reads in place serves the caller better than the workspace would.
+const MAX_COPY_BYTES: usize = 8 << 30;
+/// Rows of a copy start on cache lines.
+const COPY_ALIGNMENT: usize = 128;
+
+/// A or B as its rows by K, which is how kernels treat both.
+#[derive(Clone, Copy)]
+pub(super) struct Side {
+    pub dtype: DType,
+    pub rows: usize,
+    /// `col` steps along K.
+    pub strides: Strides,
+    /// How many different matrices there are.
+    pub matrices: usize,
+    unaligned: bool,
+}
+
+impl Side {
+    pub fn both(problem: &Description) -> [Side; 2] {
+        let side = |dtype, rows, strides: Strides, unaligned| Side {
+            dtype,
+            rows,
+            strides,
+            matrices: if strides.batch == 0 { 1 } else { problem.batch },
+            unaligned,
+        };
+        [
+            side(problem.a_type, problem.m, problem.a, problem.unaligned_a),
+            side(problem.b_type, problem.n, problem.b.transposed(), problem.unaligned_b),
+        ]
+    }
+
+    /// Whether it can be read in whole, aligned vectors that lie along K, or else across it.
+    pub fn has_vectors(&self, k: usize, along_k: bool) -> bool {
+        let Strides { row, col, batch } = self.strides;
+        let (inner, leading, extent) = if along_k { (col, row, k) } else { (row, col, self.rows) };
+        let off_vector = (leading | extent | batch).wrapping_mul(self.dtype.size()) as u64 % VECTOR_BYTES;
+        !self.unaligned && inner == 1 && off_vector == 0 && leading < MAX_LEADING_BYTES / self.dtype.size()
+    }
+}
+
+/// The form of a copy in the workspace: K contiguous and padded with zeros.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Packed {
+    pub dtype: DType,
+    pub k: usize,
+    pub row_stride: usize,
+    pub bytes: usize,
+}
+
+impl Packed {
+    fn of(side: &Side, k: usize, dtype: DType) -> Option<Packed> {
+        let (size, row_bytes) = (dtype.size(), (k * dtype.size()).next_multiple_of(COPY_ALIGNMENT));
+        let bytes = row_bytes.checked_mul(side.rows)?.checked_mul(side.matrices)?;
+        let k = (k * size).next_multiple_of(VECTOR_BYTES as usize) >> size.ilog2();
+        let fits = row_bytes < MAX_LEADING_BYTES && bytes <= MAX_COPY_BYTES;
+        fits.then_some(Packed { dtype, k, row_stride: row_bytes >> size.ilog2(), bytes })
+    }
+}
+
+/// The copies of A and B that an instance needs.
+pub(super) type Copies = [Option<Packed>; 2];
+
+/// Why an instance cannot run a problem. It holds no text, since the planner meets many.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Refusal {
+    Inputs,
+    Output,
+    Shape(&'static StaticShape),
+    Layout { side: usize },
+    CopyTooLarge { side: usize },
+}
+
+impl Refusal {
+    pub fn explain(self, instance: &Instance, problem: &Description) -> String {
+        let why = match self {
+            Refusal::Inputs if instance.widens => format!("takes 8-bit floats, not {}", problem.a_type),
+            Refusal::Inputs => {
+                let [a, b] = instance.types;
+                format!("multiplies {a} by {b}, not {} by {}", problem.a_type, problem.b_type)
+            }
+            Refusal::Output => format!("writes {} or f32, not {}", instance.output, problem.c_type),
+            Refusal::Shape(StaticShape { a, b, schedule, .. }) => {
+                let (m, n, k, parts) = (a.rows, b.cols, a.cols, schedule.parts());
+                format!("is compiled for one packed, aligned product of {m}x{n}x{k} with K in {parts} parts")
+            }
+            Refusal::Layout { side } => format!(
+                "needs {} to be {:?}, with an address, strides and contiguous extent that are multiples of 16 bytes \
+                 and a leading stride under 4 MiB (with a column-major C, A and B trade places)",
+                ["A", "B"][side],
+                instance.tiling.orders[side]
+            ),
+            Refusal::CopyTooLarge { side } => {
+                format!("would need a copy of {} of over 8 GiB, or with rows of 4 MiB or more", ["A", "B"][side])
+            }
+        };
+        format!("{} {why}", instance.name)
+    }
+}
+
+/// Whether `instance` reads 8-bit floats that a copy has widened to bf16.
+fn takes_widened_copies(instance: &Instance, problem: &Description) -> bool {
+    problem.a_type.is_fp8() && instance.types[0] == DType::Bf16 && instance.output == DType::F16 && !instance.widens
+}
+
+/// `problem` is canonical, and `sides` are its own.
+#[inline]
+pub(super) fn intake(instance: &'static Instance, problem: &Description, sides: &[Side; 2]) -> Result<Copies, Refusal> {
+    let widened = takes_widened_copies(instance, problem);
+    let takes_inputs =
+        if instance.widens { problem.a_type.is_fp8() } else { instance.types == [problem.a_type, problem.b_type] };
+    if !takes_inputs && !widened {
+        return Err(Refusal::Inputs);
+    }
+    if problem.c_type != instance.output && problem.c_type != DType::F32 {
+        return Err(Refusal::Output);
+    }
+    if let Some(shape) = instance.shape.as_ref().filter(|shape| !has_shape(problem, shape)) {
+        return Err(Refusal::Shape(shape));
+    }
+    let (tiling, mut copies) = (&instance.tiling, [None; 2]);
+    for (side, copy) in copies.iter_mut().enumerate() {
+        if !widened && (!tiling.is_aligned || sides[side].has_vectors(problem.k, tiling.k_is_contiguous(side))) {
+            continue;
+        }
+        // A copy may pad K, which the other side must then do too.
+        if !(tiling.k_is_contiguous(0) && tiling.k_is_contiguous(1)) {
+            return Err(Refusal::Layout { side });
+        }
+        *copy = Some(Packed::of(&sides[side], problem.k, instance.types[side]).ok_or(Refusal::CopyTooLarge { side })?);
+    }
+    Ok(copies)
+}
+
+fn has_shape(problem: &Description, shape: &StaticShape) -> bool {
+    let Description { batch, m, n, k, a, b, c, split_k, unaligned_a, unaligned_b, .. } = *problem;
+    (batch == 1 && !unaligned_a && !unaligned_b && split_k.is_none_or(|parts| parts == shape.schedule.parts()))
+        && [geometry(a, m, k), geometry(b, k, n), geometry(c, m, n)] == [shape.a, shape.b, shape.c]
+}
+
+/// One matrix of an operand, as kernels take it. Its sizes are below 2^32.
+pub(super) fn geometry(strides: Strides, rows: usize, cols: usize) -> Geometry {
+    Geometry { rows: rows as u32, cols: cols as u32, row_stride: strides.row as u64, col_stride: strides.col as u64 }
+}
