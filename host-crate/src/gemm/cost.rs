@@ -132,9 +132,11 @@ impl Model {
             (tile_m * (tiling.waves[1] + 1) as f32 + tile_n * (tiling.waves[0] + 1) as f32) * line / rates.lds_bytes;
         let fetch = |side: usize, rows: f32| {
             let vectors = tiling.is_aligned || sides[side].has_vectors(problem.k, tiling.k_is_contiguous(side));
-            rows * if vectors { line } else { tile_k * SINGLE_LOAD_BYTES }
+            rows * if vectors { tile_k * sides[side].dtype.size() as f32 } else { tile_k * SINGLE_LOAD_BYTES }
         };
         let busiest = arithmetic.max(lds).max((fetch(0, rows) + fetch(1, cols)) / rates.l2_bytes);
+        let widening = if instance.widens { (tile_m + tile_n) * tile_k / WIDENED_IN_A_CYCLE } else { 0.0 };
+        let busiest = busiest.max(widening);
         let masks = if tiling.is_aligned { 1.0 } else { MASKED_SLOWDOWN };
 
         let bandwidth = rates.memory_bytes * compute_units as f32;
@@ -199,6 +201,8 @@ impl Model {
 
 /// A load of one element takes as long as a load of this many bytes.
 const SINGLE_LOAD_BYTES: f32 = 16.0;
+/// 8-bit floats that a CU's vector units decode.
+const WIDENED_IN_A_CYCLE: f32 = 6.0;
 /// What masks and address arithmetic in the loop cost.
 const MASKED_SLOWDOWN: f32 = 1.5;
 /// Sums that a CU's registers hold, with room left for operands.

@@ -139,7 +139,8 @@ pub(super) fn intake(instance: &'static Instance, problem: &Description, sides: 
         if !(tiling.k_is_contiguous(0) && tiling.k_is_contiguous(1)) {
             return Err(Refusal::Layout { side });
         }
-        *copy = Some(Packed::of(&sides[side], problem.k, instance.types[side]).ok_or(Refusal::CopyTooLarge { side })?);
+        let dtype = if widened { DType::Bf16 } else { sides[side].dtype };
+        *copy = Some(Packed::of(&sides[side], problem.k, dtype).ok_or(Refusal::CopyTooLarge { side })?);
     }
     Ok(copies)
 }

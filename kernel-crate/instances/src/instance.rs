@@ -52,7 +52,7 @@ pub struct Instance {
 
 /// Declares a kernel and evaluates to its [`Instance`].
 ///
-/// After the targets may come `any_strides`, `widens`, `teams N`, or `static M N K split PARTS`.
+/// After the targets may come `any_strides`, `widens`, both, `teams N`, or `static M N K split PARTS`.
 macro_rules! instance {
     ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr) => {
         instance!(@declare $types $orders $kind $tile $waves $targets, "", true, false, 1, None)
@@ -61,6 +61,9 @@ macro_rules! instance {
         instance!(@declare $types $orders $kind $tile $waves $targets, "_any_strides", false, false, 1, None)
     };
     ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, widens) => {
+        instance!(@declare $types $orders $kind $tile $waves $targets, "", true, true, 1, None)
+    };
+    ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, widens any_strides) => {
         instance!(@declare $types $orders $kind $tile $waves $targets, "_any_strides", false, true, 1, None)
     };
     ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr, teams $teams:tt) => {

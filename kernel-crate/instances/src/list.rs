@@ -106,8 +106,13 @@ const LIST: &[&[&[Instance]]] = &[
         fp8!(("e5m2_e4m3", E5m2, E4m3, f16) Direct Gfx950 Sm90),
         e4m3!(("e4m3", E4m3, E4m3, f16) Gfx950 Sm90),
         // Every 8-bit float is a normal f16 but the smallest e5m2, which gfx90a would flush; bf16 holds them all.
-        &[instance!(("fp8_as_bf16", bf16, bf16, f16) rc FourWaves [64, 64, 32] [2, 2] ALL, widens)],
-        &[instance!(("bf16_to_f16", bf16, bf16, f16) rc FourWaves [128, 128, 64] [2, 4] ALL)],
+        &[
+            instance!(("fp8_as_bf16", bf16, bf16, f16) rc FourWaves [64, 64, 32] [2, 2] ALL, widens any_strides),
+            instance!(("fp8_as_bf16", bf16, bf16, f16) rc Decode [16, 64, 64] [1, 4] AMD, widens),
+            instance!(("fp8_as_bf16", bf16, bf16, f16) rc Decode [32, 64, 64] [1, 4] AMD, widens),
+            instance!(("bf16_to_f16", bf16, bf16, f16) rc FourWaves [128, 128, 64] [2, 4] ALL),
+            instance!(("bf16_to_f16", bf16, bf16, f16) rc EightWaves [256, 256, 64] [2, 4] TURNS),
+        ],
     ],
     // Static shapes: one line declares another.
     &[&[
