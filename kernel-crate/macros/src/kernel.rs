@@ -22,9 +22,9 @@ struct Parameters {
 pub fn expand(options: Options, mut function: ItemFn) -> Result<TokenStream> {
     check(&function.sig)?;
     let Parameters { lds, launched, values } = parameters(&mut function.sig)?;
-    let ItemFn { attrs, vis, mut sig, block } = function;
+    let ItemFn { attrs, vis, mut sig, block, .. } = function;
     let launcher = std::mem::replace(&mut sig.ident, format_ident!("__body"));
-    let unsafety = sig.unsafety;
+    let unsafety = sig.safety.clone();
     let Options { waves, name, targets, cluster, occupancy, allow_scratch, allow_agprs } = options;
     let name = name.map_or_else(|| launcher.unraw().to_string().to_token_stream(), ToTokens::into_token_stream);
 
