@@ -64,7 +64,8 @@ pub fn lock_to_downloaded(manifest: &Path) {
 pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path) -> Result<Compiled> {
     let refused = |messages| Error::Rust { arch: arch.name(), messages };
     let mut flags = OsString::from(toolchain::flags(arch).join("\x1f"));
-    flags.push(format!("\x1f--cfg\x1fwavetile_target=\"{}\"\x1f--sysroot\x1f", arch.name()));
+    flags.push(format!("\x1f--cfg=wavetile_target=\"{}\"", arch.name()));
+    flags.push(format!("\x1f--cfg=wavetile_core=\"{}\"\x1f--sysroot=", sysroot.origin));
     flags.push(&sysroot.root);
 
     let mut command = cargo("build", &builder.manifest);

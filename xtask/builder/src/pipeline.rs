@@ -10,10 +10,16 @@ use crate::program::{self, Program, Record, Sources};
 use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm};
 
 /// The code that shapes a kernel after its extraction. A change to it must not find the old results.
-const BACK_END: [&str; 2] = [include_str!("codegen.rs"), include_str!("arch.rs")];
+const BACK_END: [&str; 3] =
+    [include_str!("codegen.rs"), include_str!("llvm/module.rs"), include_str!("llvm/null_checks.rs")];
 /// The same, for the extraction.
-const EXTRACTION: [&str; 4] =
-    [include_str!("program.rs"), include_str!("entry.rs"), include_str!("facts.rs"), include_str!("llvm/lines.rs")];
+const EXTRACTION: [&str; 5] = [
+    include_str!("arch.rs"),
+    include_str!("program.rs"),
+    include_str!("entry.rs"),
+    include_str!("facts.rs"),
+    include_str!("llvm/lines.rs"),
+];
 
 pub struct Pipeline<'a> {
     builder: &'a Builder,
@@ -115,7 +121,7 @@ impl<'a> Pipeline<'a> {
         }
         let (program, record) = (Arc::clone(program), record.clone());
         let bitcode = llvm::isolate(move || program.extract(&record))?;
-        let key = cache::digest((&self.back_end, &bitcode));
+        let key = cache::digest((&self.back_end, arch.triple(), arch.cpu, arch.features(), &bitcode));
         let keep = self.builder.keep.as_ref().map(|folder| folder.join(arch.name()));
         if let Some(image) = self.cache.get(&key).filter(|_| keep.is_none()) {
             return Ok((Kernel { arch, name, image, was_cached: true }, key));

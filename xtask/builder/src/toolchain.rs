@@ -144,9 +144,10 @@ impl Toolchain {
                     Error::Toolchain(format!("{why}\nare the sources in {sources} those of Rust {version}?"))
                 })?;
             }
-            cache::write_whole(&root.join("complete"), b"")?;
+            cache::write_whole(&root.join("complete"), sources.as_os_str().as_encoded_bytes())?;
         }
-        Ok(Sysroot { root, core: libraries.join("core.bc") })
+        let origin = cache::digest(cache::read(&root.join("complete"))?);
+        Ok(Sysroot { root, core: libraries.join("core.bc"), origin })
     }
 }
 
@@ -154,6 +155,8 @@ pub struct Sysroot {
     pub root: PathBuf,
     /// `core`'s bitcode.
     pub core: PathBuf,
+    /// A hash of where its sources lay. A `core` from elsewhere is another crate to rustc, and Cargo would not notice.
+    pub origin: String,
 }
 
 /// rustc's flags for every crate of a kernel build, `core` included.
