@@ -13,12 +13,13 @@ use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm}
 const BACK_END: [&str; 3] =
     [include_str!("codegen.rs"), include_str!("llvm/module.rs"), include_str!("llvm/null_checks.rs")];
 /// The same, for the extraction.
-const EXTRACTION: [&str; 5] = [
+const EXTRACTION: [&str; 6] = [
     include_str!("arch.rs"),
-    include_str!("program.rs"),
     include_str!("entry.rs"),
     include_str!("facts.rs"),
+    include_str!("llvm/constants.rs"),
     include_str!("llvm/lines.rs"),
+    include_str!("program.rs"),
 ];
 
 pub struct Pipeline<'a> {

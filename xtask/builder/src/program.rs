@@ -82,6 +82,7 @@ impl Program {
             symbol.set_linkage(Linkage::Internal);
             symbol.rename("");
         }
+        module.order_constants();
         Ok(module.bitcode())
     }
 

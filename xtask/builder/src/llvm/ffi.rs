@@ -74,6 +74,8 @@ api! {
     GetNextFunction(Ref) -> Ref;
     GetFirstGlobal(Ref) -> Ref;
     GetNextGlobal(Ref) -> Ref;
+    AddGlobalInAddressSpace(Ref, Ref, Str, c_uint) -> Ref;
+    DeleteGlobal(Ref);
 
     GetValueName2(Ref, *mut usize) -> Str;
     SetValueName2(Ref, Str, usize);
@@ -82,6 +84,14 @@ api! {
     SetLinkage(Ref, c_int);
     GetSection(Ref) -> Str;
     GetInitializer(Ref) -> Ref;
+    SetInitializer(Ref, Ref);
+    IsGlobalConstant(Ref) -> c_int;
+    SetGlobalConstant(Ref, c_int);
+    GetAlignment(Ref) -> c_uint;
+    SetAlignment(Ref, c_uint);
+    GetUnnamedAddress(Ref) -> c_int;
+    SetUnnamedAddress(Ref, c_int);
+    GetPointerAddressSpace(Ref) -> c_uint;
     GetAsString(Ref, *mut usize) -> Str;
     GetNumOperands(Ref) -> c_int;
     GetOperand(Ref, c_uint) -> Ref;

@@ -1,5 +1,6 @@
 //! Safe wrappers around the toolchain's LLVM. All of this crate's `unsafe` is in here.
 
+mod constants;
 mod ffi;
 mod lines;
 mod module;

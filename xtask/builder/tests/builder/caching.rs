@@ -44,6 +44,25 @@ fn only_an_edited_kernel_is_compiled_again_wherever_the_crate_lies() {
     assert_eq!((elsewhere.kernels.len(), compiled(&elsewhere)), (2, vec![]));
 }
 
+/// rustc emits a constant where it first meets it, so each of these kernels moves the other's.
+#[test]
+fn a_kernel_is_the_same_whichever_others_are_built() {
+    let number = now() as u32;
+    let source = format!(
+        "
+        const A: &[u32; 3] = &[{number}, 5, 7];
+        const B: &[u32; 3] = &[3, {number}, 1];
+        #[kernel(waves = 1)] fn ab(_: Workgroup, i: u32) {{ assert!(A[i as usize] > B[i as usize]) }}
+        #[kernel(waves = 1)] fn ba(_: Workgroup, i: u32) {{ assert!(B[i as usize] > A[i as usize]) }}"
+    );
+    let project = Project::new("neighbours", &source);
+    assert_eq!(compiled(&project.build()), ["ab", "ba"]);
+    for name in ["ab", "ba"] {
+        let alone = project.builder().kernels(name).compile().unwrap();
+        assert_eq!((alone.kernels.len(), compiled(&alone)), (1, vec![]));
+    }
+}
+
 #[test]
 fn kernels_that_are_left_out_are_not_instantiated() {
     let project = Project::new(
