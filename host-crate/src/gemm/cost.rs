@@ -59,7 +59,7 @@ const fn habits(kind: Kind) -> Habits {
     match kind {
         Kind::EightWaves => Habits { efficiency: 0.95, depth: 1.0, unrolled: 1.0 },
         Kind::Direct => Habits { efficiency: 0.95, depth: 2.0, unrolled: 2.0 },
-        Kind::Decode => Habits { efficiency: 0.65, depth: 3.0, unrolled: 3.0 },
+        Kind::Decode => Habits { efficiency: 0.65, depth: 3.0, unrolled: 1.0 },
         _ => Habits { efficiency: 0.7, depth: 1.0, unrolled: 1.0 },
     }
 }

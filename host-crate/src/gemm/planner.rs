@@ -111,7 +111,7 @@ fn score(target: Target, estimate: &Estimate) -> f32 {
     match estimate.fill {
         fill if fill >= 0.75 || !target.is_amd() => estimate.cycles,
         fill if fill >= 0.5 => estimate.cycles * 1.2,
-        _ => estimate.cycles * 1.6,
+        fill => estimate.cycles * (2.1 - fill),
     }
 }
 

@@ -68,6 +68,7 @@ macro_rules! e4m3 {
     ($types:tt $amd:ident $($nvidia:ident)?) => {
         &[
             instance!($types rc FourWaves [128, 128, 128] [2, 2] &[$amd]),
+            instance!($types rc FourWaves [128, 96, 128] [2, 2] &[$amd]),
             instance!($types rr FourWaves [128, 128, 128] [2, 2] &[$amd]),
             instance!($types rc Decode [32, 64, 256] [1, 4] &[$amd]),
             instance!($types rc Decode [16, 64, 128] [1, 4] &[$amd $(, $nvidia)?]),

@@ -273,6 +273,10 @@ impl Map {
 
     /// Whether the registers, lanes and waves that `prefix` uses hold the same elements in both maps.
     pub const fn starts_with(&self, prefix: &Map) -> bool {
+        // The usual case, which spares the compiler's interpreter hundreds of positions.
+        if self.has_digits_of(prefix) {
+            return true;
+        }
         let mut owner = 0;
         while owner < 3 {
             let mut ids = [0; 3];
@@ -286,6 +290,36 @@ impl Map {
             owner += 1;
         }
         true
+    }
+
+    /// Whether the first digits are those of `other`.
+    const fn has_digits_of(&self, other: &Map) -> bool {
+        let mut i = 0;
+        while i < other.len {
+            let (ours, theirs) = (&self.digits[i], &other.digits[i]);
+            if ours.owner as u8 != theirs.owner as u8 || !ours.axis.is(theirs.axis) || ours.len != theirs.len {
+                return false;
+            }
+            i += 1;
+        }
+        true
+    }
+
+    /// The [`position`](Self::position) of each register of the first lane, each found from an earlier one.
+    pub(crate) const fn register_offsets(&self) -> [[u32; 2]; Map::MAX_REGS] {
+        let (mut table, mut reg, mut i) = ([[0; 2]; Map::MAX_REGS], 1, 0);
+        while i < self.len {
+            if let Digit { owner: Owner::Reg, len, place, .. } = self.digits[i] {
+                let [down, across, _] = self.term(i, [place, 0, 0]);
+                while reg < (place * len) as usize && reg < Map::MAX_REGS {
+                    let [row, col] = table[reg - place as usize];
+                    table[reg] = [row + down, col + across];
+                    reg += 1;
+                }
+            }
+            i += 1;
+        }
+        table
     }
 }
 

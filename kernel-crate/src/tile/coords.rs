@@ -9,7 +9,7 @@ pub(super) struct Coords<D>(PhantomData<D>);
 impl<D: Distribution> Coords<D> {
     pub const REGS: u32 = D::MAP.covering(D::MAP.rows(), D::MAP.cols()).count(Owner::Reg);
     pub const SHAPE: [u32; 2] = [D::MAP.rows(), D::MAP.cols()];
-    const OFFSETS: &[[u32; 2]; Map::MAX_REGS] = &offsets(&D::MAP);
+    const OFFSETS: &[[u32; 2]; Map::MAX_REGS] = &D::MAP.register_offsets();
 
     /// Where register `reg` lies from its thread's origin.
     #[inline]
@@ -55,13 +55,4 @@ pub(super) fn lane() -> u32 {
 #[inline]
 pub(super) const fn add(a: [u32; 2], b: [u32; 2]) -> [u32; 2] {
     [a[0] + b[0], a[1] + b[1]]
-}
-
-const fn offsets(map: &Map) -> [[u32; 2]; Map::MAX_REGS] {
-    let (mut table, mut reg) = ([[0; 2]; Map::MAX_REGS], 0);
-    while reg < map.count(Owner::Reg) && reg < Map::MAX_REGS as u32 {
-        table[reg as usize] = map.position(reg, 0, 0);
-        reg += 1;
-    }
-    table
 }

@@ -44,11 +44,17 @@ impl<G: Gemm> Pipeline for Decode<G> {
             multiply_staged::<G>(&mut sums, &ready.0, &ready.1);
             team.barrier(ready)
         };
-        // Up to two steps past the end multiply zeros, which costs no memory traffic and keeps the loop in one piece.
-        for round in 0..steps.div_ceil(3) {
-            stage = turn(stage, 3 * round, &mut first);
-            stage = turn(stage, 3 * round + 1, &mut second);
-            stage = turn(stage, 3 * round + 2, &mut third);
+        // Registers cannot be indexed, so a round names all three.
+        for step in (0..steps.div_ceil(3)).map(|round| 3 * round) {
+            stage = turn(stage, step, &mut first);
+            if step + 1 == steps {
+                break;
+            }
+            stage = turn(stage, step + 1, &mut second);
+            if step + 2 == steps {
+                break;
+            }
+            stage = turn(stage, step + 2, &mut third);
         }
         (sums, stage)
     }

@@ -11,19 +11,21 @@ const EQUAL: i32 = 32;
 const NOT_EQUAL: i32 = 33;
 
 impl Module<'_> {
-    /// Answers every comparison of a local variable's address with a constant.
-    pub fn fold_null_checks(&self) {
+    /// Answers every comparison of a local variable's address with a constant, and says whether there was any.
+    pub fn fold_null_checks(&self) -> bool {
+        let mut folded = false;
         let instructions = self.functions().filter(|it| it.is_defined()).flat_map(|it| it.instructions());
         let mut addresses: Vec<_> = instructions.filter(|it| it.opcode() == ALLOCA).collect();
         while let Some(address) = addresses.pop() {
             for user in address.users() {
                 match user.opcode() {
                     GET_ELEMENT_PTR | ADDRESS_SPACE_CAST => addresses.push(user),
-                    COMPARE if user.operands().any(|it| it.is(api().IsAConstant)) => user.answer_as_unequal(),
+                    COMPARE if user.operands().any(|it| it.is(api().IsAConstant)) => folded |= user.answer_as_unequal(),
                     _ => {}
                 }
             }
         }
+        folded
     }
 }
 
@@ -33,13 +35,15 @@ impl Value<'_> {
         unsafe { (api().GetInstructionOpcode)(self.raw) }
     }
 
-    fn answer_as_unequal(self) {
+    /// Whether that changed anything.
+    fn answer_as_unequal(self) -> bool {
+        let is_used = self.users().next().is_some();
         // SAFETY: it is a comparison, and is replaced by a constant of its own type.
         unsafe {
-            if let predicate @ (EQUAL | NOT_EQUAL) = (api().GetICmpPredicate)(self.raw) {
-                let answer = (api().ConstInt)((api().TypeOf)(self.raw), u64::from(predicate == NOT_EQUAL), 0);
-                (api().ReplaceAllUsesWith)(self.raw, answer);
-            }
+            let predicate @ (EQUAL | NOT_EQUAL) = (api().GetICmpPredicate)(self.raw) else { return false };
+            let answer = (api().ConstInt)((api().TypeOf)(self.raw), u64::from(predicate == NOT_EQUAL), 0);
+            (api().ReplaceAllUsesWith)(self.raw, answer);
         }
+        is_used
     }
 }
