@@ -143,7 +143,7 @@ macro_rules! instance {
     (@team $teams:tt $wg:ident $lds:ident) => { $lds.split(&$wg) };
     (@input false $batch:ident $type:ty) => { Input::new($batch.typed::<$type>()) };
     (@input true $batch:ident $type:ty) => {
-        Input::new($batch.bits::<u8>()).map(move |byte: u8| $batch.decode_fp8(byte).cast::<$type>())
+        Input::new($batch.bits::<u8>()).map(move |byte: u8| $batch.decode_fp8(byte))
     };
 }
 

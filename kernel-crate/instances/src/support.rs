@@ -23,7 +23,7 @@ packs! {
 /// Widens 8-bit floats of any format to bf16, which holds them all exactly.
 #[kernel(waves = PACK_WAVES)]
 pub fn pack_fp8_as_bf16(wg: Workgroup, #[lds] lds: PackLds<u8>, from: AnyBatch, to: AnyBatchMut) {
-    gemm::pack(&wg, lds, from.bits(), to.typed::<bf16>(), |byte| from.decode_fp8(byte).cast());
+    gemm::pack(&wg, lds, from.bits(), to.typed::<bf16>(), |byte| from.decode_fp8(byte));
 }
 
 macro_rules! sums {
@@ -66,7 +66,12 @@ pub fn naive_product(
         } else if a.is(DType::F32) {
             dot::<f32>([a, b], matrix, at, |_, x| x)
         } else {
-            dot::<u8>([a, b], matrix, at, |of, x| if of.is(DType::I8) { x as i8 as f32 } else { of.decode_fp8(x) })
+            dot::<u8>(
+                [a, b],
+                matrix,
+                at,
+                |of, x| if of.is(DType::I8) { x as i8 as f32 } else { of.decode_fp8(x).cast() },
+            )
         };
         products.reborrow().matrix(matrix).set(at, product);
         magnitudes.reborrow().matrix(matrix).set(at, magnitude);

@@ -4,6 +4,7 @@ use super::{Fetch, Side, Stage};
 use crate::Element;
 use crate::layout::Distribution;
 use crate::tile::{Batch, Filling, Sweep, Tile, View};
+use core::hint::select_unpredictable;
 
 /// What is done to each element of A or B before it is multiplied. Any closure from one element to another is one.
 pub trait Operation<From, To>: Copy {
@@ -48,7 +49,8 @@ impl<'a, T: Element> Input<'a, T> {
         Self { batch: batch.into(), op: Unchanged }
     }
 
-    /// Applies `op` to each element, and never to the zeros that pad a tile. It may change the type.
+    /// Applies `op` to each element. It may change the type. It also meets the zeros that pad a tile, but what it makes
+    /// of those never reaches C.
     #[inline]
     pub fn map<U, F: Operation<T, U>>(self, op: F) -> Input<'a, T, F> {
         Input { batch: self.batch, op }
@@ -79,7 +81,7 @@ impl<T, E: Element, F: Operation<E, T>> Feeds<T> for Input<'_, E, F> {
 /// The steps along K of one side of one tile. Steps past the last are zeros, so a pipeline may fetch ahead freely.
 pub trait Source<S: Side> {
     /// A step in registers, on its way to LDS.
-    type Fetched;
+    type Fetched: Copy;
 
     /// Load instructions in one step.
     const LOADS: u32;
@@ -159,7 +161,9 @@ impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S
             Some(sweep) => sweep.width(step),
             None => self.view.cols().saturating_sub(step * Self::K),
         };
-        lds.store(&fetched.map_indexed(|x, [_, k]| if k < width { self.op.apply(x) } else { Default::default() }));
+        lds.store(
+            &fetched.map_indexed(|x, [_, k]| select_unpredictable(k < width, self.op.apply(x), Default::default())),
+        );
     }
 
     #[inline]

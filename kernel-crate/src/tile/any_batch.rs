@@ -104,11 +104,12 @@ any_batch!(
 );
 
 impl AnyBatch<'_> {
-    /// The value of `byte` in this batch's format, which is taken to be an 8-bit float.
+    /// The value of `byte` in this batch's format, which is taken to be an 8-bit float. A bf16 holds it exactly.
     #[inline]
-    pub fn decode_fp8(&self, byte: u8) -> f32 {
+    pub fn decode_fp8(&self, byte: u8) -> crate::bf16 {
         let e5m2 = self.is(DType::E5m2) | self.is(DType::E5m2Fnuz);
-        crate::element::fp8::Format::new(e5m2, self.is(DType::E4m3Fnuz) | self.is(DType::E5m2Fnuz)).decode(byte)
+        let format = crate::element::fp8::Format::new(e5m2, self.is(DType::E4m3Fnuz) | self.is(DType::E5m2Fnuz));
+        crate::bf16::from_bits((format.decode(byte).to_bits() >> 16) as u16)
     }
 }
 

@@ -87,11 +87,12 @@ impl Job {
         let mut module = context.parse(&self.bitcode, &self.facts.name)?;
         module.verify()?;
         module.run_passes(&flatten_passes(), machine)?;
-        // Moving one variable to registers can uncover a test of another's address.
-        while module.fold_null_checks() {
-            module.run_passes("function(simplifycfg,sroa<modify-cfg>)", machine)?;
-        }
+        module.fold_null_checks();
         module.run_passes(FINAL_PASSES, machine)?;
+        // Optimising can uncover more such tests.
+        while module.fold_null_checks() {
+            module.run_passes(FINAL_PASSES, machine)?;
+        }
         Ok(module)
     }
 

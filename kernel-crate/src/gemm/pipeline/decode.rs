@@ -5,7 +5,7 @@
 //! until every CU has work. With a tile of one wave, each wave of a workgroup takes a tiny matrix of its own.
 
 use super::{Pipeline, multiply_staged};
-use crate::arch::schedule_fence;
+use crate::arch::{loops::rolled, schedule_fence};
 use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source, Stage};
 use crate::tile::{Team, Tile};
 use core::marker::PhantomData;
@@ -36,26 +36,27 @@ impl<G: Gemm> Pipeline for Decode<G> {
         schedule_fence();
         let (mut second, mut third) = (fetch_after(0), fetch_after(1));
 
-        let mut turn = |mut stage: Self::Lds, step: u32, waiting: &mut (_, _)| {
+        let mut turn = |mut stage: Self::Lds, step: u32, waiting: &mut (_, _), refill: bool| {
             a.stage(step, &waiting.0, &mut stage.0); // (M, K)
             b.stage(step, &waiting.1, &mut stage.1); // (N, K)
-            *waiting = fetch_after(step + 2);
+            if refill {
+                *waiting = fetch_after(step + 2);
+            }
             let ready = team.barrier(stage);
             multiply_staged::<G>(&mut sums, &ready.0, &ready.1);
             team.barrier(ready)
         };
-        // Registers cannot be indexed, so a round names all three.
-        for step in (0..steps.div_ceil(3)).map(|round| 3 * round) {
-            stage = turn(stage, step, &mut first);
-            if step + 1 == steps {
-                break;
-            }
-            stage = turn(stage, step + 1, &mut second);
-            if step + 2 == steps {
-                break;
-            }
-            stage = turn(stage, step + 2, &mut third);
+        // Registers cannot be indexed, so a round names all three. Leaving it midway would make it wait for every load.
+        let rounds = steps / 3;
+        for round in 0..rounds {
+            stage = turn(stage, 3 * round, &mut first, true);
+            stage = turn(stage, 3 * round + 1, &mut second, true);
+            stage = turn(stage, 3 * round + 2, &mut third, true);
         }
+        stage = rolled(steps % 3, stage, |stage, extra| {
+            let mut waiting = core::mem::replace(&mut first, second);
+            turn(stage, 3 * rounds + extra, &mut waiting, false)
+        });
         (sums, stage)
     }
 }
