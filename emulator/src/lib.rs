@@ -16,19 +16,24 @@
 //! ```
 
 mod alu;
+mod check;
 mod chip;
 mod decode;
 mod error;
 mod exec;
 mod finding;
+mod inspect;
 mod launch;
 mod memory;
 mod object;
+mod profile;
 mod simd;
 
 pub use chip::Chip;
 pub use error::{Error, Result};
 pub use finding::{Finding, FindingKind, Site, Space};
+pub use inspect::{AssemblyLine, HotLoop, Inspection, InstructionKind, Occupancy, Resource};
 pub use launch::{Launch, Options, Progress, Report, launch};
 pub use memory::Memory;
 pub use object::{Argument, ArgumentKind, CodeObject, Kernel, Metadata, SourceLine};
+pub use profile::{Banks, BufferProfile, Counts, InstructionProfile, Profile, Traffic};

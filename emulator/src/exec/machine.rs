@@ -1,7 +1,7 @@
 //! What one host thread needs to run workgroups, and the loop that runs them.
 
 use super::matrix::Unpacked;
-use super::{Action, Condition, Fault, GlobalMemory, Program, State, Step, Transfer, Wave};
+use super::{Action, Condition, Fault, GlobalMemory, MemoryOp, Program, State, Step, Transfer, Wave};
 use crate::alu::Workspace;
 use crate::decode::{Instruction, VCC};
 use crate::memory::map::IMAGE;
@@ -10,22 +10,21 @@ use crate::{FindingKind, Space};
 /// Instructions that a wave runs before the next has a turn, so that one that spins cannot starve the others.
 const TURN: u64 = 1 << 14;
 
+/// The step that a wave is about to run.
+#[derive(Clone, Copy)]
+pub(crate) struct Current<'a> {
+    pub index: usize,
+    pub step: &'a Step,
+    pub instruction: &'a Instruction,
+}
+
 /// Watches a workgroup run.
 pub(crate) trait Observer {
     /// Must run the step, through [`Machine::execute`].
-    fn step(&mut self, machine: &mut Machine, index: usize, wave: &mut Wave) -> Result<(), Box<Fault>>;
+    fn step(&mut self, machine: &mut Machine, current: Current, wave: &mut Wave) -> Result<(), Box<Fault>>;
 
     /// Every wave has reached a barrier or ended.
-    fn synchronise(&mut self, _waves: &[Box<Wave>]) {}
-}
-
-pub(crate) struct Unobserved;
-
-impl Observer for Unobserved {
-    #[inline(always)]
-    fn step(&mut self, machine: &mut Machine, index: usize, wave: &mut Wave) -> Result<(), Box<Fault>> {
-        machine.execute(index, wave)
-    }
+    fn synchronise(&mut self, waves: &[Box<Wave>]);
 }
 
 pub(crate) struct Machine<'a> {
@@ -49,36 +48,58 @@ impl<'a> Machine<'a> {
         Box::new(Machine { program, global, lds: vec![0; lds_bytes], transfer, instructions: 0, workspace, unpacked })
     }
 
+    /// Gives each running wave a turn, and says whether the workgroup has ended.
+    ///
     /// A barrier opens when every wave that has not ended is at one, whichever instruction that is.
-    pub fn run(&mut self, waves: &mut [Box<Wave>], limit: u64, observer: &mut dyn Runner) -> Result<(), Stopped> {
-        self.instructions = 0;
-        loop {
-            for wave in waves.iter_mut().filter(|wave| wave.state == State::Running) {
-                observer.take_turn(self, wave, limit).map_err(|(fault, index)| (fault, wave.number, index))?;
-            }
-            if waves.iter().all(|wave| wave.state != State::Running) {
-                observer.all_stopped(waves);
-                if waves.iter().all(|wave| wave.state == State::Ended) {
-                    return Ok(());
-                }
-                waves
-                    .iter_mut()
-                    .filter(|wave| wave.state == State::AtBarrier)
-                    .for_each(|wave| wave.state = State::Running);
+    pub fn round(
+        &mut self,
+        waves: &mut [Box<Wave>],
+        limit: u64,
+        observer: &mut impl Observer,
+    ) -> Result<bool, Stopped> {
+        // The round goes on after a fault, whose cause may be a race with a wave that has yet to run.
+        let mut stopped = None;
+        for wave in waves.iter_mut().filter(|wave| wave.state == State::Running) {
+            if let Err((fault, index)) = self.take_turn(wave, limit, observer) {
+                stopped.get_or_insert((fault, wave.number, index));
             }
         }
+        if let Some(stopped) = stopped {
+            return Err(stopped);
+        }
+        if waves.iter().all(|wave| wave.state != State::Running) {
+            observer.synchronise(waves);
+            waves.iter_mut().filter(|wave| wave.state == State::AtBarrier).for_each(|wave| wave.state = State::Running);
+        }
+        Ok(waves.iter().all(|wave| wave.state == State::Ended))
+    }
+
+    fn take_turn(
+        &mut self,
+        wave: &mut Wave,
+        limit: u64,
+        observer: &mut impl Observer,
+    ) -> Result<(), (Box<Fault>, usize)> {
+        let (end, program) = (self.instructions + TURN, self.program);
+        while wave.state == State::Running && self.instructions < end {
+            let index = wave.next;
+            let step = program.steps.get(index).ok_or_else(|| (wild_jump(), program.steps.len() - 1))?;
+            if self.instructions == limit {
+                return Err((endless(limit, wave), index));
+            }
+            let Some(instruction) = &step.instruction else {
+                let message = format!("this is no instruction of {}", program.image.chip);
+                return Err((Fault::new(FindingKind::Unsupported, message), index));
+            };
+            (wave.next, self.instructions) = (index + 1, self.instructions + 1);
+            observer.step(self, Current { index, step, instruction }, wave).map_err(|fault| (fault, index))?;
+        }
+        Ok(())
     }
 
     /// `wave.next` already points past the step.
-    #[inline(always)]
-    pub fn execute(&mut self, index: usize, wave: &mut Wave) -> Result<(), Box<Fault>> {
-        let step = &self.program.steps[index];
-        let Some(instruction) = &step.instruction else {
-            return Err(Fault::new(
-                FindingKind::Unsupported,
-                format!("this is no instruction of {}", self.program.image.chip),
-            ));
-        };
+    pub fn execute(&mut self, current: Current, wave: &mut Wave) -> Result<(), Box<Fault>> {
+        let Current { step, instruction, .. } = current;
         match &step.action {
             Action::Scalar(op) => op.run(instruction, wave),
             Action::Vector(op) => op.run(instruction, wave, &mut self.workspace),
@@ -86,15 +107,7 @@ impl<'a> Machine<'a> {
             Action::Matrix(op) => op.run(instruction, wave, &mut self.unpacked),
             Action::Memory(op) => {
                 op.prepare(instruction, wave, &mut self.transfer)?;
-                let (accesses, data) = self.transfer.parts();
-                for access in accesses {
-                    match access.space {
-                        Space::Global => self.global.perform(access, data)?,
-                        Space::Lds => access.perform_on(&mut self.lds, data)?,
-                        Space::Scratch => access.perform_on(&mut wave.scratch, data)?,
-                    }
-                }
-                op.finish(instruction, wave, data);
+                self.complete(op, instruction, wave)?;
             }
             Action::Branch(condition, target) if condition.holds(wave) => wave.next = target.ok_or_else(wild_jump)?,
             Action::Jump => self.jump(step, instruction, wave)?,
@@ -120,6 +133,20 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// Carries out the transfer that `op` has prepared.
+    pub fn complete(&mut self, op: &MemoryOp, instruction: &Instruction, wave: &mut Wave) -> Result<(), Box<Fault>> {
+        let (accesses, data) = self.transfer.parts();
+        for access in accesses {
+            match access.space {
+                Space::Global => self.global.perform(access, data)?,
+                Space::Lds => access.perform_on(&mut self.lds, data)?,
+                Space::Scratch => access.perform_on(&mut wave.scratch, data)?,
+            }
+        }
+        op.finish(instruction, wave, data);
+        Ok(())
+    }
+
     fn jump(&self, step: &Step, instruction: &Instruction, wave: &mut Wave) -> Result<(), Box<Fault>> {
         let source = &instruction.src[0];
         let indirect = source.exists().then(|| wave.scalar(source).wrapping_sub(IMAGE));
@@ -129,6 +156,11 @@ impl<'a> Machine<'a> {
         }
         Ok(())
     }
+}
+
+fn endless(limit: u64, wave: &Wave) -> Box<Fault> {
+    let message = format!("the workgroup never ends, or needs more than the limit of {limit} instructions");
+    Box::new(Fault { lane: super::active(wave.exec()).next(), ..*Fault::new(FindingKind::Endless, message) })
 }
 
 fn wild_jump() -> Box<Fault> {
@@ -143,37 +175,5 @@ impl Condition {
             Condition::Vcc(any) => (wave.pair(VCC) != 0) == any,
             Condition::Exec(any) => (wave.exec() != 0) == any,
         }
-    }
-}
-
-/// An [`Observer`] with the loop over steps compiled around it.
-pub(crate) trait Runner {
-    fn take_turn(&mut self, machine: &mut Machine, wave: &mut Wave, limit: u64) -> Result<(), (Box<Fault>, usize)>;
-    fn all_stopped(&mut self, waves: &[Box<Wave>]);
-}
-
-impl<O: Observer> Runner for O {
-    fn take_turn(&mut self, machine: &mut Machine, wave: &mut Wave, limit: u64) -> Result<(), (Box<Fault>, usize)> {
-        let (end, steps) = (limit.min(machine.instructions + TURN), machine.program.steps.len());
-        while wave.state == State::Running {
-            let index = wave.next;
-            if index >= steps {
-                return Err((wild_jump(), steps - 1));
-            }
-            if machine.instructions == limit {
-                let message = format!("the workgroup had not ended at the limit of {limit} instructions");
-                return Err((Fault::new(FindingKind::Endless, message), index));
-            }
-            if machine.instructions == end {
-                break;
-            }
-            (wave.next, machine.instructions) = (index + 1, machine.instructions + 1);
-            self.step(machine, index, wave).map_err(|fault| (fault, index))?;
-        }
-        Ok(())
-    }
-
-    fn all_stopped(&mut self, waves: &[Box<Wave>]) {
-        self.synchronise(waves);
     }
 }

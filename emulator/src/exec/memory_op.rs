@@ -72,6 +72,11 @@ impl MemoryOp {
         matches!(self.addressing, Addressing::Scalar | Addressing::ScalarBuffer)
     }
 
+    /// Whether M0 is part of an address.
+    pub fn uses_m0(&self, instruction: &Instruction) -> bool {
+        instruction.flags.lds || self.addressing == Addressing::LdsByLane
+    }
+
     /// Fills in the addresses, and the data to be written.
     pub fn prepare(&self, instruction: &Instruction, wave: &Wave, transfer: &mut Transfer) -> Result<(), Box<Fault>> {
         vectorised!({
@@ -81,7 +86,7 @@ impl MemoryOp {
     }
 
     #[inline(always)]
-    fn gather(&self, instruction: &Instruction, wave: &Wave, data: &mut Data) {
+    pub fn gather(&self, instruction: &Instruction, wave: &Wave, data: &mut Data) {
         const ZERO: Lanes = [0; 64];
         if matches!(self.direction, Direction::Read) {
             *data = [[0; 4]; 64];

@@ -7,13 +7,14 @@ mod machine;
 mod matrix;
 mod memory_op;
 mod program;
+mod runs;
 mod transfer;
 mod wave;
 
 pub(crate) use fault::Fault;
-pub(crate) use machine::{Machine, Observer, Unobserved};
-pub(crate) use matrix::Shape;
+pub(crate) use machine::{Current, Machine, Observer};
 pub(crate) use memory_op::MemoryOp;
 pub(crate) use program::{Action, Condition, Program, Step};
-pub(crate) use transfer::{Access, Direction, GlobalMemory, Transfer};
-pub(crate) use wave::{Lanes, State, Wave, active, blend};
+pub(crate) use runs::Run;
+pub(crate) use transfer::{Access, Data, Direction, GlobalMemory, Transfer};
+pub(crate) use wave::{GARBAGE, Lanes, State, Wave, active, blend};

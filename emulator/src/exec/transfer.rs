@@ -184,7 +184,7 @@ impl<'a> GlobalMemory<'a> {
         GlobalMemory { memory, fixed, recent: Vec::new(), writes_are_tracked }
     }
 
-    fn find(&mut self, address: u64, len: u64) -> Option<&Arc<Region>> {
+    pub fn find(&mut self, address: u64, len: u64) -> Option<&Arc<Region>> {
         if let Some(index) = self.recent.iter().position(|region| region.contains(address, len)) {
             return self.recent.get(index);
         }

@@ -2,6 +2,10 @@
 
 use crate::decode::{EXEC, Operand, Place, VCC};
 
+/// Registers, LDS and scratch start as this, a NaN in most formats, so that a kernel that relies on them fails without
+/// the check too.
+pub(crate) const GARBAGE: u8 = 0xff;
+
 /// One vector register.
 pub(crate) type Lanes = [u32; 64];
 
@@ -34,18 +38,17 @@ pub(crate) struct Wave {
 }
 
 impl Wave {
-    pub fn new(number: usize, scratch_bytes: usize) -> Box<Wave> {
-        let (state, scratch) = (State::Ended, vec![0; 64 * scratch_bytes]);
+    pub fn new() -> Box<Wave> {
         Box::new(Wave {
             vgprs: [[0; 64]; 512],
             sgprs: [0; 128],
             scc: false,
             mode: 0,
             next: 0,
-            state,
-            number,
+            state: State::Ended,
+            number: 0,
             clock: 0,
-            scratch,
+            scratch: Vec::new(),
         })
     }
 

@@ -1,10 +1,10 @@
 //! What the runtime and the hardware set up before a kernel's first instruction.
 
 use super::Launch;
-use crate::decode::EXEC;
-use crate::exec::{Program, State, Wave};
+use crate::decode::{EXEC, FIRST_AGPR};
+use crate::exec::{GARBAGE, Program, State, Wave};
 use crate::memory::{Region, map};
-use crate::{Chip, Kernel};
+use crate::{Chip, Kernel, Metadata};
 use std::sync::Arc;
 
 /// The most scratch that the hardware gives a lane.
@@ -18,6 +18,7 @@ const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 pub(crate) struct Dispatch<'a> {
     pub kernel: &'a Kernel,
     pub program: &'a Program,
+    pub args: &'a [u8],
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub lds_bytes: usize,
@@ -30,7 +31,7 @@ pub(crate) struct Dispatch<'a> {
 }
 
 impl<'a> Dispatch<'a> {
-    pub fn new(kernel: &'a Kernel, launch: &Launch) -> Result<Dispatch<'a>, String> {
+    pub fn new(kernel: &'a Kernel, launch: &Launch<'a>) -> Result<Dispatch<'a>, String> {
         validate(kernel, launch)?;
         let (descriptor, program) = (&kernel.descriptor, kernel.program()?);
         let lds_bytes = descriptor.lds_bytes + launch.dynamic_lds;
@@ -47,6 +48,7 @@ impl<'a> Dispatch<'a> {
         Ok(Dispatch {
             kernel,
             program,
+            args: launch.args,
             grid: launch.grid,
             block: launch.block,
             lds_bytes: lds_bytes as usize,
@@ -83,6 +85,12 @@ impl<'a> Dispatch<'a> {
         // The last is the wave's offset in scratch, which is zero because each wave has its own.
         let system = [(7, x), (8, y), (9, z), (10, info), (0, 0)].into_iter();
         let system = system.filter(|(bit, _)| descriptor.rsrc2 >> bit & 1 == 1).map(|(_, value)| value);
+        let Metadata { vgprs, agprs, .. } = *self.kernel.metadata();
+        for (first, count) in [(0, vgprs), (FIRST_AGPR.into(), agprs)] {
+            bytemuck::cast_slice_mut(&mut wave.vgprs[first..][..count.min(256) as usize]).fill(GARBAGE);
+        }
+        wave.scratch.clear();
+        wave.scratch.resize(64 * self.scratch_bytes, GARBAGE);
         wave.sgprs = [0; 128];
         wave.sgprs
             .iter_mut()

@@ -1,11 +1,12 @@
 //! Launching a kernel.
 
 mod dispatch;
+mod watch;
 mod worker;
 
 pub(crate) use dispatch::Dispatch;
 
-use crate::{Error, Kernel, Memory, Result};
+use crate::{Error, Kernel, Memory, Profile, Result};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -66,10 +67,14 @@ impl std::fmt::Debug for Options {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// The kernel's symbol.
+    pub kernel: String,
     /// Workgroups run.
     pub workgroups: u64,
     /// Instructions run, each counted once for its wave.
     pub instructions: u64,
+    /// The counts, if [`Options::profile`] asked for them.
+    pub profile: Option<Profile>,
 }
 
 /// Runs a kernel to its end. Whatever the kernel does wrong, or the check finds, is an [`Error::Fault`].

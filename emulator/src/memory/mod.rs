@@ -91,8 +91,10 @@ impl Memory {
     /// Sets `bytes` bytes from `address` to `value`.
     pub fn fill(&self, address: u64, value: u8, bytes: u64) -> Result<()> {
         self.access(address, bytes, |region, offset| {
+            // Clearing a new allocation must not cost its pages.
+            let needless = value == 0 && region.is_untouched();
             region.mark_written(offset, bytes);
-            region.bytes.fill(offset, bytes, value)
+            if needless { Some(()) } else { region.bytes.fill(offset, bytes, value) }
         })
     }
 

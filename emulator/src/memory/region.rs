@@ -10,19 +10,22 @@ pub(crate) struct Region {
     /// A bit for each byte, ignored once `all_written` is set.
     written: Block,
     all_written: AtomicBool,
+    any_written: AtomicBool,
 }
 
 impl Region {
     pub fn new(base: u64, len: u64) -> Option<Region> {
         let written = Block::zeroed(len.div_ceil(64) * 8)?;
-        Some(Region { base, bytes: Block::zeroed(len)?, writable: true, written, all_written: AtomicBool::new(false) })
+        let (all_written, any_written) = (false.into(), false.into());
+        Some(Region { base, bytes: Block::zeroed(len)?, writable: true, written, all_written, any_written })
     }
 
     /// A region of `len` defined bytes that starts with `contents`.
     pub fn holding(base: u64, len: u64, contents: &[u8], writable: bool) -> Option<Region> {
         let bytes = Block::zeroed(len)?;
         bytes.write(0, contents)?;
-        Some(Region { base, bytes, writable, written: Block::zeroed(0)?, all_written: AtomicBool::new(true) })
+        let (all_written, any_written) = (true.into(), true.into());
+        Some(Region { base, bytes, writable, written: Block::zeroed(0)?, all_written, any_written })
     }
 
     #[inline(always)]
@@ -33,6 +36,11 @@ impl Region {
 
     pub fn is_all_written(&self) -> bool {
         self.all_written.load(Relaxed)
+    }
+
+    /// Whether it still holds the zeros that it started with.
+    pub fn is_untouched(&self) -> bool {
+        !self.is_all_written() && !self.any_written.load(Relaxed)
     }
 
     pub fn mark_all_written(&self) {
@@ -49,6 +57,7 @@ impl Region {
         if self.is_all_written() {
             return;
         }
+        self.any_written.store(true, Relaxed);
         let (mut at, end) = (offset, offset + len);
         while at < end {
             let count = (64 - at % 64).min(end - at);

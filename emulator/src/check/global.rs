@@ -1,0 +1,205 @@
+//! Races in global memory, between workgroups and between the waves of one.
+//!
+//! Each byte keeps two of its reads, two of its stores and two of its atomics, from different workgroups where it can.
+//! Whoever races with any past access then races with one that was kept, whichever ran first.
+
+use super::handover::{Handovers, Moment, Past};
+use super::touch::{Clash, Performed, Touch};
+use super::{Actor, Log, lock};
+use crate::exec::{Action, Program, Run, Step};
+use crate::{FindingKind, Space};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard};
+
+const PAGE: u64 = 1024;
+const SHARDS: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    workgroup: u32,
+    time: u32,
+    step: u32,
+    /// The low bits of the address where lane 0 would start if the lanes' run were that long.
+    origin: u16,
+    wave: u8,
+    touch: Touch,
+}
+
+impl Stamp {
+    fn past(&self) -> Past {
+        (self.workgroup, self.wave, self.time)
+    }
+
+    fn actor(&self, address: u64, program: &Program) -> Actor {
+        let lane = match &program.steps[self.step as usize].action {
+            Action::Memory(op) if !op.is_scalar() => {
+                Some(usize::from((address as u16).wrapping_sub(self.origin)) / usize::from(op.width))
+            }
+            _ => None,
+        };
+        Actor { workgroup: self.workgroup.into(), wave: self.wave.into(), lane, step: self.step as usize }
+    }
+}
+
+/// Bytes of a page that have one history. The stamps are equal if there is only one.
+#[derive(Clone, Copy)]
+struct Segment {
+    start: u16,
+    end: u16,
+    stamps: [Stamp; 2],
+}
+
+/// Sorted, and without overlaps.
+#[derive(Default)]
+struct Segments(Vec<Segment>);
+
+impl Segments {
+    fn overlapping(&self, bytes: Range<u16>) -> impl Iterator<Item = (Range<u16>, &[Stamp; 2])> {
+        (self.0[self.0.partition_point(|segment| segment.end <= bytes.start)..].iter())
+            .take_while(move |segment| segment.start < bytes.end)
+            .map(move |segment| (segment.start.max(bytes.start)..segment.end.min(bytes.end), &segment.stamps))
+    }
+
+    /// Gives `new` to the bytes that have no stamps, and to the others what `merge` makes of theirs.
+    fn update(&mut self, bytes: Range<u16>, new: Stamp, merge: impl Fn([Stamp; 2], Range<u16>) -> [Stamp; 2]) {
+        let (mut start, mut index) = (bytes.start, self.0.partition_point(|segment| segment.end <= bytes.start));
+        while start < bytes.end {
+            match self.0.get(index) {
+                Some(&old) if old.start <= start => {
+                    let end = old.end.min(bytes.end);
+                    let stamps = merge(old.stamps, start..end);
+                    if stamps != old.stamps {
+                        if old.start < start {
+                            self.0.insert(index, Segment { end: start, ..old });
+                            index += 1;
+                        }
+                        self.0[index] = Segment { start, end, stamps };
+                        if end < old.end {
+                            self.0.insert(index + 1, Segment { start: end, ..old });
+                        }
+                    }
+                    start = end;
+                }
+                next => {
+                    let end = next.map_or(bytes.end, |next| next.start.min(bytes.end));
+                    self.0.insert(index, Segment { start, end, stamps: [new; 2] });
+                    start = end;
+                }
+            }
+            index += 1;
+        }
+    }
+}
+
+/// Reads, stores and atomics.
+type Page = [Segments; 3];
+
+/// What the workgroups of one launch have done to global memory.
+pub(crate) struct GlobalHistory {
+    pages: [Mutex<HashMap<u64, Page>>; SHARDS],
+    turn: Mutex<()>,
+    /// `None` if the kernel has no fence, without which an atomic orders nothing.
+    handovers: Option<Mutex<Handovers>>,
+}
+
+/// Writes back or invalidates a cache, as a fence beyond the workgroup does.
+fn is_fence(step: &Step) -> bool {
+    let name = step.instruction.as_ref().map_or("", |instruction| instruction.name());
+    matches!(step.action, Action::Nothing) && name.starts_with("buffer_")
+}
+
+impl GlobalHistory {
+    pub fn new(program: &Program) -> GlobalHistory {
+        GlobalHistory {
+            pages: std::array::from_fn(|_| Mutex::default()),
+            turn: Mutex::default(),
+            handovers: program.steps.iter().any(is_fence).then(Mutex::default),
+        }
+    }
+
+    /// Held around every access but a plain read, so that the history sees them in the order that memory does.
+    pub(super) fn take_turn(&self) -> MutexGuard<'_, ()> {
+        lock(&self.turn)
+    }
+
+    pub(super) fn add(&self, new: &Performed, now: &mut Moment, program: &Program, log: &Log) {
+        let signals = matches!(new.touch, Touch::Atomic | Touch::Exchange | Touch::Mark);
+        let observes = matches!(new.touch, Touch::Atomic | Touch::Exchange | Touch::Poll);
+        let handovers = self.handovers.as_ref().filter(|_| signals || observes);
+        if let Some(mut handovers) = handovers.map(lock) {
+            let mut addresses: Vec<_> = new.access.pieces().map(|(_, address, _)| address).collect();
+            addresses.dedup();
+            addresses.into_iter().for_each(|address| handovers.add(*now, address, signals, observes));
+        }
+        for run in new.runs {
+            for page in run.start / PAGE..run.end.div_ceil(PAGE) {
+                self.add_to_page(new, run, page * PAGE, *now, program, log);
+            }
+        }
+        now.time = now.time.saturating_add(handovers.is_some().into());
+    }
+
+    fn add_to_page(&self, new: &Performed, run: &Run, base: u64, now: Moment, program: &Program, log: &Log) {
+        let bytes = run.start.saturating_sub(base) as u16..(run.end - base).min(PAGE) as u16;
+        let changed = |bytes: &Range<u16>| new.changed(run, base + u64::from(bytes.start)..base + u64::from(bytes.end));
+        let origin = run.start.wrapping_sub(run.lane as u64 * u64::from(new.access.width)) as u16;
+        let Moment { workgroup, wave, time, .. } = now;
+        let stamp = Stamp { workgroup, time, step: new.actor.step as u32, origin, wave, touch: new.touch };
+
+        let mut shard = lock(&self.pages[((base / PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize % SHARDS]);
+        let page = shard.entry(base).or_default();
+        for (shared, stamps) in page[new.touch.is_read().into()..].iter().flat_map(|all| all.overlapping(bytes.clone()))
+        {
+            let races = |old: &&Stamp| {
+                let clash = || old.touch.clash(new.touch, old.workgroup == workgroup, self.handovers.is_some());
+                !now.follows(old.past())
+                    && (clash() == Clash::Always || clash() == Clash::UnlessEqual && changed(&shared))
+                    && self.handovers.as_ref().is_none_or(|handovers| !lock(handovers).leads(old.past(), now))
+            };
+            if let Some(old) = stamps.iter().find(races) {
+                report([*old, stamp], base + u64::from(shared.start), program, log);
+            }
+        }
+        let class = usize::from(new.touch.is_store()) + 2 * usize::from(new.touch.is_atomic());
+        page[class].update(bytes, stamp, |stamps, bytes| merge(stamps, stamp, now, || changed(&bytes)));
+    }
+}
+
+/// The two stamps to keep out of three.
+fn merge([first, second]: [Stamp; 2], new: Stamp, now: Moment, changed: impl Fn() -> bool) -> [Stamp; 2] {
+    // A store that replaces another answers for both values.
+    let replacing = |old: Stamp| {
+        let recent = old.time >= now.last_barrier;
+        let touch = match (old.touch, new.touch) {
+            (_, touch) if !touch.is_store() => touch,
+            (Touch::Mark, Touch::Mark) if !changed() => Touch::Mark,
+            (Touch::Mark | Touch::Remark, Touch::Mark) => Touch::Remark,
+            (old, _) if recent && (old == Touch::Overwrite || changed()) => Touch::Overwrite,
+            _ => Touch::Store,
+        };
+        Stamp { touch, ..new }
+    };
+    let two_workgroups = first.workgroup != second.workgroup;
+    match (now.follows(first.past()), now.follows(second.past())) {
+        _ if two_workgroups && new.touch.is_read() => [first, second],
+        (true, true) => [replacing(second); 2],
+        (true, false) => [second, replacing(first)],
+        (false, true) => [first, replacing(second)],
+        _ if first != second && second.workgroup == new.workgroup => [first, second],
+        _ => [second, new],
+    }
+}
+
+#[cold]
+fn report(mut stamps: [Stamp; 2], address: u64, program: &Program, log: &Log) {
+    stamps.sort_by_key(Stamp::past);
+    let sides = stamps.map(|stamp| (stamp.touch.noun(), stamp.actor(address, program)));
+    let [(first, _), (second, _)] = sides;
+    log.report(FindingKind::Race, Some((Space::Global, address)), &sides, || {
+        match stamps[0].workgroup == stamps[1].workgroup {
+            true => format!("no barrier lies between one wave's {first} and another's {second}"),
+            false => format!("nothing orders one workgroup's {first} and another's {second}"),
+        }
+    });
+}

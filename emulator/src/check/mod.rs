@@ -1,0 +1,212 @@
+//! The checker: finds what would go wrong on a GPU even though it went right in the order that the emulator chose.
+
+mod global;
+mod handover;
+mod lds;
+mod log;
+mod registers;
+mod taint;
+mod touch;
+mod unwritten;
+mod waits;
+
+pub(crate) use global::GlobalHistory;
+pub(crate) use log::{Actor, Log};
+
+use crate::decode::Encoding;
+use crate::exec::{Access, Action, Current, Data, Direction, Fault, Machine, MemoryOp, Run, State, Wave};
+use crate::launch::Dispatch;
+use crate::memory::map;
+use crate::{FindingKind, Space};
+use handover::Moment;
+use lds::LdsHistory;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use taint::Taints;
+use touch::{Performed, Touch};
+use unwritten::Unwritten;
+use waits::{Queue, Waits};
+
+/// Only a caller's callback can panic, and none runs under a lock.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Checks the workgroups that one host thread runs.
+pub(crate) struct Checker<'a> {
+    dispatch: &'a Dispatch<'a>,
+    global: &'a GlobalHistory,
+    log: &'a Log<'a>,
+    workgroup: u64,
+    now: Moment,
+    waits: Vec<Waits>,
+    taints: Vec<Taints>,
+    lds: LdsHistory,
+    unwritten: Unwritten,
+    runs: Vec<Run>,
+    /// What the current store overwrites.
+    before: Data,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(dispatch: &'a Dispatch<'a>, global: &'a GlobalHistory, log: &'a Log<'a>) -> Checker<'a> {
+        let waves = dispatch.waves();
+        Checker {
+            dispatch,
+            global,
+            log,
+            workgroup: 0,
+            now: Moment { workgroup: 0, wave: 0, time: 0, last_barrier: 0 },
+            waits: (0..waves).map(|_| Waits::new()).collect(),
+            taints: (0..waves).map(|_| Taints::new()).collect(),
+            lds: LdsHistory::new(dispatch.lds_bytes, waves),
+            unwritten: Unwritten::new(dispatch.lds_bytes, dispatch.scratch_bytes, waves),
+            runs: Vec::new(),
+            before: [[0; 4]; 64],
+        }
+    }
+
+    /// The workgroup before it, if there was one, has ended.
+    pub fn start(&mut self, workgroup: u64) {
+        self.workgroup = workgroup;
+        self.now = Moment { workgroup: workgroup as u32, wave: 0, time: 0, last_barrier: 0 };
+        self.taints.fill_with(Taints::new);
+        self.unwritten.start_workgroup();
+    }
+
+    pub fn step(&mut self, machine: &mut Machine, current: Current, wave: &mut Wave) -> Result<(), Box<Fault>> {
+        let (Current { index, step, instruction }, exec) = (current, wave.exec());
+        let actor = Actor { workgroup: self.workgroup, wave: wave.number, lane: None, step: index };
+        let waits = &mut self.waits[wave.number];
+        let queue = match instruction.opcode.encoding {
+            Encoding::Ds => Some(Queue::Lds),
+            Encoding::Smem => Some(Queue::Scalar),
+            Encoding::Flat | Encoding::Global | Encoding::Scratch | Encoding::Mubuf | Encoding::Mtbuf => {
+                Some(Queue::Vector)
+            }
+            _ => None,
+        };
+        waits.inspect(current, queue, actor.among(exec), self.log);
+        match (&step.action, queue) {
+            (Action::Memory(op), Some(queue)) => {
+                let actor = if op.is_scalar() { actor } else { actor.among(exec) };
+                return self.transfer(machine, current, (op, queue), wave, actor);
+            }
+            (_, Some(queue)) => drop(waits.issue(queue, index, exec, registers::of(&instruction.dst))),
+            (Action::Wait | Action::End, _) => {
+                let [vmcnt, _, lgkmcnt] =
+                    if matches!(step.action, Action::End) { [0; 3] } else { instruction.wait_counts() };
+                waits.wait(vmcnt, lgkmcnt);
+                self.lds.settle(wave.number, waits);
+            }
+            (Action::Barrier, _) => {
+                self.lds.settle(wave.number, waits);
+                let absent = self.dispatch.lanes(wave.number) & !exec;
+                if absent != 0 {
+                    let sides = [("reached", actor.among(exec)), ("skipped", actor.among(absent))];
+                    self.log.report(FindingKind::BarrierMismatch, None, &sides, || {
+                        format!(
+                            "{} of the wave's lanes branch around this barrier, or have returned",
+                            absent.count_ones()
+                        )
+                    });
+                }
+            }
+            _ => {}
+        }
+        match &mut self.taints[wave.number] {
+            taints if taints.is_empty() => machine.execute(current, wave),
+            taints => taints.execute(machine, current, wave, actor.among(exec), self.log),
+        }
+    }
+
+    fn transfer(
+        &mut self,
+        machine: &mut Machine,
+        current: Current,
+        (op, queue): (&MemoryOp, Queue),
+        wave: &mut Wave,
+        actor: Actor,
+    ) -> Result<(), Box<Fault>> {
+        let (instruction, exec, log) = (current.instruction, wave.exec(), self.log);
+        let (waits, taints) = (&mut self.waits[wave.number], &mut self.taints[wave.number]);
+        let reads = matches!(op.direction, Direction::Read);
+        op.prepare(instruction, wave, &mut machine.transfer)?;
+        let in_global = machine.transfer.accesses().iter().any(|access| access.space == Space::Global);
+        let is_plain_read = reads && !instruction.flags.glc && !instruction.flags.scc;
+        let _turn = (in_global && !is_plain_read).then(|| self.global.take_turn());
+        for store in machine.transfer.accesses().iter().filter(|access| matches!(access.direction, Direction::Write)) {
+            let peek = Access { direction: Direction::Read, ..store.clone() };
+            // If this fails, so does the store.
+            let _ = match store.space {
+                Space::Global => machine.global.perform(&peek, &mut self.before),
+                Space::Lds => peek.perform_on(&mut machine.lds, &mut self.before),
+                Space::Scratch => Ok(()),
+            };
+        }
+        let outcome = machine.complete(op, instruction, wave);
+        let wild = if taints.is_empty() { None } else { unwritten::wild_lanes(current, op, taints, exec) };
+        if let Some((lanes, origin)) = wild.filter(|_| outcome.is_err() || !reads) {
+            origin.report("decide an address", actor.among(lanes), log);
+        }
+        outcome?;
+
+        // A flat access is counted by the memory that it turns out to touch.
+        let accesses = machine.transfer.accesses();
+        let is_flat_lds =
+            |access: &Access| access.space == Space::Lds && queue == Queue::Vector && !instruction.flags.lds;
+        let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, registers::of(&instruction.dst)));
+        let flat_lds = accesses.iter().any(is_flat_lds).then(|| issue(Queue::Lds));
+        let only_lds = accesses.iter().all(|access| is_flat_lds(access) || access.lanes == 0);
+        let issued = flat_lds.filter(|_| only_lds).unwrap_or_else(|| issue(queue));
+        let (queue, number) = flat_lds.unwrap_or(issued);
+
+        self.now.wave = wave.number as u8;
+        self.unwritten.begin(current, op, taints);
+        for access in accesses {
+            access.runs(&mut self.runs);
+            if let Some((lanes, origin)) = wild.filter(|_| reads && matches!(access.direction, Direction::Write)) {
+                self.unwritten.spoil(lanes, origin);
+            }
+            self.unwritten.follow(access, &self.runs, &mut machine.global, actor, log);
+            let is_fixed =
+                |run: &Run| access.space == Space::Global && (map::ARGUMENTS..map::HEAP).contains(&run.start);
+            if access.space == Space::Scratch || self.runs.iter().all(is_fixed) {
+                continue;
+            }
+            let after = &machine.transfer.data;
+            let touch = Touch::of(access, instruction, self.dispatch.kernel.chip(), after);
+            let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after };
+            if touch.is_store() {
+                new.inspect_lanes(log);
+            }
+            if access.space == Space::Lds {
+                self.lds.settle(wave.number, waits);
+                self.lds.add(&new, queue, number, log);
+            } else {
+                self.global.add(&new, &mut self.now, self.dispatch.program, log);
+            }
+        }
+        if let Some((lanes, origin)) = wild {
+            self.unwritten.spoil(lanes, origin);
+        }
+        self.unwritten.finish(instruction, op, taints, exec);
+        Ok(())
+    }
+
+    /// Every wave has reached a barrier or ended.
+    pub fn synchronise(&mut self, waves: &[Box<Wave>]) {
+        let first = |state: State| {
+            let wave = waves.iter().find(|wave| wave.state == state)?;
+            let actor = Actor { workgroup: self.workgroup, wave: wave.number, lane: None, step: wave.next - 1 };
+            Some(actor.among(self.dispatch.lanes(wave.number)))
+        };
+        if let (Some(waiting), Some(ended)) = (first(State::AtBarrier), first(State::Ended)) {
+            self.log.report(FindingKind::BarrierMismatch, None, &[("barrier", waiting), ("end", ended)], || {
+                "one wave waits at a barrier, and another ends without reaching one".into()
+            });
+        }
+        self.now.time = self.now.time.saturating_add(1);
+        self.now.last_barrier = self.now.time;
+        self.lds.open_barrier();
+    }
+}

@@ -1,0 +1,58 @@
+//! The registers that an instruction names, in one numbering: VGPRs, AGPRs, SGPRs and then SCC.
+
+use crate::decode::{EXEC, Instruction, Operand, Place, Trait, VCC};
+use crate::exec::{Action, Condition, Current};
+use std::ops::Range;
+
+pub(super) const FIRST_SGPR: usize = 512;
+pub(super) const SCC: usize = FIRST_SGPR + 128;
+pub(super) const COUNT: usize = SCC + 1;
+
+pub(super) fn sgprs(first: u16, count: usize) -> Range<usize> {
+    FIRST_SGPR + usize::from(first)..FIRST_SGPR + usize::from(first) + count
+}
+
+#[inline(always)]
+pub(super) fn of(operand: &Operand) -> Range<usize> {
+    match operand.place {
+        Place::Vector(first) => first.into()..usize::from(first) + usize::from(operand.ty.dwords),
+        Place::Scalar(first) => sgprs(first, operand.ty.dwords.into()),
+        Place::VccIsZero => sgprs(VCC, 2),
+        Place::Scc => SCC..COUNT,
+        _ => 0..0,
+    }
+}
+
+#[inline(always)]
+fn when(holds: bool, registers: Range<usize>) -> Range<usize> {
+    if holds { registers } else { 0..0 }
+}
+
+#[inline(always)]
+pub(super) fn read(Current { step, instruction, .. }: Current) -> [Range<usize>; 7] {
+    let Instruction { opcode, src: [a, b, c, d, e], dst, .. } = instruction;
+    let implicit = match &step.action {
+        Action::Branch(Condition::Vcc(_), _) => sgprs(VCC, 2),
+        Action::Memory(op) => when(op.uses_m0(instruction), sgprs(crate::decode::M0, 1)),
+        _ if opcode.is(Trait::ReadsVcc) => sgprs(VCC, 2),
+        _ => when(opcode.is(Trait::ReadsScc), SCC..COUNT),
+    };
+    [of(a), of(b), of(c), of(d), of(e), when(opcode.is(Trait::ReadsDst), of(dst)), implicit]
+}
+
+#[inline(always)]
+pub(super) fn written(Instruction { opcode, src, dst, carry, .. }: &Instruction) -> [Range<usize>; 4] {
+    let second = if opcode.is(Trait::WritesSrc) { &src[0] } else { carry };
+    let exec = when(opcode.is(Trait::WritesExec), sgprs(EXEC, 2));
+    [of(dst), of(second), exec, when(opcode.is(Trait::WritesScc), SCC..COUNT)]
+}
+
+/// As assembly spells it.
+pub(super) fn name(register: usize) -> String {
+    let place = match register {
+        ..FIRST_SGPR => Place::Vector(register as u16),
+        SCC => Place::Scc,
+        _ => Place::Scalar((register - FIRST_SGPR) as u16),
+    };
+    Operand { place, ty: crate::decode::Type::bits(1) }.to_string()
+}

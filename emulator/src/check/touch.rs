@@ -1,0 +1,144 @@
+//! What an access does to its bytes, and which two such things may happen in either order.
+
+use super::{Actor, Log};
+use crate::decode::Instruction;
+use crate::exec::{Access, Data, Direction, Run, active};
+use crate::{Chip, FindingKind, Space};
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Touch {
+    Read,
+    /// A load that bypasses the caches, as atomic and volatile ones do.
+    Poll,
+    Atomic,
+    /// An atomic swap, compare-and-swap or store.
+    Exchange,
+    /// A store of one value by all its lanes, such as sets a flag.
+    Mark,
+    /// A mark over another value that the same workgroup stored.
+    Remark,
+    Store,
+    /// A store over another value that the same wave stored since the last barrier.
+    Overwrite,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Clash {
+    Never,
+    UnlessEqual,
+    Always,
+}
+
+impl Touch {
+    pub fn of(access: &Access, instruction: &Instruction, chip: Chip, data: &Data) -> Touch {
+        let (flags, name) = (instruction.flags, instruction.name());
+        let has_scopes = chip >= Chip::Gfx942;
+        match access.direction {
+            Direction::Atomic(_) if ["swap", "cmpst", "xchg"].iter().any(|word| name.contains(word)) => Touch::Exchange,
+            Direction::Atomic(_) => Touch::Atomic,
+            Direction::Read if access.space == Space::Lds => Touch::Read,
+            Direction::Write if access.space == Space::Lds => Touch::Store,
+            Direction::Read if (flags.glc || flags.scc) && !flags.slc => Touch::Poll,
+            Direction::Read => Touch::Read,
+            // Volatile stores have the system's scope, so only atomics have the agent's.
+            Direction::Write if has_scopes && flags.scc && !flags.glc => Touch::Exchange,
+            Direction::Write => {
+                let mut values = active(access.lanes).map(|lane| bytes(access, data, lane));
+                let first = values.next();
+                if values.all(|value| Some(value) == first) { Touch::Mark } else { Touch::Store }
+            }
+        }
+    }
+
+    pub fn is_read(self) -> bool {
+        matches!(self, Touch::Read | Touch::Poll)
+    }
+
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Touch::Atomic | Touch::Exchange)
+    }
+
+    pub fn is_store(self) -> bool {
+        !self.is_read() && !self.is_atomic()
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            _ if self.is_read() => "read",
+            _ if self.is_atomic() => "atomic",
+            _ => "write",
+        }
+    }
+
+    /// Whether two accesses that nothing orders are a race. `fenced` says that the kernel has fences.
+    pub fn clash(self, other: Touch, same_workgroup: bool, fenced: bool) -> Clash {
+        use Touch::*;
+        let one_way = |first, second| match (first, second) {
+            (Read | Poll, Read | Poll) | (Poll | Atomic | Exchange, Atomic | Exchange) => Some(Clash::Never),
+            // A compare-and-swap loop starts with a plain load.
+            (Read, Exchange) => Some(Clash::Never),
+            // Before gfx942 an atomic store is a plain one, whether it sets a flag or opens a lock.
+            (Poll, Mark | Remark) => Some(Clash::Never),
+            (Exchange, Mark | Remark) if fenced => Some(Clash::Never),
+            (Mark, Mark) => Some(Clash::UnlessEqual),
+            (Mark | Remark | Store, Mark | Remark | Store) if same_workgroup => Some(Clash::UnlessEqual),
+            _ => None,
+        };
+        one_way(self, other).or_else(|| one_way(other, self)).unwrap_or(Clash::Always)
+    }
+}
+
+fn bytes<'a>(access: &Access, data: &'a Data, lane: usize) -> &'a [u8] {
+    &bytemuck::bytes_of(&data[lane])[access.at.into()..][..access.len[lane].into()]
+}
+
+/// An access that has just been performed.
+pub(super) struct Performed<'a> {
+    pub access: &'a Access,
+    pub runs: &'a [Run],
+    pub touch: Touch,
+    pub actor: Actor,
+    /// What a store found, and what it left.
+    pub before: &'a Data,
+    pub after: &'a Data,
+}
+
+impl Performed<'_> {
+    /// Whether a store changed any of these bytes of one of its runs.
+    pub fn changed(&self, run: &Run, mut addresses: Range<u64>) -> bool {
+        let (width, at) = (usize::from(self.access.width), usize::from(self.access.at));
+        addresses.any(|address| {
+            let offset = (address - run.start) as usize;
+            let byte = |data: &Data| bytemuck::bytes_of(&data[run.lane + offset / width])[at + offset % width];
+            byte(self.before) != byte(self.after)
+        })
+    }
+
+    pub fn lane_at(&self, run: &Run, address: u64) -> usize {
+        run.lane + (address - run.start) as usize / usize::from(self.access.width)
+    }
+
+    /// Reports two lanes of a store that put different values in one byte.
+    pub fn inspect_lanes(&self, log: &Log) {
+        let (access, width) = (self.access, u64::from(self.access.width));
+        let covered: u64 = self.runs.iter().map(|run| run.end - run.start).sum();
+        let none_left_out = covered == width * u64::from(access.lanes.count_ones());
+        if none_left_out && self.runs.is_sorted_by(|first, second| first.end <= second.start) {
+            return;
+        }
+        let (mut sorted, count) = ([0; 64], access.lanes.count_ones() as usize);
+        // Addresses have 48 bits, or the store would have faulted.
+        sorted.iter_mut().zip(access.pieces()).for_each(|(key, (lane, address, _))| *key = address << 6 | lane as u64);
+        sorted[..count].sort_unstable();
+        for pair in sorted[..count].windows(2).filter(|pair| (pair[1] >> 6) - (pair[0] >> 6) < width) {
+            let [first, second] = [pair[0], pair[1]].map(|key| key as usize % 64);
+            let shared = bytes(access, self.after, first).iter().skip(((pair[1] >> 6) - (pair[0] >> 6)) as usize);
+            if shared.zip(bytes(access, self.after, second)).any(|(one, other)| one != other) {
+                let sides = [first, second].map(|lane| ("write", self.actor.in_lane(lane)));
+                let message = || "two lanes of one instruction write different values to the same bytes".into();
+                return log.report(FindingKind::Race, Some((access.space, pair[1] >> 6)), &sides, message);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Which lanes of an LDS instruction compete for the banks.
+
+use crate::Chip;
+use crate::exec::{Access, Direction, active};
+
+/// How a chip serves one LDS access of a wave: in phases, within each of which a bank gives one dword a cycle.
+///
+/// ```
+/// use wavetile_emulator::{Banks, Chip};
+///
+/// let banks = Banks::new(Chip::Gfx942, false, 16); // ds_read_b128
+/// assert_eq!((banks.count, banks.phases.len(), banks.assumed), (32, 8, false));
+/// assert_eq!(banks.phases[0], 0xf0_000f); // lanes 0 to 3 and 20 to 23
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Banks {
+    /// The number of banks. The dword at byte `address` lies in bank `address / 4 % count`.
+    pub count: u32,
+    /// The lanes of each phase, a bit for each.
+    pub phases: Vec<u64>,
+    /// Nobody has published a measurement, so the phases are taken to be runs of lanes that fill the banks once.
+    pub assumed: bool,
+}
+
+impl Banks {
+    /// The phases of a read or a write of 1 to 16 bytes a lane.
+    pub fn new(chip: Chip, is_write: bool, bytes_per_lane: u32) -> Banks {
+        let runs = |lanes: u32| (0..64 / lanes).map(|run| (u64::MAX >> (64 - lanes)) << (run * lanes)).collect();
+        let both_halves =
+            |low: &[u64]| [0, 32].iter().flat_map(|half| low.iter().map(move |lanes| lanes << half)).collect();
+        let (count, phases, assumed) = match (chip >= Chip::Gfx950, is_write, bytes_per_lane) {
+            (false, true, 16) => (32, runs(8), false),
+            (false, false, 16) => (32, both_halves(&[0x00f0_000f, 0x000f_00f0, 0xf000_0f00, 0x0f00_f000]), false),
+            (true, false, 16) => (64, both_halves(&[0x0ff0_f00f, 0xf00f_0ff0]), false),
+            (true, false, 8) => (64, runs(32), false),
+            (true, true, 8) => (32, runs(16), false),
+            (wide, _, bytes) => {
+                let count = if wide { 64 } else { 32 };
+                (count, runs(4 * count / bytes.clamp(4, 16).next_power_of_two()), true)
+            }
+        };
+        Banks { count, phases, assumed }
+    }
+
+    /// The cycles that an access takes, and how many of them are due to conflicts.
+    pub(super) fn cycles(&self, access: &Access) -> (u64, u64) {
+        let (mut cycles, mut phases) = (0, 0);
+        for lanes in self.phases.iter().map(|phase| phase & access.lanes).filter(|&lanes| lanes != 0) {
+            let dwords = || {
+                let end = |lane: usize| (access.address[lane] + u64::from(access.width)).div_ceil(4);
+                active(lanes).flat_map(move |lane| access.address[lane] / 4..end(lane))
+            };
+            let bank = |dword: u64| dword & u64::from(self.count - 1);
+            let (hit, count) = dwords().fold((0u64, 0), |(hit, count), dword| (hit | 1 << bank(dword), count + 1));
+            phases += 1;
+            if hit.count_ones() == count {
+                cycles += 1;
+                continue;
+            }
+            let mut dwords: Vec<_> = dwords().collect();
+            // Lanes share a dword for nothing, unless each must update it.
+            if !matches!(access.direction, Direction::Atomic(_)) {
+                dwords.sort_unstable();
+                dwords.dedup();
+            }
+            let mut loads = [0; 64];
+            dwords.into_iter().for_each(|dword| loads[bank(dword) as usize] += 1);
+            cycles += loads.into_iter().max().unwrap_or(1);
+        }
+        (cycles, cycles - phases)
+    }
+}
