@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use crate::{Error, Result};
+use crate::{Error, Result, toolchain};
 
 /// A GPU to build for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +58,7 @@ impl Arch {
         let properties: String = nodes.flat_map(|node| fs::read_to_string(node.path().join("properties"))).collect();
         let present = Self::those(|arch| match arch.kfd_version {
             Some(version) => properties.lines().any(|line| line.strip_prefix("gfx_target_version ") == Some(version)),
-            None => Path::new("/dev/nvidiactl").exists(),
+            None => has_hopper(),
         });
         if present.is_empty() { vec![GFX942] } else { present }
     }
@@ -97,4 +98,11 @@ impl Arch {
     pub(crate) fn needs_agprs(self) -> bool {
         self.name == "gfx908"
     }
+}
+
+/// A machine with any other NVIDIA GPU runs the emulator, and so needs AMD's kernels. Where the driver's tool is absent
+/// and cannot say, the GPU is taken for a Hopper.
+fn has_hopper() -> bool {
+    let ask = || toolchain::run(Command::new("nvidia-smi").args(["--query-gpu=compute_cap", "--format=csv,noheader"]));
+    Path::new("/dev/nvidiactl").exists() && ask().ok().is_none_or(|gpus| gpus.lines().any(|gpu| gpu.trim() == "9.0"))
 }

@@ -24,15 +24,16 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// `WAVETILE_CACHE`, else the user's cache folder, else `fallback` where that cannot be written.
-    pub fn open(fallback: &Path) -> Result<Self> {
-        let root = match std::env::var_os(settings::CACHE).filter(|path| !path.is_empty()) {
-            Some(path) => std::path::absolute(&path).map_err(Error::io(path.as_ref()))?,
-            None => user_folder().filter(|root| is_writable(root)).unwrap_or_else(|| fallback.join("cache")),
-        };
-        let cache = Self { root };
+    /// The cache of all projects, or else one in a project's `target` folder.
+    pub fn open(target: &Path) -> Result<Self> {
+        let cache = Self::find(target)?;
         create_folder(&cache.entries())?;
         Ok(cache)
+    }
+
+    /// As [`open`](Self::open), but writes nothing in `target`.
+    pub fn find(target: &Path) -> Result<Self> {
+        Ok(Self { root: cache_folder()?.unwrap_or_else(|| target.join("cache")) })
     }
 
     fn entries(&self) -> PathBuf {
@@ -67,13 +68,27 @@ impl Cache {
     }
 }
 
+/// The folder in which all of a user's projects share compiled kernels: `WAVETILE_CACHE`, or else `wavetile` in the
+/// user's cache folder. If the latter cannot be written there is none, and each project keeps its own.
+pub fn cache_folder() -> Result<Option<PathBuf>> {
+    let Some(setting) = std::env::var_os(settings::CACHE).filter(|path| !path.is_empty()) else {
+        return Ok(user_folder().and_then(|folder| writable(&folder).ok()));
+    };
+    writable(setting.as_ref()).map(Some).map_err(|why| {
+        Error::Setting(format!("{} is {}, which cannot be written: {why}", settings::CACHE, setting.display()))
+    })
+}
+
 fn user_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("wavetile"))
 }
 
-fn is_writable(folder: &Path) -> bool {
-    fs::create_dir_all(folder).is_ok() && File::create(folder.join("writable")).is_ok()
+/// Makes `folder`, tries writing there, and gives its absolute path.
+fn writable(folder: &Path) -> std::io::Result<PathBuf> {
+    fs::create_dir_all(folder)?;
+    File::create(folder.join("writable"))?;
+    std::path::absolute(folder)
 }
 
 fn temporary_in(folder: &Path) -> PathBuf {

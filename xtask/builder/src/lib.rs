@@ -15,11 +15,13 @@ mod pipeline;
 mod program;
 mod script;
 mod settings;
+mod sources;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
 
 pub use arch::Arch;
+pub use cache::cache_folder;
 pub use error::{Error, Result};
 pub use script::build;
 pub use toolchain::Toolchain;

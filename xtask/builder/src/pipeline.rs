@@ -59,9 +59,7 @@ impl<'a> Pipeline<'a> {
         let bitcode = files.into_iter().map(|file| cache::read(file)).collect::<Result<_>>()?;
         drop(lock);
 
-        let library = self.toolchain.llvm()?;
-        llvm::load(&library, &codegen::llvm_options())
-            .map_err(|why| Error::Toolchain(format!("cannot use {}: {why}", library.display())))?;
+        self.toolchain.llvm()?;
         let program = llvm::isolate(move || Program::open(arch, bitcode, &prelude, sources))
             .map_err(|messages| Error::Rust { arch: arch.name(), messages })?;
         let mut kernels = self.compile_all(arch, &Arc::new(program))?;

@@ -6,18 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::cache::{self, Cache};
-use crate::{Arch, Error, Result, settings};
+use crate::{Arch, Error, Result, codegen, llvm};
 
 /// The oldest Rust with everything that kernels use.
 const OLDEST_MINOR: u32 = 95;
-const SOURCES: &str = "lib/rustlib/src/rust/library";
 
 /// The Rust compiler in use, and the parts of it that kernels are built with.
 #[derive(Clone, Debug)]
 pub struct Toolchain {
     /// All that `rustc -vV` says.
     pub(crate) identity: String,
-    sysroot: PathBuf,
+    pub(crate) sysroot: PathBuf,
 }
 
 impl Toolchain {
@@ -43,15 +42,21 @@ impl Toolchain {
         self.identity.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default()
     }
 
-    /// Its LLVM, as a shared library.
+    /// Loads its LLVM, which must have both GPU back ends, and gives the library's path.
     pub fn llvm(&self) -> Result<PathBuf> {
         let folder = self.sysroot.join("lib");
         let files = fs::read_dir(&folder).into_iter().flatten().flatten();
-        // The largest, because a linker script has nearly the same name.
-        let library = files
-            .filter(|file| file.file_name().to_string_lossy().starts_with("libLLVM"))
-            .max_by_key(|file| fs::metadata(file.path()).map_or(0, |metadata| metadata.len()));
-        library.map(|file| file.path()).ok_or_else(|| self.incomplete(&format!("no libLLVM in {}", folder.display())))
+        let libraries = files.filter(|file| file.file_name().to_string_lossy().starts_with("libLLVM"));
+        // A conda environment may hold other LLVMs, and a linker script has nearly the same name as the library.
+        let rank = |file: &fs::DirEntry| {
+            let bytes = fs::metadata(file.path()).map_or(0, |metadata| metadata.len());
+            (file.file_name().to_string_lossy().contains("-rust-"), bytes)
+        };
+        let library = libraries.max_by_key(rank).map(|file| file.path());
+        let library = library.ok_or_else(|| self.incomplete(&format!("no libLLVM in {}", folder.display())))?;
+        llvm::load(&library, &codegen::llvm_options())
+            .map_err(|why| self.incomplete(&format!("an LLVM that cannot be used ({why})")))?;
+        Ok(library)
     }
 
     /// Its linker, which makes AMD's code objects.
@@ -63,61 +68,6 @@ impl Toolchain {
     fn incomplete(&self, what: &str) -> Error {
         let version = self.version();
         Error::Toolchain(format!("this Rust has {what}; use an official build: rustup toolchain install {version}"))
-    }
-
-    /// The sources of its standard library, if they are here. A build installs them when it can.
-    pub fn sources(&self) -> Result<PathBuf> {
-        self.sources_in(&Cache::open(&std::env::temp_dir().join("wavetile"))?)
-    }
-
-    fn sources_in(&self, cache: &Cache) -> Result<PathBuf> {
-        let has_core = |library: &PathBuf| library.join("core/src/lib.rs").exists();
-        if let Some(setting) = settings::get(settings::RUST_SRC) {
-            let folder = std::path::absolute(&setting).map_err(Error::io(setting.as_ref()))?;
-            let wrong = || Error::Setting(format!("{} is {setting}, which has no core/src/lib.rs", settings::RUST_SRC));
-            return [folder.join(SOURCES), folder.join("library"), folder].into_iter().find(has_core).ok_or_else(wrong);
-        }
-        let (version, prefix) = (self.version(), self.source_prefix(cache));
-        [self.sysroot.join(SOURCES), prefix.join(SOURCES)].into_iter().find(has_core).ok_or_else(|| {
-            let conda =
-                format!("micromamba create -y -p '{}' --no-deps -c conda-forge rust-src={version}", prefix.display());
-            let conda =
-                if version.contains('-') { String::new() } else { format!("\nor, without rustup:\n    {conda}") };
-            Error::Toolchain(format!(
-                "kernels need the sources of Rust {version}. Run:\n    rustup component add rust-src{conda}\n\
-                 or set {} to the `library` folder of those sources",
-                settings::RUST_SRC
-            ))
-        })
-    }
-
-    fn source_prefix(&self, cache: &Cache) -> PathBuf {
-        cache.root.join(format!("rust-src-{}", self.version()))
-    }
-
-    /// Finds the sources, or installs them with whichever installer is here and works.
-    fn install_sources(&self, cache: &Cache, progress: &dyn Fn(&str)) -> Result<PathBuf> {
-        let _lock = cache::lock(&cache.root)?;
-        let mut installers = Vec::new();
-        if self.sysroot.parent().is_some_and(|parent| parent.ends_with("toolchains")) {
-            let mut rustup = Command::new("rustup");
-            rustup.args(["component", "add", "rust-src", "--toolchain"]).args(self.sysroot.file_name());
-            installers.push(rustup);
-        }
-        for conda in ["micromamba", "mamba", "conda"].into_iter().filter(|_| !self.version().contains('-')) {
-            let mut conda = Command::new(conda);
-            conda.args(["create", "-y", "--no-deps", "-c", "conda-forge", "-p"]).arg(self.source_prefix(cache));
-            conda.arg(format!("rust-src={}", self.version()));
-            installers.push(conda);
-        }
-        for mut installer in installers {
-            if !matches!(self.sources_in(cache), Err(Error::Toolchain(_))) {
-                break;
-            }
-            progress(&format!("installing rust-src with {}", installer.get_program().display()));
-            drop(run(&mut installer));
-        }
-        self.sources_in(cache)
     }
 
     /// A sysroot with `core` for `arch`, built on first use. Calling rustc directly needs no network, unlike

@@ -1,0 +1,91 @@
+//! Finding and installing the sources of the standard library, from which `core` is compiled for each GPU.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::cache::{self, Cache};
+use crate::toolchain::run;
+use crate::{Error, Result, Toolchain, settings};
+
+/// Where the sources lie in a sysroot or a conda environment.
+const LIBRARY: &str = "lib/rustlib/src/rust/library";
+
+impl Toolchain {
+    /// The sources of its standard library, if they are here. A build installs them when it can.
+    pub fn sources(&self) -> Result<PathBuf> {
+        let cache = Cache::find("target/wavetile".as_ref())?;
+        self.find_sources(&cache)?.ok_or_else(|| self.no_sources(&cache, &[]))
+    }
+
+    fn find_sources(&self, cache: &Cache) -> Result<Option<PathBuf>> {
+        let has_core = |library: &PathBuf| library.join("core/src/lib.rs").exists();
+        let Some(setting) = settings::get(settings::RUST_SRC) else {
+            return Ok([self.sysroot.join(LIBRARY), self.conda_prefix(cache).join(LIBRARY)].into_iter().find(has_core));
+        };
+        let folder = std::path::absolute(&setting).map_err(Error::io(setting.as_ref()))?;
+        let found = [folder.join(LIBRARY), folder.join("library"), folder].into_iter().find(has_core);
+        let wrong = || Error::Setting(format!("{} is {setting}, which has no core/src/lib.rs", settings::RUST_SRC));
+        found.map(Some).ok_or_else(wrong)
+    }
+
+    /// Finds the sources, or installs them with whichever installer is here and works.
+    pub(crate) fn install_sources(&self, cache: &Cache, progress: &dyn Fn(&str)) -> Result<PathBuf> {
+        let _lock = cache::lock(&cache.root)?;
+        let is_rustups = self.sysroot.parent().is_some_and(|parent| parent.ends_with("toolchains"));
+        let is_online = settings::get("CARGO_NET_OFFLINE").as_deref() != Some("true");
+        let suits = |installer: &&str| is_online && if *installer == "rustup" { is_rustups } else { self.is_release() };
+        let mut failures = Vec::new();
+        for installer in ["rustup", "micromamba", "mamba", "conda"].into_iter().filter(suits) {
+            if self.find_sources(cache)?.is_some() {
+                break;
+            }
+            progress(&format!("installing rust-src with {installer}"));
+            let installed =
+                if installer == "rustup" { self.add_component() } else { self.add_package(installer, cache) };
+            failures.extend(installed.err());
+        }
+        self.find_sources(cache)?.ok_or_else(|| self.no_sources(cache, &failures))
+    }
+
+    fn add_component(&self) -> Result<(), String> {
+        let mut rustup = Command::new("rustup");
+        run(rustup.args(["component", "add", "rust-src", "--toolchain"]).args(self.sysroot.file_name())).map(drop)
+    }
+
+    /// The sources get their name only once they are whole. Downloads go beside them, as home may not be writable.
+    fn add_package(&self, conda: &str, cache: &Cache) -> Result<(), String> {
+        let scratch = cache.root.join("rust-src-download");
+        let create = |draft: &Path| {
+            let mut conda = Command::new(conda);
+            conda.args(["create", "-y", "--no-deps", "-c", "conda-forge", "-p"]).arg(draft);
+            run(conda.arg(format!("rust-src={}", self.version())).env("CONDA_PKGS_DIRS", scratch.join("packages")))?;
+            fs::rename(draft, self.conda_prefix(cache)).map_err(|error| Error::io(draft)(error).to_string())
+        };
+        drop(fs::remove_dir_all(&scratch));
+        let created = create(&scratch.join("draft"));
+        drop(fs::remove_dir_all(&scratch));
+        created
+    }
+
+    /// conda-forge has the sources of releases alone.
+    fn is_release(&self) -> bool {
+        !self.version().contains('-')
+    }
+
+    fn conda_prefix(&self, cache: &Cache) -> PathBuf {
+        cache.root.join(format!("rust-src-{}", self.version()))
+    }
+
+    fn no_sources(&self, cache: &Cache, failures: &[String]) -> Error {
+        let (version, prefix) = (self.version(), self.conda_prefix(cache));
+        let mut text = format!("kernels need the sources of Rust {version}. Run:\n    rustup component add rust-src\n");
+        if self.is_release() {
+            let create = format!("micromamba create -y -p '{}' --no-deps -c conda-forge", prefix.display());
+            text += &format!("or, without rustup:\n    {create} rust-src={version}\n");
+        }
+        text += &format!("or set {} to the `library` folder of those sources", settings::RUST_SRC);
+        text.extend(failures.iter().map(|failure| format!("\n\nInstalling them failed: {failure}")));
+        Error::Toolchain(text)
+    }
+}
