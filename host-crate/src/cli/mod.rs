@@ -6,12 +6,14 @@ mod bench;
 mod ck;
 mod device;
 mod devices;
+mod doctor;
 mod failure;
 mod flags;
 mod gemm;
 mod job;
 mod matmul;
 mod memory;
+mod new;
 mod output;
 mod plan;
 mod progress;
@@ -39,6 +41,8 @@ enum Command {
     Bench(bench::Args),
     Plan(plan::Args),
     Devices(devices::Args),
+    New(new::Args),
+    Doctor(doctor::Args),
 }
 
 fn run(command: Command) -> Outcome {
@@ -49,6 +53,8 @@ fn run(command: Command) -> Outcome {
         Command::Bench(args) => bench::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Devices(args) => devices::run(args),
+        Command::New(args) => new::run(args),
+        Command::Doctor(args) => doctor::run(args),
     }
 }
 
