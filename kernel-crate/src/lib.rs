@@ -13,8 +13,8 @@
 //!
 //! #[kernel(waves = 4)]
 //! pub fn scale(wg: Workgroup, x: View<f32>, mut y: ViewMut<f32>, by: f32) {
-//!     let at = wg.tile_origin([16, 256], x.shape());
-//!     y.window::<Block>(at).store(&x.window(at).load().map(|x| x * by));
+//!     let at = wg.tile_origin(Block::SHAPE, x.shape());
+//!     y.window::<Block>(at).store(&(x.window(at).load() * by));
 //! }
 //! ```
 //!
@@ -48,6 +48,8 @@ pub use wavetile_macros::kernel;
 pub mod prelude {
     pub use crate::arch::{WAVE_SIZE, loops::unroll, math};
     pub use crate::layout::{Axis, ColMajor, Distribution, Map, MmaPlan, Owner, RowMajor, Rows, Transposed};
-    pub use crate::tile::{Batch, BatchMut, Lds, Readable, Team, Tile, View, ViewMut, Workgroup, Writable};
-    pub use crate::{DType, Element, Target, bf16, distribution, f16, kernel};
+    pub use crate::tile::{
+        Batch, BatchMut, Lds, Operand, Partials, Readable, Team, Tile, View, ViewMut, Workgroup, Writable, tile_count,
+    };
+    pub use crate::{DType, Element, Target, bf16, distribution, f16, kernel, show};
 }

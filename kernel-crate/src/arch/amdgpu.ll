@@ -24,6 +24,12 @@ define i32 @__wavetile_workgroup_count(i32 %axis) {
   ret i32 %count
 }
 
+; A GPU ignores s_ttracedata unless it is being traced. The emulator reads v0 to v7 if M0 is 0x77740001: "wt", version 1.
+define void @__wavetile_trace(<4 x i32> %first, <4 x i32> %second) {
+  call void asm sideeffect "s_nop 0\0As_ttracedata", "{v[0:3]},{v[4:7]},{m0}"(<4 x i32> %first, <4 x i32> %second, i32 u0x77740001)
+  ret void
+}
+
 define i16 @__wavetile_to_bf16(float %value) {
   %narrow = fptrunc float %value to bfloat
   %bits = bitcast bfloat %narrow to i16

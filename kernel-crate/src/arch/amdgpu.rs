@@ -29,6 +29,7 @@ unsafe extern "unadjusted" {
     safe fn __wavetile_sync_workgroup();
     safe fn __wavetile_sync_wave();
     pub safe fn __wavetile_pin_value(value: u32) -> u32;
+    safe fn __wavetile_trace(first: Chunk, second: Chunk);
     fn __wavetile_workgroup_count(axis: u32) -> u32;
     fn __wavetile_read_transposed(from: *const u8) -> Pair;
     fn __wavetile_load_to_lds(descriptor: Chunk, offset: u32, to: *mut u8);
@@ -75,6 +76,12 @@ pub fn sync_workgroup() {
 #[inline]
 pub fn sync_wave() {
     __wavetile_sync_wave()
+}
+
+/// Hands eight words of each lane to the emulator.
+#[inline]
+pub fn trace(first: [u32; 4], second: [u32; 4]) {
+    __wavetile_trace(bits(first), bits(second))
 }
 
 #[inline]

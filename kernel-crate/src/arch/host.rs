@@ -33,12 +33,15 @@ gpu_only! {
     fn log2(f32) -> f32;
     fn recip(f32) -> f32;
     fn rsqrt(f32) -> f32;
+    fn narrow_f16_pair(f32, f32) -> u32;
     fn fma(f32, f32, f32) -> f32;
     unsafe fn copy(*const u8, *mut u8, u32);
     unsafe fn load_or_zero(*const u8, bool, u32, u32) -> Chunk;
     unsafe fn load_to_lds(*const u8, bool, u32, *mut u8);
     unsafe fn read_block(*const u8, bool) -> Chunk;
 }
+
+pub fn trace(_: [u32; 4], _: [u32; 4]) {}
 
 pub fn pin_schedule() {}
 

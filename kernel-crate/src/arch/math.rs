@@ -1,6 +1,14 @@
 //! Functions of `f32` that `core` lacks, each one instruction or a few.
 //!
 //! The approximate ones are within about one unit in the last place, and may treat subnormals as zero.
+//!
+//! ```
+//! use wavetile_kernel::prelude::*;
+//!
+//! fn silu<D: Distribution>(x: &Tile<f32, D>) -> Tile<f32, D> {
+//!     x.map(|x| x * math::recip(1.0 + math::exp(-x)))
+//! }
+//! ```
 
 use core::f32::consts::{LN_2, LOG2_E};
 

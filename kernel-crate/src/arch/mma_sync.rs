@@ -62,6 +62,6 @@ fn half_block<A: Element, B: Element>(a: [u32; 4], b: [u32; 2], c: &mut [u32; 4]
 pub unsafe fn mma<A: Element, B: Element>(a: *const u8, b: *const u8, c: *mut u8, _bytes: u32) {
     // SAFETY: the caller's contract.
     let (a, b, c) = unsafe { (*a.cast::<[u32; 4]>(), *b.cast::<[u32; 4]>(), &mut *c.cast::<[[u32; 4]; 2]>()) };
-    half_block::<A, B>(a, [b[0], b[2]], &mut c[0]);
-    half_block::<A, B>(a, [b[1], b[3]], &mut c[1]);
+    half_block::<A, B>(a, [b[0], b[1]], &mut c[0]);
+    half_block::<A, B>(a, [b[2], b[3]], &mut c[1]);
 }

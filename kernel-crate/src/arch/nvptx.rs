@@ -90,6 +90,9 @@ pub fn sync_wave() {
 }
 
 #[inline]
+pub fn trace(_: [u32; 4], _: [u32; 4]) {}
+
+#[inline]
 pub fn pin_schedule() {}
 
 #[inline]

@@ -74,6 +74,15 @@ pub fn narrow_f16(value: f32) -> half::f16 {
     half::f16::from_bits((value as f16).to_bits())
 }
 
+/// Two conversions in one word. Apart, NVIDIA's run at a quarter of the rate, and a third instruction joins them.
+#[inline]
+pub fn narrow_f16_pair(low: f32, high: f32) -> u32 {
+    #[repr(simd)]
+    struct Two<T>([T; 2]);
+    // SAFETY: both are vectors of two floats, and two halves fill a word.
+    unsafe { core::mem::transmute(core::intrinsics::simd::simd_cast::<Two<f32>, Two<f16>>(Two([low, high]))) }
+}
+
 #[inline]
 pub fn narrow_bf16(value: f32) -> half::bf16 {
     half::bf16::from_bits(__wavetile_to_bf16(value))

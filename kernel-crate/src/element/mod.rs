@@ -19,6 +19,14 @@ pub trait Element: bytemuck::Pod + Default + PartialEq + core::fmt::Debug + Send
     fn from_f32(value: f32) -> Self;
 
     /// Converts through `f32`, with the GPU's own instructions. A cast to the same type changes nothing.
+    ///
+    /// In a kernel, use this rather than the methods and operators of `f16` and `bf16`, which are software there.
+    ///
+    /// ```
+    /// use wavetile_kernel::{Element, f16};
+    ///
+    /// assert_eq!(2049.0f32.cast::<f16>().cast::<i32>(), 2048);
+    /// ```
     #[inline]
     fn cast<U: Element>(self) -> U {
         if const { Self::DTYPE.is(U::DTYPE) } { bytemuck::cast(self) } else { U::from_f32(self.to_f32()) }

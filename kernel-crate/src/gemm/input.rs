@@ -139,7 +139,11 @@ impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S
 
     #[inline]
     fn fetch_first(&self) -> Self::Fetched {
-        if const { S::TILING.is_aligned } { self.sweep().load_first() } else { self.view.window([0, 0]).load() }
+        if const { S::TILING.is_aligned } {
+            self.sweep().load_first()
+        } else {
+            self.view.window([0, 0]).load_unrolled()
+        }
     }
 
     #[inline]
@@ -147,7 +151,7 @@ impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S
         if const { S::TILING.is_aligned } {
             self.sweep().load_after(step)
         } else {
-            self.view.window([0, (step + 1) * Self::K]).load()
+            self.view.window([0, (step + 1) * Self::K]).load_unrolled()
         }
     }
 

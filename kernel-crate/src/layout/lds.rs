@@ -110,6 +110,18 @@ impl LdsLayout {
 }
 
 /// An [`LdsLayout`] as a type, so that LDS tiles can carry it.
+///
+/// ```
+/// use wavetile_kernel::Target;
+/// use wavetile_kernel::layout::{Arrangement, Axis, LdsLayout, Swizzle};
+///
+/// /// Odd rows swap each 16 bytes with their neighbours.
+/// struct Staged;
+/// impl Arrangement for Staged {
+///     const LAYOUT: LdsLayout = LdsLayout::new(8, 16, Axis::Col).swizzled(Swizzle::NONE.flip(0, 16));
+/// }
+/// assert_eq!(Staged::LAYOUT.offset(Target::Gfx942, 4, [1, 0]), 64 + 16);
+/// ```
 pub trait Arrangement {
     /// The layout.
     const LAYOUT: LdsLayout;

@@ -173,10 +173,20 @@ impl Map {
 
     /// One column, each of whose elements is held by every lane that holds part of that row here.
     pub const fn per_row(&self) -> Map {
+        self.merging_columns(Axis::Replica)
+    }
+
+    /// As [`per_row`](Self::per_row), with a column for each of the waves that share a row.
+    pub(crate) const fn per_row_and_wave(&self) -> Map {
+        self.merging_columns(Axis::Col)
+    }
+
+    const fn merging_columns(&self, waves_go: Axis) -> Map {
         let (mut map, mut i) = (Map::ONE, 0);
         while i < self.len {
             map = match self.digits[i] {
                 Digit { owner: Owner::Reg, axis: Axis::Col, .. } => map,
+                Digit { owner: Owner::Wave, axis: Axis::Col, len, .. } => map.then(Owner::Wave, waves_go, len),
                 Digit { owner, axis: Axis::Col, len, .. } => map.then(owner, Axis::Replica, len),
                 Digit { owner, axis, len, .. } => map.then(owner, axis, len),
             };
@@ -250,6 +260,20 @@ impl Map {
             i += 1;
         }
         at
+    }
+
+    /// The first register that has the element at `[row, column]`, in the threads that hold it.
+    pub(crate) const fn register_of(&self, at: [u32; 2]) -> u32 {
+        let (mut reg, mut i) = (0, 0);
+        while i < self.len {
+            if let Digit { owner: Owner::Reg, axis: axis @ (Axis::Row | Axis::Col), len, place, stride } =
+                self.digits[i]
+            {
+                reg += at[axis as usize] / stride % len * place;
+            }
+            i += 1;
+        }
+        reg
     }
 
     /// A lane's longest run of neighbours along `axis`, of at most `limit` elements, a power of two.
@@ -345,24 +369,42 @@ impl<D: Distribution> Distribution for Transposed<D> {
 
 /// Declares [`Distribution`] types, and proves on `cargo check` that each map covers its shape exactly once.
 ///
+/// Each type also has its `[rows, columns]` as `SHAPE`. One with const parameters is proved for each value that a
+/// kernel uses, when the kernel is built.
+///
 /// ```
 /// use wavetile_kernel::{distribution, layout::Map};
 ///
 /// distribution! {
 ///     /// Sixteen bytes of f16 to a lane, on four waves.
 ///     Block: [96, 64] = Map::coalesced(96, 64, 8, 4);
+///     Strip<const COLS: u32>: [32, COLS] = Map::coalesced(32, COLS, 8, 4);
 /// }
+/// assert_eq!(Strip::<128>::SHAPE, [32, 128]);
 /// ```
 #[macro_export]
 macro_rules! distribution {
-    ($($(#[$attr:meta])* $vis:vis $name:ident: [$rows:expr, $cols:expr] = $map:expr;)*) => {$(
+    (@prove $name:ident) => {
+        const _: $crate::layout::Map = <$name as $crate::layout::Distribution>::MAP;
+    };
+    (@prove $name:ident $($parameter:ident)+) => {};
+    ($(
+        $(#[$attr:meta])* $vis:vis $name:ident $(<$(const $parameter:ident: $ty:ty),+>)?:
+        [$rows:expr, $cols:expr] = $map:expr;
+    )*) => {$(
         $(#[$attr])*
-        $vis struct $name;
+        $vis struct $name $(<$(const $parameter: $ty),+>)?;
 
-        impl $crate::layout::Distribution for $name {
+        impl $(<$(const $parameter: $ty),+>)? $name $(<$($parameter),+>)? {
+            /// Rows and columns.
+            #[allow(dead_code)]
+            $vis const SHAPE: [u32; 2] = [$rows, $cols];
+        }
+
+        impl $(<$(const $parameter: $ty),+>)? $crate::layout::Distribution for $name $(<$($parameter),+>)? {
             const MAP: $crate::layout::Map = $map.covering($rows, $cols);
         }
 
-        const _: $crate::layout::Map = <$name as $crate::layout::Distribution>::MAP;
+        $crate::distribution!(@prove $name $($($parameter)+)?);
     )*};
 }

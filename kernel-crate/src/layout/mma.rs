@@ -70,10 +70,11 @@ impl MmaPlan {
         self.target.wave_size() / self.size
     }
 
-    const fn operand_block(&self) -> Map {
+    const fn operand_block(&self, is_b: bool) -> Map {
         if !self.target.is_amd() {
             let pair = Map::ONE.then(Reg, Col, 4 / self.size).then(Lane, Col, 4).then(Lane, Row, 8);
-            pair.then(Reg, Row, 2).then(Reg, Col, 2)
+            // Each instruction takes eight rows of B, from two registers that must be neighbours.
+            if is_b { pair.then(Reg, Col, 2).then(Reg, Row, 2) } else { pair.then(Reg, Row, 2).then(Reg, Col, 2) }
         } else if self.chained {
             self.accumulator_block().then(Reg, Col, 2)
         } else {
@@ -90,24 +91,24 @@ impl MmaPlan {
     }
 
     #[track_caller]
-    const fn operand_strip(&self, k: u32) -> Map {
+    const fn operand_strip(&self, k: u32, is_b: bool) -> Map {
         if k == 0 || !k.is_multiple_of(self.depth()) {
             Message::new("an operand's K of ").number(k).text(" is no multiple of ").number(self.depth()).fail()
         }
-        self.operand_block().then(Reg, Col, k / self.depth())
+        self.operand_block(is_b).then(Reg, Col, k / self.depth())
     }
 
     /// The distribution of A, M x `k`.
     #[track_caller]
     pub const fn a(&self, k: u32) -> Map {
-        let waves = self.operand_strip(k).then(Wave, Replica, self.waves[1]).then(Wave, Row, self.waves[0]);
+        let waves = self.operand_strip(k, false).then(Wave, Replica, self.waves[1]).then(Wave, Row, self.waves[0]);
         waves.then(Reg, Row, self.repeats[0])
     }
 
     /// The distribution of B, held as N x `k`.
     #[track_caller]
     pub const fn b(&self, k: u32) -> Map {
-        let waves = self.operand_strip(k).then(Wave, Row, self.waves[1]).then(Wave, Replica, self.waves[0]);
+        let waves = self.operand_strip(k, true).then(Wave, Row, self.waves[1]).then(Wave, Replica, self.waves[0]);
         waves.then(Reg, Row, self.repeats[1])
     }
 

@@ -2,9 +2,9 @@
 
 use super::Tile;
 use super::coords::{Coords, add};
-use crate::Element;
 use crate::arch::{self, loops::unroll};
-use crate::layout::{Distribution, Owner, Transposed, expect_eq};
+use crate::layout::{Distribution, Owner, Transposed};
+use crate::{DType, Element};
 
 impl<T: Copy, D: Distribution> Tile<T, D> {
     /// Every element is `value`.
@@ -35,7 +35,14 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
         Tile::from_regs(|reg| op(self.get(reg)))
     }
 
-    /// Applies `op` to each element and its `[row, column]` in the tile.
+    /// Applies `op` to each element and its `[row, column]` in the tile. This is how to mask:
+    ///
+    /// ```
+    /// # use wavetile_kernel::prelude::*;
+    /// fn lower_triangle<D: Distribution>(x: &Tile<f32, D>) -> Tile<f32, D> {
+    ///     x.map_indexed(|x, [row, col]| if col <= row { x } else { 0.0 })
+    /// }
+    /// ```
     #[inline]
     pub fn map_indexed<U: Copy>(&self, mut op: impl FnMut(T, [u32; 2]) -> U) -> Tile<U, D> {
         let origin = Coords::<D>::origin();
@@ -58,24 +65,25 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
             // SAFETY: one `DType` means one type. Copying whole keeps small elements packed in their registers.
             return unsafe { core::ptr::from_ref(self).cast::<Tile<U, D>>().read() };
         }
+        if const { T::DTYPE.is(DType::F32) && U::DTYPE.is(DType::F16) && Coords::<D>::REGS.is_multiple_of(2) } {
+            // SAFETY: the loop fills every register, two at a time. The types are as just tested, and tiles are aligned.
+            unsafe {
+                let mut tile = Tile::<U, D>::uninit();
+                unroll(Coords::<D>::REGS / 2, |pair| {
+                    let halves = arch::narrow_f16_pair(self.get(2 * pair).cast(), self.get(2 * pair + 1).cast());
+                    tile.address_mut(2 * pair).cast::<u32>().write(halves);
+                });
+                return tile;
+            }
+        }
         self.map(T::cast)
     }
 
     /// The transpose, which is the same registers under another name.
     #[inline]
     pub fn transposed(&self) -> Tile<T, Transposed<D>> {
-        Tile::from_regs(|reg| self.get(reg))
-    }
-
-    /// The same tile under another name for the same map, such as an accumulator as the next product's operand.
-    #[inline]
-    pub fn relabel<E: Distribution>(&self) -> Tile<T, E> {
-        const {
-            expect_eq("rows of the new distribution", E::MAP.rows(), D::MAP.rows());
-            expect_eq("columns of the new distribution", E::MAP.cols(), D::MAP.cols());
-            assert!(D::MAP.starts_with(&E::MAP), "the two distributions keep elements in different registers");
-        }
-        Tile::from_regs(|reg| self.get(reg))
+        // SAFETY: transposing keeps each register. Copying whole keeps small elements packed.
+        unsafe { core::ptr::from_ref(self).cast::<Tile<T, Transposed<D>>>().read() }
     }
 
     /// Calls `with` on band number `index`, where the tile is bands of rows, each distributed as `Band`.

@@ -12,10 +12,42 @@ pub struct Readable;
 /// The state of an [`Lds`] tile that loads from global memory are still filling.
 pub struct Filling;
 
+// These two exist for their messages.
+#[diagnostic::on_unimplemented(
+    message = "LDS is read without a barrier: the tile is still `{Self}`",
+    label = "other waves may not have finished storing",
+    note = "`let ready = wg.barrier(lds);` makes a writable tile readable; `wait` first for one that is filling"
+)]
+pub trait IsReadable {}
+impl IsReadable for Readable {}
+
+#[diagnostic::on_unimplemented(
+    message = "LDS is written without a barrier: the tile is still `{Self}`",
+    label = "other waves may still be using it",
+    note = "`lds = wg.barrier(ready);` makes a readable tile writable again"
+)]
+pub trait IsWritable {}
+impl IsWritable for Writable {}
+
 /// A tile of `T` in LDS, laid out as `L` says, in the state `S`.
 ///
 /// A kernel gets its tiles once, writable, as its `#[lds]` argument. Only a [barrier](Team::barrier) makes them
 /// readable, and only another makes them writable again.
+///
+/// ```
+/// # use wavetile_kernel::prelude::*;
+/// distribution! {
+///     Block: [64, 64] = Map::coalesced(64, 64, 4, 4);
+/// }
+///
+/// #[kernel(waves = 4)]
+/// pub fn symmetric(wg: Workgroup, #[lds] mut lds: Lds<f32, RowMajor<64, 64>>, mut x: ViewMut<f32>) {
+///     let tile = x.window::<Block>([0, 0]).load();
+///     lds.store(&tile);
+///     let mirrored = wg.barrier(lds).load::<Transposed<Block>>([0, 0]).transposed();
+///     x.window([0, 0]).store(&(tile + mirrored));
+/// }
+/// ```
 pub struct Lds<T, L, S = Writable> {
     pub(super) offset: u32,
     marker: PhantomData<(T, L, S)>,
@@ -24,6 +56,14 @@ pub struct Lds<T, L, S = Writable> {
 impl<T, L, S> Lds<T, L, S> {
     #[inline]
     pub(super) fn into_state<Next>(self) -> Lds<T, L, Next> {
+        Lds { offset: self.offset, marker: PhantomData }
+    }
+}
+
+impl<T, L> Lds<T, L, Writable> {
+    /// A second handle, for a function that borrows the tile and passes it through barriers until it is writable again.
+    #[inline]
+    pub(super) fn alias(&mut self) -> Self {
         Lds { offset: self.offset, marker: PhantomData }
     }
 }

@@ -1,10 +1,12 @@
 //! Moving tiles between registers and LDS, by the widest instruction that the two layouts allow.
 
 use super::coords::{Coords, add, lane};
-use super::{Lds, Readable, Tile, Writable};
+use super::lds::{IsReadable, IsWritable};
+use super::{Lds, Tile};
 use crate::arch::{self, loops::unroll};
 use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, Message, Owner::*, Run, Swizzle};
 use crate::{Element, Target};
+use core::marker::PhantomData;
 
 /// How a tile leaves LDS.
 #[derive(Clone, Copy)]
@@ -46,6 +48,21 @@ const fn is_matrices(map: &Map, along: Axis, size: u32) -> bool {
     alike
 }
 
+struct Fit<D, L>(PhantomData<(D, L)>);
+
+impl<D: Distribution, L: Arrangement> Fit<D, L> {
+    /// The last position at which `D`'s tile fits in `L`'s. Each public function names this itself, because the
+    /// compiler shows only the line that calls the function in which a constant fails.
+    const ROOM: [u32; 2] = {
+        let ([rows, cols], tile) = (L::LAYOUT.shape, Coords::<D>::SHAPE);
+        if tile[0] > rows || tile[1] > cols {
+            let tile = Message::new("a tile of ").number(tile[0]).text("x").number(tile[1]);
+            tile.text(" does not fit an LDS tile of ").number(rows).text("x").number(cols).fail()
+        }
+        [rows - tile[0], cols - tile[1]]
+    };
+}
+
 impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
     const SIZE: u32 = size_of::<T>() as u32;
     const ALONG: usize = L::LAYOUT.contiguous as usize;
@@ -58,14 +75,7 @@ impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
     /// Traps unless `D`'s tile at `at` lies inside this one and starts on a multiple of `unit` elements.
     #[inline]
     fn check<D: Distribution>(at: [u32; 2], unit: u32) {
-        let room = const {
-            let ([rows, cols], tile) = (L::LAYOUT.shape, Coords::<D>::SHAPE);
-            if tile[0] > rows || tile[1] > cols {
-                let tile = Message::new("a tile of ").number(tile[0]).text("x").number(tile[1]);
-                tile.text(" does not fit an LDS tile of ").number(rows).text("x").number(cols).fail()
-            }
-            [rows - tile[0], cols - tile[1]]
-        };
+        let room = Fit::<D, L>::ROOM;
         assert!(at[0] <= room[0] && at[1] <= room[1] && at[Self::ALONG].is_multiple_of(unit));
     }
 
@@ -81,12 +91,14 @@ impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
         let fixed = (lines - lines % period) * pitch + (bytes - bytes % span);
         arch::lds(varying).wrapping_add(self.offset as usize).wrapping_add(fixed as usize)
     }
-}
 
-impl<T: Element, L: Arrangement> Lds<T, L, Writable> {
-    /// Stores `tile` at the top left.
+    /// Stores `tile` at the top left of a [`Writable`](super::Writable) tile.
     #[inline]
-    pub fn store<D: Distribution>(&mut self, tile: &Tile<T, D>) {
+    pub fn store<D: Distribution>(&mut self, tile: &Tile<T, D>)
+    where
+        S: IsWritable,
+    {
+        const { Fit::<D, L>::ROOM };
         if const { Self::transposes::<D>() } { self.store_transposing(tile) } else { self.store_at([0, 0], tile) }
     }
 
@@ -122,7 +134,11 @@ impl<T: Element, L: Arrangement> Lds<T, L, Writable> {
     /// # Panics
     /// If it does not fit there, or would split the runs that a lane holds.
     #[inline]
-    pub fn store_at<D: Distribution>(&mut self, at: [u32; 2], tile: &Tile<T, D>) {
+    pub fn store_at<D: Distribution>(&mut self, at: [u32; 2], tile: &Tile<T, D>)
+    where
+        S: IsWritable,
+    {
+        const { Fit::<D, L>::ROOM };
         let run = const { Self::run::<D>() };
         Self::check::<D>(at, run.len);
         if Coords::<D>::is_primary() {
@@ -134,16 +150,18 @@ impl<T: Element, L: Arrangement> Lds<T, L, Writable> {
             });
         }
     }
-}
 
-impl<T: Element, L: Arrangement> Lds<T, L, Readable> {
-    /// Loads the tile of `D`'s shape whose first element is at `[row, column]`. For a matrix operand, the whole wave
-    /// must make the call with one position.
+    /// Loads from a [`Readable`](super::Readable) tile the part of `D`'s shape that starts at `[row, column]`. For a
+    /// matrix operand, the whole wave must make the call with one position.
     ///
     /// # Panics
     /// If it does not fit there, or would split the runs that a lane holds.
     #[inline]
-    pub fn load<D: Distribution>(&self, at: [u32; 2]) -> Tile<T, D> {
+    pub fn load<D: Distribution>(&self, at: [u32; 2]) -> Tile<T, D>
+    where
+        S: IsReadable,
+    {
+        const { Fit::<D, L>::ROOM };
         let (read, lane) = (const { best_read(&D::MAP, &L::LAYOUT, Self::SIZE) }, lane());
         let turned = |along: u32, across: u32| if Self::ALONG == 1 { [across, along] } else { [along, across] };
         let origin_of = |lane: u32| {

@@ -1,9 +1,11 @@
 //! Matrix products of register tiles.
 
-use super::Tile;
+use super::lds::IsReadable;
+use super::{Lds, Tile};
 use crate::arch::{self, BLOCK_REGS, loops::unroll};
-use crate::layout::{Distribution, Message, MmaRepeats, expect_eq};
+use crate::layout::{Arrangement, Axis, Distribution, Map, Message, MmaPlan, MmaRepeats, Owner, expect_eq};
 use crate::{DType, E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, Element, Target, bf16, f16};
+use core::marker::PhantomData;
 
 /// An element type that matrix instructions multiply.
 pub trait Operand: Element {
@@ -31,20 +33,71 @@ pub const fn has_mma(target: Target, a: DType, b: DType) -> bool {
     }
 }
 
+/// Stops the build unless the chip multiplies these types, and one plan gives the maps of A, B and the accumulator.
+#[track_caller]
+const fn prove(a_type: DType, b_type: DType, a: &Map, b: &Map, c: &Map) -> MmaRepeats {
+    if !has_mma(Target::CURRENT, a_type, b_type) {
+        let chip = Message::new(Target::CURRENT.name()).text(" has no instruction that multiplies ");
+        chip.text(a_type.name()).text(" by ").text(b_type.name()).fail()
+    }
+    MmaRepeats::of(a_type, a, b, c)
+}
+
+#[track_caller]
+const fn expect_whole(a_rows: u32, b_rows: u32, c: &Map) {
+    expect_eq("mma: rows of A", a_rows, c.rows());
+    expect_eq("mma: rows of B, which is N x K", b_rows, c.cols());
+}
+
+/// The plan that an A and its accumulator come from.
+const fn plan_of(dtype: DType, a: &Map, c: &Map) -> MmaPlan {
+    let waves = MmaPlan::new(dtype).waves(c.along(Owner::Wave, Axis::Row), c.along(Owner::Wave, Axis::Col));
+    let plan = waves.tile(c.rows(), c.cols());
+    if dtype.size() == 2 && !a.starts_with(&plan.a(a.cols())) { plan.chained() } else { plan }
+}
+
+/// The thinnest slice along K of the B that goes with an A in `DA` and an accumulator in `D`.
+struct SliceOfB<A, DA, D>(PhantomData<(A, DA, D)>);
+
+impl<A: Element, DA: Distribution, D: Distribution> Distribution for SliceOfB<A, DA, D> {
+    const MAP: Map = {
+        let plan = plan_of(A::DTYPE, &DA::MAP, &D::MAP);
+        plan.b(plan.depth())
+    };
+}
+
 impl<T: Element, D: Distribution> Tile<T, D> {
-    /// Adds `a` (M x K) times the transpose of `b` (N x K). One [`MmaPlan`](crate::layout::MmaPlan) must give all
-    /// three distributions, and the whole wave must make the call.
+    /// Adds `a` (M x K) times the transpose of `b` (N x K). One [`MmaPlan`] must give all three distributions, and
+    /// the whole wave must make the call.
+    ///
+    /// ```
+    /// # use wavetile_kernel::prelude::*;
+    /// const PLAN: MmaPlan = MmaPlan::new(DType::F16).tile(32, 16);
+    /// distribution! {
+    ///     A: [32, 64] = PLAN.a(64);
+    ///     B: [16, 64] = PLAN.b(64);
+    ///     C: [32, 16] = PLAN.c();
+    /// }
+    ///
+    /// #[kernel(waves = 1)]
+    /// pub fn product(_: Workgroup, a: View<f16>, b: View<f16>, mut c: ViewMut<f32>) {
+    ///     let mut sums = Tile::<f32, C>::zero();
+    ///     sums.mma(&a.window::<A>([0, 0]).load(), &b.transposed().window::<B>([0, 0]).load());
+    ///     c.window([0, 0]).store(&sums);
+    /// }
+    /// ```
     #[inline]
     pub fn mma<A: Operand<Acc = T>, B: Operand<Acc = T>, DA: Distribution, DB: Distribution>(
         &mut self,
         a: &Tile<A, DA>,
         b: &Tile<B, DB>,
     ) {
-        const {
-            expect_eq("mma: rows of A", DA::MAP.rows(), D::MAP.rows());
-            expect_eq("mma: rows of B, which is N x K", DB::MAP.rows(), D::MAP.cols());
-        }
-        self.mma_part([0, 0], a, b);
+        let blocks = const {
+            expect_whole(DA::MAP.rows(), DB::MAP.rows(), &D::MAP);
+            prove(A::DTYPE, B::DTYPE, &DA::MAP, &DB::MAP, &D::MAP)
+        };
+        // SAFETY: proved above.
+        unsafe { self.multiply(blocks, [0, 0], a, 0, b) }
     }
 
     /// As [`mma`](Self::mma), into one of the equal parts that the accumulator divides into. `part` counts parts down
@@ -56,23 +109,80 @@ impl<T: Element, D: Distribution> Tile<T, D> {
         a: &Tile<A, DA>,
         b: &Tile<B, DB>,
     ) {
-        let (blocks, bytes) = const {
-            if !has_mma(Target::CURRENT, A::DTYPE, B::DTYPE) {
-                let chip = Message::new(Target::CURRENT.name()).text(" has no instruction that multiplies ");
-                chip.text(A::DTYPE.name()).text(" by ").text(B::DTYPE.name()).fail()
-            }
-            let blocks = MmaRepeats::of(A::DTYPE, &DA::MAP, &DB::MAP, &D::MAP);
-            (blocks, arch::mma_bytes(A::DTYPE, blocks.k * 16))
-        };
+        let blocks = const { prove(A::DTYPE, B::DTYPE, &DA::MAP, &DB::MAP, &D::MAP) };
         assert!(part[0] < blocks.whole[0] / blocks.m && part[1] < blocks.whole[1] / blocks.n);
-        let (held, taken) = (blocks.k * 16 / size_of::<A>() as u32, bytes / size_of::<A>() as u32);
+        // SAFETY: proved above.
+        unsafe { self.multiply(blocks, part, a, 0, b) }
+    }
+
+    /// As [`mma`](Self::mma), with B (N x K) in LDS. It is read a slice of K at a time, in the distribution that suits
+    /// `a`, so it takes few registers and needs no declaring.
+    ///
+    /// If the waves only split rows, `a` may be an earlier accumulator, cast to 16 bits:
+    ///
+    /// ```
+    /// # use wavetile_kernel::prelude::*;
+    /// const PLAN: MmaPlan = MmaPlan::new(DType::F16).waves(4, 1).tile(64, 64);
+    /// distribution! {
+    ///     A: [64, 64] = PLAN.a(64);
+    ///     Sums: [64, 64] = PLAN.c();
+    /// }
+    /// type Weights = Lds<f16, RowMajor<64, 64>, Readable>;
+    ///
+    /// fn two_layers(x: &Tile<f16, A>, first: &Weights, second: &Weights) -> Tile<f32, Sums> {
+    ///     let (mut hidden, mut y) = (Tile::<f32, Sums>::zero(), Tile::zero());
+    ///     hidden.mma_lds(x, first);
+    ///     y.mma_lds(&hidden.map(|sum| sum.max(0.0)).cast::<f16>(), second);
+    ///     y
+    /// }
+    /// ```
+    #[inline]
+    pub fn mma_lds<A: Operand<Acc = T>, B: Operand<Acc = T>, DA: Distribution, L: Arrangement>(
+        &mut self,
+        a: &Tile<A, DA>,
+        b: &Lds<B, L, impl IsReadable>,
+    ) {
+        let blocks = const {
+            expect_whole(DA::MAP.rows(), L::LAYOUT.shape[0], &D::MAP);
+            expect_eq("mma: K of B", L::LAYOUT.shape[1], DA::MAP.cols());
+            let b = plan_of(A::DTYPE, &DA::MAP, &D::MAP).b(DA::MAP.cols());
+            prove(A::DTYPE, B::DTYPE, &DA::MAP, &b, &D::MAP)
+        };
+        unroll(blocks.k, |k| {
+            let slice = b.load::<SliceOfB<A, DA, D>>([0, k * const { MmaPlan::new(A::DTYPE).depth() }]);
+            // SAFETY: proved above for the whole of B, of which this is block `k`.
+            unsafe { self.multiply(blocks, [0, 0], a, k, &slice) }
+        });
+    }
+
+    /// Adds the product of `b` and of as much of `a`'s K, from block number `first`.
+    ///
+    /// # Safety
+    /// [`prove`] gave `blocks` for these tiles, or for a deeper B of the same plan. `part` is inside the accumulator,
+    /// and those blocks are inside `a`.
+    #[inline]
+    unsafe fn multiply<A: Element, B: Element, DA: Distribution, DB: Distribution>(
+        &mut self,
+        blocks: MmaRepeats,
+        part: [u32; 2],
+        a: &Tile<A, DA>,
+        first: u32,
+        b: &Tile<B, DB>,
+    ) {
+        // Elements of a row of blocks that a lane holds: in one block, in A and in B.
+        let (block_len, a_len, b_len) = const {
+            let (len, depth) = (16 / size_of::<A>() as u32, MmaPlan::new(A::DTYPE).depth());
+            (len, DA::MAP.cols() / depth * len, DB::MAP.cols() / depth * len)
+        };
+        let bytes = const { arch::mma_bytes(A::DTYPE, DB::MAP.cols() / MmaPlan::new(A::DTYPE).depth() * 16) };
+        let taken = bytes / size_of::<A>() as u32;
         // K is outermost, so that no instruction waits for the result of the one before it.
-        unroll(held / taken * blocks.m * blocks.n, |index| {
+        unroll(b_len / taken * blocks.m * blocks.n, |index| {
             let (k, i, j) = (index / (blocks.m * blocks.n) * taken, index / blocks.n % blocks.m, index % blocks.n);
             let block = (part[0] * blocks.m + i) * blocks.whole[1] + part[1] * blocks.n + j;
-            let sum = self.address_mut(block * BLOCK_REGS);
-            // SAFETY: `MmaRepeats::of` proved that the tiles hold these blocks in this order, and tiles are aligned.
-            unsafe { arch::mma::<A, B>(a.address(i * held + k), b.address(j * held + k), sum, bytes) }
+            let (a, b) = (a.address(i * a_len + first * block_len + k), b.address(j * b_len + k));
+            // SAFETY: by the caller's contract the tiles hold these blocks in this order, and tiles are aligned.
+            unsafe { arch::mma::<A, B>(a, b, self.address_mut(block * BLOCK_REGS), bytes) }
         });
     }
 }

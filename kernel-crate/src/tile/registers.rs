@@ -7,10 +7,21 @@ use core::{marker::PhantomData, mem::MaybeUninit};
 
 /// A matrix of `T` spread over registers as `D` says.
 ///
-/// The array has room for the largest tile, because Rust cannot size it by `D`. Only the registers that `D` uses are
-/// ever initialised or touched, always at constant indices, and the optimiser keeps only those.
+/// Each thread runs the same code on its own share. Tiles of `f32` have `+`, `-`, `*` and `/`, with a number or a tile
+/// on the right. Other types are [cast](Self::cast) first.
+///
+/// ```
+/// # use wavetile_kernel::prelude::*;
+/// fn centred<D: Distribution>(x: &Tile<f16, D>) -> Tile<f16, D> {
+///     let x = x.cast::<f32>();
+///     let mean = x.reduce_rows(|a, b| a + b) / D::MAP.cols() as f32;
+///     (x - mean).cast()
+/// }
+/// ```
 #[repr(C, align(32))]
 pub struct Tile<T, D> {
+    // Room for the largest tile, because Rust cannot size it by `D`. Only the registers that `D` uses are ever
+    // initialised or touched, always at constant indices, and the optimiser keeps only those.
     regs: [MaybeUninit<T>; Map::MAX_REGS],
     distribution: PhantomData<D>,
 }
@@ -41,6 +52,18 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
         // SAFETY: the loop writes every register.
         let mut tile = unsafe { Self::uninit() };
         unroll(Coords::<D>::REGS, |reg| tile.set(reg, value(reg)));
+        tile
+    }
+
+    /// A tile with one value for each `run`, in the run's first register.
+    ///
+    /// # Safety
+    /// No other register is read.
+    #[inline]
+    pub(super) unsafe fn at_runs(run: Run, mut value: impl FnMut(u32) -> T) -> Self {
+        // SAFETY: the caller's contract.
+        let mut tile = unsafe { Self::uninit() };
+        unroll(Coords::<D>::REGS / run.len, |index| tile.set(run.start(index), value(run.start(index))));
         tile
     }
 

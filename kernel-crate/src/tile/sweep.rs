@@ -4,7 +4,7 @@ use super::coords::{Coords, add};
 use super::{Filling, Geometry, Lds, Tile, View, Window};
 use crate::arch::{self, OUTSIDE, WAVE_SIZE, loops::unroll};
 use crate::launch::Pointer;
-use crate::layout::{Arrangement, Axis, Distribution, Map, Owner, Run};
+use crate::layout::{Arrangement, Axis, Distribution, Map, Message, Owner, Run};
 use crate::{Element, Target};
 use core::marker::PhantomData;
 
@@ -26,6 +26,32 @@ struct Step {
     open: bool,
     /// Columns inside the view, where some may not be.
     width: Option<u32>,
+}
+
+struct Fill<T, D, U, L>(PhantomData<(T, D, U, L)>);
+
+impl<T: Element, D: Distribution, U: Element, L: Arrangement> Fill<T, D, U, L> {
+    /// The waves that fill the LDS tile. The public functions name this, so that an error shows their caller's line.
+    const WAVES: u32 = {
+        assert!(T::DTYPE.is(U::DTYPE), "a load into LDS cannot change the element type");
+        if !matches!(Target::CURRENT, Target::Gfx950 | Target::Sm90) {
+            Message::new(Target::CURRENT.name()).text(" has no 16-byte loads into LDS; gfx950 and sm_90 have").fail()
+        }
+        let (along, waves) = (L::LAYOUT.contiguous, D::MAP.count(Owner::Wave));
+        let [lines, line] = [L::LAYOUT.shape[along.other() as usize], L::LAYOUT.shape[along as usize]];
+        let in_order = Map::coalesced(lines, line, 16 / Sweep::<T, D>::SIZE, waves);
+        let in_order = if along.is(Axis::Col) { in_order } else { in_order.transposed() };
+        let dense = Sweep::<T, D>::LOADS * waves * WAVE_SIZE * 16 == lines * line * Sweep::<T, D>::SIZE;
+        let whole_lines = line * Sweep::<T, D>::SIZE <= WAVE_SIZE * 16 && line.is_power_of_two();
+        assert!(
+            dense
+                && whole_lines
+                && D::MAP.starts_with(&in_order)
+                && L::LAYOUT.widest_access(Target::CURRENT, Sweep::<T, D>::SIZE) == 16,
+            "loads into LDS need a coalesced distribution of the whole LDS tile, 16 bytes to a lane"
+        );
+        waves
+    };
 }
 
 impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
@@ -129,31 +155,14 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
 
     #[inline]
     fn fill<U: Element, L: Arrangement>(&self, step: Step, lds: Lds<U, L>) -> Lds<U, L, Filling> {
-        let waves = const {
-            assert!(T::DTYPE.is(U::DTYPE), "a load into LDS cannot change the element type");
-            assert!(matches!(Target::CURRENT, Target::Gfx950 | Target::Sm90), "loads into LDS need gfx950 or sm_90");
-            let (along, waves) = (L::LAYOUT.contiguous, D::MAP.count(Owner::Wave));
-            let [lines, line] = [L::LAYOUT.shape[along.other() as usize], L::LAYOUT.shape[along as usize]];
-            let in_order = Map::coalesced(lines, line, 16 / Self::SIZE, waves);
-            let in_order = if along.is(Axis::Col) { in_order } else { in_order.transposed() };
-            let dense = Self::LOADS * waves * WAVE_SIZE * 16 == lines * line * Self::SIZE;
-            let whole_lines = line * Self::SIZE <= WAVE_SIZE * 16 && line.is_power_of_two();
-            assert!(
-                dense
-                    && whole_lines
-                    && D::MAP.starts_with(&in_order)
-                    && L::LAYOUT.widest_access(Target::CURRENT, Self::SIZE) == 16,
-                "loads into LDS need a coalesced distribution of the whole LDS tile, 16 bytes to a lane"
-            );
-            waves
-        };
+        let waves = Fill::<T, D, U, L>::WAVES;
         let origin = Coords::<D>::origin();
         unroll(Self::LOADS, |index| {
             // The hardware writes lane after lane, so the swizzle is applied to what each lane reads.
             let mut at = add(origin, Coords::<D>::offset(Self::RUN.start(index)));
             at[Self::AXIS] ^= Lds::<U, L>::SWIZZLE.mask(at[1 - Self::AXIS]) / Self::SIZE;
             let to = arch::lds(lds.offset + (index * waves + self.wave % waves) * WAVE_SIZE * 16);
-            // SAFETY: as in `load`; the assertions above put each wave's bytes inside the LDS tile.
+            // SAFETY: as in `load`; the assertions of `Fill` put each wave's bytes inside the LDS tile.
             unsafe { arch::load_to_lds(step.base, step.open, self.offset(step, at), to) }
         });
         lds.into_state()
@@ -162,12 +171,14 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
     /// Starts loading tile 0 straight into `lds`, past the registers. gfx950 and sm_90 only.
     #[inline]
     pub fn fill_first<U: Element, L: Arrangement>(&self, lds: Lds<U, L>) -> Lds<U, L, Filling> {
+        const { Fill::<T, D, U, L>::WAVES };
         self.fill(self.first(), lds)
     }
 
     /// Starts loading the tile after number `step` straight into `lds`. Past the last one it writes zeros.
     #[inline]
     pub fn fill_after<U: Element, L: Arrangement>(&self, step: u32, lds: Lds<U, L>) -> Lds<U, L, Filling> {
+        const { Fill::<T, D, U, L>::WAVES };
         self.fill(self.after(step), lds)
     }
 }

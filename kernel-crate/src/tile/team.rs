@@ -20,6 +20,16 @@ pub trait Team {
 }
 
 /// The workgroup that is running a kernel: every kernel's first argument.
+///
+/// ```
+/// # use wavetile_kernel::prelude::*;
+/// /// Writes each element's number, with a thread for each and no tiles.
+/// #[kernel(waves = 4)]
+/// pub fn count(wg: Workgroup, mut out: ViewMut<u32>) {
+///     let index = wg.index() * wg.threads() + wg.thread();
+///     out.set([0, index], index);
+/// }
+/// ```
 pub struct Workgroup(());
 
 impl Workgroup {
@@ -61,6 +71,16 @@ impl Workgroup {
         let across = shape[1].div_ceil(tile[1]).max(1);
         [(self.index() / across).saturating_mul(tile[0]), self.index() % across * tile[1]]
     }
+}
+
+/// The workgroups to launch along x so that their [tiles](Workgroup::tile_origin) cover `shape`. A count beyond `u32`
+/// becomes `u32::MAX`, which a launch refuses.
+///
+/// ```
+/// assert_eq!(wavetile_kernel::tile::tile_count([64, 64], [100, 129]), 6);
+/// ```
+pub const fn tile_count(tile: [u32; 2], shape: [u32; 2]) -> u32 {
+    shape[0].div_ceil(tile[0]).saturating_mul(shape[1].div_ceil(tile[1]))
 }
 
 impl Team for Workgroup {

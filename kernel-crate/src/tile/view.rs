@@ -62,6 +62,22 @@ impl Geometry {
 }
 
 /// A matrix in global memory that a kernel reads. The host makes one from a buffer.
+///
+/// It has any strides, and no method reaches outside it. Tiles move through a [`window`](Self::window), and single
+/// elements through [`get`](Self::get):
+///
+/// ```
+/// # use wavetile_kernel::prelude::*;
+/// # distribution! { Row: [1, 1024] = Map::coalesced(1, 1024, 4, 4); }
+/// /// Copies the rows of `table` that `tokens` names. A token that names none gets zeros.
+/// #[kernel(waves = 4)]
+/// pub fn embed(wg: Workgroup, table: View<f32>, tokens: View<u32>, mut out: ViewMut<f32>) {
+///     let [row, col] = wg.tile_origin(Row::SHAPE, out.shape());
+///     if let Some(token) = tokens.get([0, row]) {
+///         out.window::<Row>([row, col]).store(&table.window([token, col]).load());
+///     }
+/// }
+/// ```
 #[derive(Argument, Clone, Copy, Debug)]
 pub struct View<'a, T: Element> {
     pub(super) data: Pointer<T>,
@@ -141,6 +157,29 @@ impl<'a, T: Element> View<'a, T> {
     #[inline]
     pub fn window<D: Distribution>(self, at: [u32; 2]) -> Window<'a, T, D> {
         Window::new(self.part(at, [u32::MAX; 2]))
+    }
+
+    /// The view repeated to `shape` along each axis where it has one row or one column, as in NumPy. The other
+    /// extents stay as they are.
+    ///
+    /// ```
+    /// # use wavetile_kernel::prelude::*;
+    /// /// Adds one row of biases to every row of `y`'s window at `at`.
+    /// fn add_bias<D: Distribution>(mut y: ViewMut<f32>, bias: View<f32>, at: [u32; 2]) {
+    ///     let bias = bias.broadcast(y.shape()).window::<D>(at).load();
+    ///     let mut window = y.window::<D>(at);
+    ///     window.store(&(window.load() + bias));
+    /// }
+    /// ```
+    #[inline]
+    pub const fn broadcast(mut self, shape: [u32; 2]) -> Self {
+        if self.geometry.rows == 1 && shape[0] != 1 {
+            (self.geometry.rows, self.geometry.row_stride) = (shape[0], 0);
+        }
+        if self.geometry.cols == 1 && shape[1] != 1 {
+            (self.geometry.cols, self.geometry.col_stride) = (shape[1], 0);
+        }
+        self
     }
 
     /// The first rows of the view, as tiles of `D`'s shape from left to right, for a loop that needs no masks.

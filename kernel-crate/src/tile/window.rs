@@ -1,9 +1,10 @@
 //! Moving tiles between global memory and registers, for any strides and at any edge.
 
 use super::coords::{Coords, add};
+use super::packed::Packed;
 use super::{Tile, View, ViewMut};
 use crate::Element;
-use crate::arch::loops::unroll;
+use crate::arch::loops::{rolled, unroll};
 use crate::layout::{Distribution, Run};
 use core::marker::PhantomData;
 
@@ -11,6 +12,19 @@ use core::marker::PhantomData;
 ///
 /// A lane moves each of its runs with one instruction when the view is contiguous along them, and its address, its
 /// other stride and its edge all fall between runs. Otherwise it moves one element at a time.
+///
+/// ```
+/// # use wavetile_kernel::prelude::*;
+/// /// The largest element of each of the first rows, however long they are.
+/// fn largest<D: Distribution>(x: View<f32>) -> Tile<f32, Rows<D>> {
+///     let (mut window, mut largest) = (x.window::<D>([0, 0]), Tile::splat(f32::NEG_INFINITY));
+///     for _ in 0..x.cols().div_ceil(D::MAP.cols()) {
+///         largest = largest.zip(&window.load_or(f32::NEG_INFINITY), f32::max);
+///         window.advance([0, D::MAP.cols()]);
+///     }
+///     largest.reduce_rows(f32::max)
+/// }
+/// ```
 pub struct Window<'a, T: Element, D> {
     /// Everything below and to the right of the window's first element.
     rest: View<'a, T>,
@@ -42,13 +56,26 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
         len == 1 || (strides[Self::AXIS] == 1) & (off_run == 0)
     }
 
+    /// The window of a view that [`moves_runs`](Self::moves_runs), with its stride along them as a constant.
+    #[inline]
+    fn contiguous(&self) -> Self {
+        let mut rest = self.rest;
+        if Self::RUN.len > 1 {
+            *if Self::AXIS == 0 { &mut rest.geometry.row_stride } else { &mut rest.geometry.col_stride } = 1;
+        }
+        Self::new(rest)
+    }
+
+    /// The window whose runs start with element number `index` of this one's.
+    #[inline]
+    fn along_runs(&self, index: u32) -> Self {
+        Self::new(self.rest.part(if Self::AXIS == 0 { [index, 0] } else { [0, index] }, [u32::MAX; 2]))
+    }
+
     /// Calls `access` with the first register, the address, and whether it is inside, for each `run` of this lane.
     #[inline]
     fn for_each(&self, run: Run, mut access: impl FnMut(u32, *const T, bool)) {
-        let (origin, mut geometry) = (Coords::<D>::origin(), self.rest.geometry);
-        if run.len > 1 {
-            *if Self::AXIS == 0 { &mut geometry.row_stride } else { &mut geometry.col_stride } = 1;
-        }
+        let (origin, geometry) = (Coords::<D>::origin(), self.rest.geometry);
         // Stepping from run to run needs few products of a stride. A loop around this would keep each in registers.
         let (mut address, mut last) = (self.rest.data.as_ptr().wrapping_add(geometry.index(origin)), [0; 2]);
         unroll(Coords::<D>::REGS / run.len, |index| {
@@ -76,11 +103,44 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
     /// Loads the tile, with `fill` outside the view.
     #[inline]
     pub fn load_or(&self, fill: T) -> Tile<T, D> {
-        if !self.moves_runs() {
-            return self.gather_or(fill);
+        let (run, first) = (Self::RUN, self.rest.data.as_ptr());
+        // SAFETY: only the first register of each run is read below.
+        let mut runs = unsafe { Tile::<Packed<T>, D>::at_runs(run, |_| Packed::splat(run.len, fill)) };
+        if self.moves_runs() {
+            self.contiguous().for_each(run, |reg, from, inside| {
+                if inside {
+                    // SAFETY: `moves_runs` makes the whole run inside, contiguous and aligned.
+                    runs.set(reg, unsafe { Packed::read(run.len, from) });
+                }
+            });
+        } else if self.rest.geometry.contains([0, 0]) {
+            // Unrolled, this path would decide how many registers the whole kernel takes.
+            rolled(run.len, (), |(), index| {
+                self.along_runs(index).for_each(run, |reg, from, inside| {
+                    // SAFETY: either address is an element of the view.
+                    let value = unsafe { (if inside { from } else { first }).read() };
+                    runs.set(reg, runs.get(reg).shifted(run.len, if inside { value } else { fill }));
+                })
+            });
         }
-        let mut tile = Tile::splat(fill);
-        self.for_each(Self::RUN, |reg, from, inside| {
+        // SAFETY: the loop fills every run.
+        let mut tile = unsafe { Tile::uninit() };
+        unroll(Coords::<D>::REGS / run.len, |index| {
+            // SAFETY: this is one of the tile's runs.
+            unsafe { runs.get(run.start(index)).unpack(&mut tile, run, run.start(index)) }
+        });
+        tile
+    }
+
+    /// As [`load`](Self::load), with all the accesses in flight together even where they are single elements. That
+    /// is faster for unaligned views, and takes more code and registers.
+    #[inline]
+    pub fn load_unrolled(&self) -> Tile<T, D> {
+        if !self.moves_runs() {
+            return self.gather_or(T::zeroed());
+        }
+        let mut tile = Tile::zero();
+        self.contiguous().for_each(Self::RUN, |reg, from, inside| {
             if inside {
                 // SAFETY: `moves_runs` makes the whole run inside, contiguous and aligned.
                 unsafe { tile.read_run(Self::RUN, reg, from.cast()) }
@@ -129,14 +189,25 @@ impl<'a, T: Element, D: Distribution> WindowMut<'a, T, D> {
     #[inline]
     pub fn store(&mut self, tile: &Tile<T, D>) {
         let (window, primary) = (Window::<T, D>::new(self.rest.as_view()), Coords::<D>::is_primary());
-        let store = |run: Run| {
-            window.for_each(run, |reg, to, inside| {
+        let run = Window::<T, D>::RUN;
+        if window.moves_runs() {
+            return window.contiguous().for_each(run, |reg, to, inside| {
                 if inside & primary {
-                    // SAFETY: the run is inside a writable view: one element, or whole as `moves_runs` says.
+                    // SAFETY: `moves_runs` makes the whole run inside a writable view, contiguous and aligned.
                     unsafe { tile.write_run(run, reg, to.cast_mut().cast()) }
                 }
+            });
+        }
+        // SAFETY: these are the tile's runs, and only the first register of each is read below.
+        let mut runs = unsafe { Tile::<Packed<T>, D>::at_runs(run, |reg| Packed::of(tile, run, reg)) };
+        rolled(run.len, (), |(), index| {
+            window.along_runs(index).for_each(run, |reg, to, inside| {
+                if inside & primary {
+                    // SAFETY: the element is inside a writable view.
+                    unsafe { to.cast_mut().write(runs.get(reg).first()) }
+                }
+                runs.set(reg, runs.get(reg).shifted(run.len, T::zeroed()));
             })
-        };
-        if window.moves_runs() { store(Window::<T, D>::RUN) } else { store(SINGLE) }
+        });
     }
 }
