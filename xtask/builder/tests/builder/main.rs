@@ -2,5 +2,6 @@
 
 mod caching;
 mod code;
+mod language;
 mod mistakes;
 mod project;

@@ -1,0 +1,11 @@
+//! The parts of the language that run on the host: distributions, LDS layouts and conversions.
+
+mod distributions;
+mod fp8;
+mod lds;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
