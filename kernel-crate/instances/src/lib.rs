@@ -3,7 +3,6 @@
 
 mod instance;
 mod list;
-pub mod plain;
 pub mod support;
 
 pub use instance::{Instance, Kind, Launcher};

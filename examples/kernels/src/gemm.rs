@@ -2,10 +2,8 @@
 
 use wavetile_kernel::prelude::*;
 
-/// The rows of C that one workgroup computes.
-pub const M: u32 = 128;
-/// The columns of C that one workgroup computes.
-pub const N: u32 = 64;
+const M: u32 = 128;
+const N: u32 = 64;
 const K: u32 = 32;
 const WAVES: u32 = 4;
 
@@ -18,18 +16,19 @@ distribution! {
     CopyB: [N, K] = Map::coalesced(N, K, 8, WAVES);
     FragA: [M, K] = PLAN.a(K);
     FragB: [N, K] = PLAN.b(K);
-    Acc: [M, N] = PLAN.c();
+    /// The tile of C that one workgroup computes.
+    pub Acc: [M, N] = PLAN.c();
 }
 
 /// One K step of both operands; `S` says whether the workgroup may write or read it.
 type Stage<S> = (Lds<f16, RowMajor<M, K>, S>, Lds<f16, RowMajor<N, K>, S>);
 
-/// The grid's x counts tiles of C, and its y the matrices of the batch.
+/// The grid is `[tile_count(Acc::SHAPE, [m, n]), matrices]`.
 #[kernel(name = "plain_gemm_f16_128x64x32", waves = WAVES)]
 pub fn gemm(wg: Workgroup, #[lds] mut stage: Stage<Writable>, a: Batch<f16>, b: Batch<f16>, c: BatchMut<f16>) {
     let matrix = wg.id()[1];
     let (a, b, mut c) = (a.matrix(matrix), b.matrix(matrix).transposed(), c.matrix(matrix));
-    let [row, col] = wg.tile_origin([M, N], c.shape());
+    let [row, col] = wg.tile_origin(Acc::SHAPE, c.shape());
 
     // A window reads zeros and drops writes outside its view, so edges need no code here.
     let mut a_window = a.window::<CopyA>([row, 0]);

@@ -1,0 +1,50 @@
+//! The two GEMMs.
+
+use example_host::launch;
+use example_host::reference::{self, compare, random};
+use example_kernels::fused::Finish;
+use wavetile::f16;
+
+use crate::support::{cases, on_every_device};
+
+fn sizes() -> Vec<[usize; 3]> {
+    cases(
+        [[0, 4, 4], [3, 5, 0], [1, 1, 1], [128, 64, 32], [136, 72, 80], [129, 65, 33]],
+        3,
+        [1..200usize, 1..100, 1..100],
+    )
+}
+
+#[test]
+fn gemm_takes_any_size_with_b_in_either_order() {
+    for (index, size @ [m, n, k]) in sizes().into_iter().enumerate() {
+        let (a, b) = (random::<f16>(1, 2 * m * k, 1.0), random::<f16>(2, n * k, 1.0));
+        // Both matrices of the batch share one B.
+        let expected = reference::product(&a, &b, [2 * m, n, k]);
+        let b_by_rows = index % 3 == 2;
+        let b = if b_by_rows { reference::transpose(&b, [n, k]) } else { b };
+        on_every_device(size, |device, stream| {
+            let (a, b, mut c) = (device.upload(&a)?, device.upload(&b)?, device.alloc_uninit(2 * m * n)?);
+            let b = if b_by_rows { b.batch(2, 0, [k, n])? } else { b.batch(2, 0, [n, k])?.transposed() };
+            launch::gemm(stream, a.batch(2, m * k, [m, k])?, b, c.batch_mut(2, m * n, [m, n])?)?;
+            Ok(compare(&c.to_vec()?, &expected)?)
+        });
+    }
+}
+
+#[test]
+fn the_quantised_layer_takes_any_size() {
+    for size @ [m, n, k] in sizes() {
+        let (x, weights) = (random::<f16>(1, m * k, 1.0), random::<i8>(2, n * k, 129.0));
+        let (scale, residual) = (random::<f32>(3, n, 0.01), random::<f16>(4, m * n, 1.0));
+        let expected = reference::finish(&reference::product(&x, &weights, size), &scale, &residual);
+        on_every_device(size, |device, stream| {
+            let (x, weights) = (device.upload(&x)?, device.upload(&weights)?);
+            let (scale, residual, mut y) =
+                (device.upload(&scale)?, device.upload(&residual)?, device.alloc_uninit(m * n)?);
+            let finish = Finish { scale: scale.view(n)?, residual: residual.view([m, n])?, y: y.view_mut([m, n])? };
+            launch::quantised_layer(stream, x.view([m, k])?, weights.view([n, k])?.transposed(), finish)?;
+            Ok(compare(&y.to_vec()?, &expected)?)
+        });
+    }
+}

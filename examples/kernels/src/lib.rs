@@ -1,0 +1,11 @@
+//! The manual's kernels, from vector add to flash attention.
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod add;
+pub mod attention;
+pub mod fused;
+pub mod gemm;
+pub mod rms_norm;
+pub mod softmax;
+pub mod transpose;
