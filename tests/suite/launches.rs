@@ -104,12 +104,9 @@ fn a_first_plan_and_launch_are_captured() {
     let child = || Some(Child::new());
     in_child(child, || {
         for (case, device) in devices().iter().flat_map(|device| two_problems().map(|case| (case, device))) {
-            let (stream, mut data, mut loaded) = (device.stream().unwrap(), case.data(), None);
-            let graph = stream.capture(|stream| {
-                let plan = case.plan(device, None)?;
-                data.launch(&plan, stream, loaded.insert(data.load(&plan)?))
-            });
-            let (graph, loaded) = (graph.unwrap(), loaded.unwrap());
+            let (stream, mut data) = (device.stream().unwrap(), case.data());
+            let mut loaded = data.load_with_workspace(device, 1 << 20).unwrap();
+            let graph = stream.capture(|stream| data.launch(&case.plan(device, None)?, stream, &mut loaded)).unwrap();
             assert!(data.result(&loaded).unwrap() == data.matrices[2].bytes, "it ran during the capture");
             stream.replay(&graph).unwrap();
             stream.replay(&graph).unwrap();

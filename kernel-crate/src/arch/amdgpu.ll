@@ -63,3 +63,8 @@ define i32 @__wavetile_pin_value(i32 %value) {
   %same = call i32 asm sideeffect "", "=v,0"(i32 %value)
   ret i32 %same
 }
+
+define i32 @__wavetile_hide_value(i32 %value) {
+  %same = call i32 asm "", "=v,0"(i32 %value) nounwind willreturn memory(none)
+  ret i32 %same
+}

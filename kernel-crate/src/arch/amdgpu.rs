@@ -30,6 +30,7 @@ unsafe extern "unadjusted" {
     safe fn __wavetile_sync_wave();
     pub safe fn __wavetile_pin_value(value: u32) -> u32;
     safe fn __wavetile_trace(first: Chunk, second: Chunk);
+    pub safe fn __wavetile_hide_value(value: u32) -> u32;
     fn __wavetile_workgroup_count(axis: u32) -> u32;
     fn __wavetile_read_transposed(from: *const u8) -> Pair;
     fn __wavetile_load_to_lds(descriptor: Chunk, offset: u32, to: *mut u8);

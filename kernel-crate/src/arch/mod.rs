@@ -44,6 +44,19 @@ pub(crate) const BLOCK_REGS: u32 = 256 / WAVE_SIZE;
 /// An offset that [`load_or_zero`] takes as outside any region.
 pub(crate) const OUTSIDE: u32 = 1 << 31;
 
+/// The address of byte `varying + fixed` of LDS, in a form that lets accesses with one `varying` share a register and
+/// carry a constant `fixed` in the instruction.
+#[inline]
+pub(crate) fn lds_at(varying: u32, fixed: u32) -> *mut u8 {
+    cfg_select! {
+        // An instruction's offset has 16 bits. Left to itself, LLVM gives each access past them a register.
+        wavetile_target = "gfx950" => {
+            lds(__wavetile_hide_value(varying + (fixed & !0xffff))).wrapping_add(fixed as usize & 0xffff)
+        }
+        _ => { lds(varying).wrapping_add(fixed as usize) }
+    }
+}
+
 /// `value`, but what is computed from it stays inside the enclosing loop rather than waiting in registers. AMD only.
 #[inline]
 pub(crate) fn pin_value(value: u32) -> u32 {

@@ -51,6 +51,11 @@ impl Swizzle {
         1 << bits
     }
 
+    /// The size of the aligned blocks of a line that the swizzle moves bytes within.
+    pub(crate) const fn span(&self) -> u32 {
+        (self.reach() + 1).next_power_of_two()
+    }
+
     /// Every address bit that some line flips.
     const fn reach(&self) -> u32 {
         self.0[0] | self.0[1] | self.0[2] | self.0[3] | self.0[4] | self.0[5]
@@ -93,7 +98,7 @@ impl LdsLayout {
         let Some(swizzle) = self.swizzle else { return Swizzle::for_lines(target, self.line_bytes(size)) };
         let reach = swizzle.reach();
         assert!(reach.is_multiple_of(size), "the swizzle would split an element");
-        assert!(self.line_bytes(size).is_multiple_of((reach + 1).next_power_of_two()), "the swizzle leaves its line");
+        assert!(self.line_bytes(size).is_multiple_of(swizzle.span()), "the swizzle leaves its line");
         swizzle
     }
 

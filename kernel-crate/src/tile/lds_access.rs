@@ -79,17 +79,16 @@ impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
         assert!(at[0] <= room[0] && at[1] <= room[1] && at[Self::ALONG].is_multiple_of(unit));
     }
 
-    /// The address of `thread + shift`. Whole periods of the swizzle stay out of the XOR, so that when `shift` is a
-    /// constant they become the instruction's offset, and many accesses share one address register.
+    /// The address of `thread + shift`. What the swizzle cannot reach stays out of the XOR, so that when `shift` is a
+    /// constant it becomes the instruction's offset, and many accesses share one address register.
     #[inline]
     fn address(&self, thread: [u32; 2], shift: [u32; 2]) -> *mut u8 {
-        let (pitch, period) = const { (L::LAYOUT.line_bytes(Self::SIZE), Self::SWIZZLE.period()) };
-        let span = const { 1 << L::LAYOUT.line_bytes(Self::SIZE).trailing_zeros() };
-        let (lines, bytes) = (shift[1 - Self::ALONG], shift[Self::ALONG] * Self::SIZE);
-        let line = thread[1 - Self::ALONG] + lines % period;
-        let varying = (line * pitch + thread[Self::ALONG] * Self::SIZE + bytes % span) ^ Self::SWIZZLE.mask(line);
-        let fixed = (lines - lines % period) * pitch + (bytes - bytes % span);
-        arch::lds(varying).wrapping_add(self.offset as usize).wrapping_add(fixed as usize)
+        let (pitch, period, span) =
+            const { (L::LAYOUT.line_bytes(Self::SIZE), Self::SWIZZLE.period(), Self::SWIZZLE.span()) };
+        let (line, lines, bytes) = (thread[1 - Self::ALONG], shift[1 - Self::ALONG], shift[Self::ALONG] * Self::SIZE);
+        let unswizzled = line * pitch + thread[Self::ALONG] * Self::SIZE + bytes % span;
+        let varying = unswizzled ^ Self::SWIZZLE.mask(line + lines % period);
+        arch::lds_at(varying, self.offset + lines * pitch + (bytes - bytes % span))
     }
 
     /// Stores `tile` at the top left of a [`Writable`](super::Writable) tile.

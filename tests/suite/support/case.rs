@@ -126,7 +126,10 @@ pub struct Loaded {
 impl Data {
     /// The workspace starts as NaN.
     pub fn load(&self, plan: &Plan) -> wavetile::Result<Loaded> {
-        let device = plan.device();
+        self.load_with_workspace(plan.device(), plan.workspace_bytes())
+    }
+
+    pub fn load_with_workspace(&self, device: &Device, bytes: usize) -> wavetile::Result<Loaded> {
         let input = |operand: &Operand| operand.upload(device, !device.info().is_emulated());
         let optional = |operand: &Option<Operand>| operand.as_ref().map(input).transpose();
         let [a, b, c] = &self.matrices;
@@ -134,7 +137,7 @@ impl Data {
             matrices: [input(a)?, input(b)?, c.upload(device, true)?],
             bias: optional(&self.bias)?,
             scales: [optional(&self.scales[0])?, optional(&self.scales[1])?],
-            workspace: device.upload(&vec![0xff; plan.workspace_bytes() + GUARD_BYTES])?,
+            workspace: device.upload(&vec![0xff; bytes + GUARD_BYTES])?,
         })
     }
 
