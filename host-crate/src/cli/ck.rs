@@ -187,8 +187,9 @@ impl Run {
         self.check.as_ref().map_or("unchecked", |(_, fault)| if fault.is_none() { "pass" } else { "fail" })
     }
 
-    /// Prints the verdict, if there is one, and fails if the result is wrong.
+    /// Prints the profile and the verdict, if there are any, and fails if the result is wrong.
     pub fn conclude(&self) -> Outcome {
+        super::profile::describe_launches(self.plan.device()).map_or(Ok(()), |profiles| say!("{profiles}"))?;
         let Some((checker, fault)) = &self.check else { return Ok(()) };
         let verdict = if fault.is_none() { "correct" } else { "fail" };
         // Scripts match these lines, whose spacing differs in Composable Kernel too.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::progress::Progress;
 use super::{Failure, Outcome, note};
+use crate::emulator::Chip;
 use crate::{Device, EmulatorOptions};
 
 #[derive(clap::Args)]
@@ -12,20 +13,71 @@ pub struct DeviceArgs {
     /// hip:N, cuda:N, emu or emu:CHIP [default: WAVETILE_DEVICE, else the first GPU, else the emulator]
     #[arg(long)]
     pub device: Option<String>,
-    /// Have the emulator look for races, missing waits and uninitialised data
+    /// Have the emulator look for races, missing waits, uninitialised data and mismatched barriers
     #[arg(long)]
     pub check: bool,
+    /// Have the emulator count instructions, LDS bank conflicts and bytes
+    #[arg(long)]
+    profile: bool,
+    /// Have the emulator call a kernel endless once a workgroup has run this many instructions [default: 100000000]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    instruction_limit: Option<u64>,
 }
 
 impl DeviceArgs {
+    pub fn options(&self) -> EmulatorOptions {
+        let usual = EmulatorOptions::default();
+        let (check, profile) = (usual.check || self.check, self.profile);
+        EmulatorOptions { check, profile, instruction_limit: self.instruction_limit, ..usual }
+    }
+
+    /// The first flag given that only the emulator can obey.
+    fn emulator_flag(&self) -> Option<&'static str> {
+        let limit = self.instruction_limit.is_some();
+        let flags = [("--check", self.check), ("--profile", self.profile), ("--instruction-limit", limit)];
+        flags.into_iter().find_map(|(flag, given)| given.then_some(flag))
+    }
+
     /// The device, and the display to which the emulator reports its progress.
     pub fn open(&self) -> Outcome<(Device, Arc<Progress>)> {
+        let opened = self.open_named(self.device.as_deref())?;
+        if let Some(warning) = crate::gemm::tuning_warning() {
+            note!("warning: {warning}");
+        }
+        Ok(opened)
+    }
+
+    /// As [`open`](Self::open), for code that only one chip can run.
+    pub fn open_for(&self, chip: Chip) -> Outcome<(Device, Arc<Progress>)> {
+        let emulator = format!("emu:{chip}");
+        let usual = std::env::var_os("WAVETILE_DEVICE").map(|id| id.to_string_lossy().trim().to_owned());
+        let id = match (self.device.as_deref(), usual.filter(|id| !id.is_empty())) {
+            (Some("emu"), _) => emulator,
+            (Some(id), _) => id.to_owned(),
+            (None, Some(id)) if id.split(':').next() != Some("emu") => id,
+            (None, None) if self.emulator_flag().is_none() => {
+                let gpu =
+                    Device::list().into_iter().find(|info| !info.is_emulated() && info.target.name() == chip.name());
+                gpu.map(|info| info.id).unwrap_or_else(|| {
+                    note!("note: no {chip} GPU was found, so this runs on the emulator ({emulator})");
+                    emulator
+                })
+            }
+            (None, _) => emulator,
+        };
+        let (device, progress) = self.open_named(Some(&id))?;
+        match device.info().target {
+            target if target.name() == chip.name() => Ok((device, progress)),
+            target => Err(Failure::usage(format!("this code is for {chip}, and {id} is a {target}"))),
+        }
+    }
+
+    fn open_named(&self, id: Option<&str>) -> Outcome<(Device, Arc<Progress>)> {
         let progress = Arc::new(Progress::default());
         let display = progress.clone();
-        let mut options = EmulatorOptions::default();
-        options.check |= self.check;
+        let mut options = self.options();
         options.progress = Some(Arc::new(move |done, total| display.workgroups(done, total)));
-        let device = match &self.device {
+        let device = match id {
             Some(id) => Device::open_with(id, &options),
             None => Device::from_env_with(&options),
         }?;
@@ -33,12 +85,9 @@ impl DeviceArgs {
         if let Some(reason) = device.fallback_reason() {
             note!("note: {reason}, so this runs on the emulator ({})", info.id);
         }
-        if let Some(warning) = crate::gemm::tuning_warning() {
-            note!("warning: {warning}");
+        match self.emulator_flag().filter(|_| !info.is_emulated()) {
+            Some(flag) => Err(Failure::usage(format!("{flag} needs the emulator, not {}; add --device emu", info.id))),
+            None => Ok((device, progress)),
         }
-        if self.check && !info.is_emulated() {
-            return Err(Failure::usage(format!("--check needs the emulator, not {}; add --device emu", info.id)));
-        }
-        Ok((device, progress))
     }
 }

@@ -78,6 +78,7 @@ pub fn run(args: Args) -> Outcome {
     let running = progress.task("multiplying");
     c.bytes = multiply(&device, &args, [(axes(&a), a), (b_axes, b)], bias, &c)?;
     drop(running);
+    super::profile::describe_launches(&device).inspect(|profiles| note!("{profiles}"));
 
     if c.dtype == DType::Bf16 && !destination.is_safetensors() {
         note!("note: NumPy has no bf16, so the result is saved as the same values in float32");

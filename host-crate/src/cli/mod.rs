@@ -10,13 +10,16 @@ mod doctor;
 mod failure;
 mod flags;
 mod gemm;
+mod inspect;
 mod job;
 mod matmul;
 mod memory;
 mod new;
 mod output;
 mod plan;
+mod profile;
 mod progress;
+mod run;
 mod shapes;
 mod spelling;
 mod text;
@@ -40,6 +43,8 @@ enum Command {
     Matmul(matmul::Args),
     Bench(bench::Args),
     Plan(plan::Args),
+    Run(run::Args),
+    Inspect(inspect::Args),
     Devices(devices::Args),
     New(new::Args),
     Doctor(doctor::Args),
@@ -52,6 +57,8 @@ fn run(command: Command) -> Outcome {
         Command::Matmul(args) => matmul::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::New(args) => new::run(args),
         Command::Doctor(args) => doctor::run(args),

@@ -20,7 +20,7 @@ pub struct EmulatorOptions {
     pub profile: bool,
     /// The CU count that the device reports, in place of the real chip's.
     pub compute_units: Option<u32>,
-    /// Stop a wave after this many instructions, in place of the emulator's own limit.
+    /// Call a kernel endless once a workgroup has run this many instructions, in place of the emulator's own limit.
     pub instruction_limit: Option<u64>,
     /// Called during a launch, from any thread, with the workgroups done and their total.
     pub progress: Option<std::sync::Arc<dyn Fn(u64, u64) + Send + Sync>>,

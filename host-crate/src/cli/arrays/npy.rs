@@ -85,6 +85,20 @@ impl Header {
         }
     }
 
+    /// Writes a file of version 1 that holds these elements.
+    pub fn write(&self, sink: &mut dyn Write, elements: &[u8]) -> io::Result<()> {
+        let shape: String = self.shape.iter().map(|length| format!("{length}, ")).collect();
+        let order = if self.fortran_order { "True" } else { "False" };
+        let mut header = format!("{{'descr': '{}', 'fortran_order': {order}, 'shape': ({shape}), }}", self.descr);
+        // The data starts at a multiple of 64 bytes.
+        let length = (header.len() + 11).next_multiple_of(64) - 10;
+        header += &" ".repeat(length - header.len() - 1);
+        let length = u16::try_from(length).map_err(|_| io::Error::other("the array has too many axes"))?;
+        [MAGIC, &[1, 0], &length.to_le_bytes(), header.as_bytes(), b"\n", elements]
+            .into_iter()
+            .try_for_each(|part| sink.write_all(part))
+    }
+
     /// Reads the elements that follow the header.
     pub fn into_array(self, source: &mut Source, raw: Option<DType>) -> Result<Array, String> {
         let dtype = self.dtype(raw)?;
@@ -110,16 +124,8 @@ fn describe(code: &str) -> String {
 pub fn write(sink: &mut dyn Write, array: &Array) -> io::Result<()> {
     let code = TYPES.iter().find(|(dtype, _)| *dtype == array.dtype).map(|(_, code)| code.to_string());
     let code = code.unwrap_or_else(|| format!("V{}", array.dtype.size()));
-    let shape: String = array.shape.iter().map(|length| format!("{length}, ")).collect();
-    let order = if array.fortran_order { "True" } else { "False" };
-    let mut header = format!("{{'descr': '<{code}', 'fortran_order': {order}, 'shape': ({shape}), }}");
-    // The data starts at a multiple of 64 bytes.
-    let length = (header.len() + 11).next_multiple_of(64) - 10;
-    header += &" ".repeat(length - header.len() - 1);
-    let length = u16::try_from(length).map_err(|_| io::Error::other("the array has too many axes"))?;
-    [MAGIC, &[1, 0], &length.to_le_bytes(), header.as_bytes(), b"\n", &array.bytes]
-        .into_iter()
-        .try_for_each(|part| sink.write_all(part))
+    let header = Header { descr: format!("<{code}"), fortran_order: array.fortran_order, shape: array.shape.clone() };
+    header.write(sink, &array.bytes)
 }
 
 #[cfg(test)]

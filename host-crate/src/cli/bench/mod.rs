@@ -90,6 +90,13 @@ pub fn run(args: Args) -> Outcome {
         let row = bench.row(shape);
         drop(task);
         row.iter().for_each(report_trouble);
+        match super::profile::describe_launches(&bench.device) {
+            Some(profiles) if outputs.iter().any(|(output, _)| output.is_stdout()) => {
+                note!("{}{profiles}", shape.sizes())
+            }
+            Some(profiles) => say!("{}{profiles}", shape.sizes())?,
+            None => {}
+        }
         records.extend(row);
     }
 

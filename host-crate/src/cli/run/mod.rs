@@ -1,0 +1,168 @@
+//! `wavetile run`.
+
+mod argument;
+mod file;
+
+use std::path::{Path, PathBuf};
+
+use super::device::DeviceArgs;
+use super::inspect::describe_argument;
+use super::{Failure, Outcome, note, profile, say, text};
+use crate::emulator::{self, CodeObject, Kernel};
+use crate::{Device, Error};
+use argument::Arg;
+use file::FileBuffer;
+
+/// Run one kernel of any AMD code object on buffers from files, and check or profile it
+///
+/// The chip comes from the file. The kernel runs on a GPU of that chip if there is one and neither --check nor
+/// --profile is given, and otherwise on the emulator. Files are written only if it succeeds.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The code object (.hsaco)
+    file: PathBuf,
+    /// The kernel's symbol
+    name: String,
+    /// in:PATH, out:PATH:BYTES, inout:PATH, null, or a scalar such as u32:7
+    ///
+    /// A file holds raw bytes, or an array if its name ends in .npy. In place of BYTES, a shape and a type may be
+    /// given, as in out:c.npy:64x32xf16. The types are bool, u8 to u64, i8 to i64, f16, bf16, f32 and f64. Scalars
+    /// joined by commas make a C struct, and lds:BYTES is an OpenCL __local pointer.
+    #[arg(value_name = "ARG")]
+    args: Vec<Arg>,
+    /// Workgroups along each axis
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = extent)]
+    grid: [u32; 3],
+    /// Threads of a workgroup along each axis
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = extent)]
+    block: [u32; 3],
+    /// Bytes of LDS beyond those that the kernel declares
+    #[arg(long, value_name = "BYTES", default_value = "0")]
+    lds: u32,
+    /// Print the findings and the profile as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+pub fn extent(text: &str) -> Result<[u32; 3], &'static str> {
+    let sizes: Option<Vec<u32>> = text.split(',').map(|size| size.parse().ok().filter(|&size| size > 0)).collect();
+    let sizes = sizes.filter(|sizes| sizes.len() <= 3).ok_or("expected one to three positive numbers, as in 16,16")?;
+    Ok([0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1)))
+}
+
+/// A file's bytes, and the code object that they are.
+pub fn read_code_object(path: &Path) -> Outcome<(Vec<u8>, CodeObject)> {
+    let complain = |why: String| Failure::usage(format!("{}: {}", path.display(), text::printable(&why)));
+    let bytes = file::read(path).map_err(complain)?;
+    let object = CodeObject::parse(&bytes).map_err(|error| complain(error.to_string()))?;
+    Ok((bytes, object))
+}
+
+pub fn kernel_named<'a>(object: &'a CodeObject, name: &str) -> Outcome<&'a Kernel> {
+    object.kernel(name).map_err(|error| Failure::usage(text::printable(&error.to_string())))
+}
+
+pub fn run(args: Args) -> Outcome {
+    let (image, object) = read_code_object(&args.file)?;
+    let kernel = kernel_named(&object, &args.name)?;
+    match_arguments(kernel, &args.args)?;
+    let fills_stdout = args.args.iter().filter_map(Arg::written_path).any(|path| is_stdout(path));
+    if fills_stdout && args.json {
+        return Err(Failure::usage("--json and a buffer cannot both go to standard output"));
+    }
+    let (device, progress) = args.device.open_for(object.chip())?;
+    let checked = args.device.options().check && device.info().is_emulated();
+    let files: Vec<_> = args.args.iter().map(|arg| FileBuffer::new(arg, &device, checked)).collect::<Outcome<_>>()?;
+
+    let running = progress.task("running");
+    let outcome = launch(&device, &image, kernel, &args, &files);
+    drop(running);
+    let (findings, failure) = match outcome {
+        Ok(()) => (Vec::new(), None),
+        Err(Error::Emulator(ref fault @ emulator::Error::Fault { ref findings, .. })) => {
+            let lines: Vec<_> = fault.to_string().lines().map(text::printable).collect();
+            (findings.clone(), Some(Failure::run(lines.join("\n"))))
+        }
+        Err(Error::Emulator(refusal @ emulator::Error::BadLaunch { .. })) => return Err(Failure::usage(refusal)),
+        Err(error) => return Err(error.into()),
+    };
+    if failure.is_none() {
+        files.iter().flatten().try_for_each(FileBuffer::save)?;
+    }
+
+    let (info, report) = (device.info(), device.take_reports().pop());
+    let mut summary = format!("{} ran on {}", text::printable(kernel.name()), info.id);
+    if args.json {
+        let record = serde_json::json!({
+            "format_version": 1, "kernel": kernel.name(), "chip": object.chip(), "device": info.id,
+            "emulated": info.is_emulated(), "checked": checked, "ok": failure.is_none(), "findings": findings,
+            "profile": report.as_ref().map(profile::record),
+        });
+        say!("{record:#}")?;
+    } else if failure.is_none() {
+        summary += if checked { ", and the check found nothing" } else { "" };
+        summary.extend(report.iter().map(|report| format!("\n\n{}", profile::describe(report))));
+        if fills_stdout {
+            note!("{summary}");
+        } else {
+            say!("{summary}")?;
+        }
+    }
+    failure.map_or(Ok(()), Err)
+}
+
+fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
+fn match_arguments(kernel: &Kernel, given: &[Arg]) -> Outcome {
+    let (name, wanted) = (text::printable(kernel.name()), &kernel.metadata().args);
+    let refuse = |why: String| {
+        let list = wanted.iter().zip(1..).map(|(arg, number)| format!("\n  {number}. {}", describe_argument(arg)));
+        Err(Failure::usage(format!("{why}. {name} takes:{}", list.collect::<String>())))
+    };
+    if given.len() != wanted.len() {
+        return refuse(format!("expected {} arguments, and {} were given", wanted.len(), given.len()));
+    }
+    if let Some(((arg, _), number)) = given.iter().zip(wanted).zip(1..).find(|((arg, wanted), _)| !arg.fits(wanted)) {
+        return refuse(format!("argument {number} is {}, which does not fit", arg.description()));
+    }
+    let resolved = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.clone());
+    let mut written: Vec<_> = given.iter().filter_map(Arg::written_path).map(resolved).collect();
+    written.sort();
+    match written.windows(2).find(|pair| pair[0] == pair[1] && !pair[0].starts_with("/dev")) {
+        Some(pair) => Err(Failure::usage(format!("two buffers would be written to {}", pair[0].display()))),
+        None => Ok(()),
+    }
+}
+
+fn launch(
+    device: &Device,
+    image: &[u8],
+    kernel: &Kernel,
+    args: &Args,
+    files: &[Option<FileBuffer>],
+) -> crate::Result<()> {
+    let metadata = kernel.metadata();
+    let (mut packed, mut lds_end) = (vec![0; metadata.args_bytes()], metadata.lds_bytes.saturating_add(args.lds));
+    for ((arg, file), wanted) in args.args.iter().zip(files).zip(&metadata.args) {
+        let place = &mut packed[wanted.offset as usize..][..wanted.size as usize];
+        match (arg, file) {
+            (_, Some(file)) => place.copy_from_slice(&file.buffer.address().to_le_bytes()),
+            (Arg::Value(bytes), _) => place.copy_from_slice(bytes),
+            (Arg::Lds(bytes), _) => {
+                let start = lds_end.checked_next_multiple_of(16).unwrap_or(u32::MAX);
+                place.copy_from_slice(&start.to_le_bytes());
+                lds_end = start.saturating_add(*bytes);
+            }
+            _ => {}
+        }
+    }
+    let (function, stream) = (device.load(image)?.function(kernel.name())?, device.stream()?);
+    // SAFETY: the arguments match the kernel's metadata, and the buffers outlive the wait. Whether the kernel keeps
+    // inside them is the user's to know: on a GPU, this command runs whatever code it is given.
+    unsafe { stream.launch_raw(&function, args.grid, args.block, lds_end - metadata.lds_bytes, &packed) }?;
+    stream.synchronize()
+}
