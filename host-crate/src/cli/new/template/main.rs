@@ -1,6 +1,6 @@
 //! Runs the kernel on a GPU, or else on the emulator.
 
-use kernels::{TILE, scale_add};
+use kernels::{grid, scale_add};
 use wavetile::{Device, Kernels, Result};
 
 static KERNELS: Kernels = wavetile::include_kernels!();
@@ -10,9 +10,8 @@ fn run(device: &Device, shape: [usize; 2], scale: f32, x: &[f32], y: &[f32]) -> 
     let (x, y) = (device.upload(x)?, device.upload(y)?);
     let mut out = device.alloc::<f32>(x.len())?;
     let (x, y, result) = (x.view(shape)?, y.view(shape)?, out.view_mut(shape)?);
-    let tiles = result.rows().div_ceil(TILE[0]) * result.cols().div_ceil(TILE[1]);
-    let stream = device.stream()?;
-    stream.launch(&KERNELS, tiles, scale_add(scale, x, y, result))?;
+    let (stream, grid) = (device.stream()?, grid(result.shape()));
+    stream.launch(&KERNELS, grid, scale_add(scale, x, y, result))?;
     out.to_vec()
 }
 
