@@ -14,6 +14,8 @@ pub struct Finding {
     pub space: Option<Space>,
     /// The address concerned, if any.
     pub address: Option<u64>,
+    /// The argument whose buffer the address lies in or beside, and how many bytes past that pointer it lies.
+    pub argument: Option<(String, i64)>,
     /// What happened, in a sentence.
     pub message: String,
     /// Where it happened, and then the other side if there is one.
@@ -31,7 +33,7 @@ pub enum FindingKind {
     MissingWait,
     /// An access outside every allocation, or past the workgroup's LDS or the lane's scratch.
     OutOfBounds,
-    /// Bytes that nobody wrote decided a stored value, an address or a branch.
+    /// Bytes that nobody wrote reached global memory, or decided a branch or a store's address.
     Uninitialised,
     /// The waves or lanes of a workgroup did not all pass the same number of barriers.
     BarrierMismatch,
@@ -62,11 +64,11 @@ pub enum Space {
 pub struct Site {
     /// Its part in the finding, such as `write` or `read`.
     pub role: &'static str,
-    /// The workgroup's position in the grid, where it is known.
-    pub workgroup: Option<[u32; 3]>,
-    /// The wave's number in its workgroup, where it is known.
-    pub wave: Option<u32>,
-    /// The first lane concerned, where it is known.
+    /// The workgroup's position in the grid.
+    pub workgroup: [u32; 3],
+    /// The wave's number in its workgroup.
+    pub wave: u32,
+    /// The first lane concerned, unless the whole wave is.
     pub lane: Option<u32>,
     /// The instruction's address in the code object, as a disassembler shows it.
     pub address: u64,
@@ -107,13 +109,8 @@ impl fmt::Display for Site {
         if let Some(source) = &self.source {
             write!(f, " at {source}")?;
         }
-        match self.workgroup {
-            Some([x, y, z]) => write!(f, " by workgroup ({x}, {y}, {z})")?,
-            None => write!(f, " by another workgroup")?,
-        }
-        if let Some(wave) = self.wave {
-            write!(f, ", wave {wave}")?;
-        }
+        let [x, y, z] = self.workgroup;
+        write!(f, " by workgroup ({x}, {y}, {z}), wave {}", self.wave)?;
         if let Some(lane) = self.lane {
             write!(f, ", lane {lane}")?;
         }
@@ -129,6 +126,9 @@ impl fmt::Display for Finding {
         }
         if let Some(address) = self.address {
             write!(f, " at {address:#x}")?;
+        }
+        if let Some((name, offset)) = &self.argument {
+            write!(f, " (byte {offset} of {name})")?;
         }
         write!(f, ": {}", self.message)?;
         self.sites.iter().try_for_each(|site| write!(f, "\n  {site}"))

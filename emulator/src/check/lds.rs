@@ -250,7 +250,7 @@ fn report(new: &Performed, run: &Run, address: u64, (touch, earlier): (Touch, Ac
             format!("a load straight into LDS is still in flight at this {second}; it needs s_waitcnt vmcnt first")
         }
         true => format!(
-            "a wave passes a barrier with its {first} still in flight, which then races with another wave's {second}"
+            "a wave passes a barrier with its {first} still in flight, and it then races with another wave's {second}"
         ),
         false => format!("no barrier lies between one wave's {first} and another's {second}"),
     });

@@ -2,7 +2,7 @@
 
 use super::lock;
 use crate::launch::Dispatch;
-use crate::{Finding, FindingKind, Site, Space};
+use crate::{Finding, FindingKind, Memory, Site, Space};
 use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -33,6 +33,7 @@ impl Actor {
 }
 
 pub(crate) struct Log<'a> {
+    memory: &'a Memory,
     dispatch: &'a Dispatch<'a>,
     last_workgroup_wanted: AtomicU64,
     entries: Mutex<Entries>,
@@ -45,8 +46,8 @@ struct Entries {
 }
 
 impl<'a> Log<'a> {
-    pub fn new(dispatch: &'a Dispatch<'a>) -> Log<'a> {
-        Log { dispatch, last_workgroup_wanted: u64::MAX.into(), entries: Mutex::default() }
+    pub fn new(memory: &'a Memory, dispatch: &'a Dispatch<'a>) -> Log<'a> {
+        Log { memory, dispatch, last_workgroup_wanted: u64::MAX.into(), entries: Mutex::default() }
     }
 
     /// Earlier workgroups than one that went wrong still finish, so that the report does not depend on the threads.
@@ -77,16 +78,28 @@ impl<'a> Log<'a> {
         }
         let sites = sides.iter().map(|&(role, actor)| self.site(role, actor)).collect();
         let (space, address) = place.unzip();
-        entries.findings.push((workgroup, Finding { kind, space, address, message: message(), sites }));
+        let argument = address.filter(|_| space == Some(Space::Global)).and_then(|address| self.argument_near(address));
+        entries.findings.push((workgroup, Finding { kind, space, address, argument, message: message(), sites }));
     }
 
     fn site(&self, role: &'static str, actor: Actor) -> Site {
+        let program = self.dispatch.program;
+        let step = &program.steps[actor.step];
         Site {
-            workgroup: Some(self.dispatch.position(actor.workgroup)),
-            wave: Some(actor.wave as u32),
+            role,
+            workgroup: self.dispatch.position(actor.workgroup),
+            wave: actor.wave as u32,
             lane: actor.lane.map(|lane| lane as u32),
-            ..self.dispatch.program.site(role, actor.step)
+            address: step.address,
+            instruction: program.text(step),
+            source: program.image.lines.at(step.address),
         }
+    }
+
+    fn argument_near(&self, address: u64) -> Option<(String, i64)> {
+        let region = self.memory.region_near(address)?;
+        let (name, pointer) = self.dispatch.argument_within(region.base, region.bytes.len())?;
+        Some((name, address.wrapping_sub(pointer) as i64))
     }
 
     /// The first few findings of each kind that differ in their source lines.

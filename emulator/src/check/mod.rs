@@ -175,6 +175,9 @@ impl<'a> Checker<'a> {
             }
             let after = &machine.transfer.data;
             let touch = Touch::of(access, instruction, self.dispatch.kernel.chip(), after);
+            if touch.is_store() {
+                touch::drop_repeats(&mut self.runs, access.width);
+            }
             let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after };
             if touch.is_store() {
                 new.inspect_lanes(log);

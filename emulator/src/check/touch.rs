@@ -127,18 +127,27 @@ impl Performed<'_> {
         if none_left_out && self.runs.is_sorted_by(|first, second| first.end <= second.start) {
             return;
         }
-        let (mut sorted, count) = ([0; 64], access.lanes.count_ones() as usize);
-        // Addresses have 48 bits, or the store would have faulted.
-        sorted.iter_mut().zip(access.pieces()).for_each(|(key, (lane, address, _))| *key = address << 6 | lane as u64);
-        sorted[..count].sort_unstable();
-        for pair in sorted[..count].windows(2).filter(|pair| (pair[1] >> 6) - (pair[0] >> 6) < width) {
-            let [first, second] = [pair[0], pair[1]].map(|key| key as usize % 64);
-            let shared = bytes(access, self.after, first).iter().skip(((pair[1] >> 6) - (pair[0] >> 6)) as usize);
+        let mut pieces: Vec<_> = access.pieces().map(|(lane, address, _)| (address, lane)).collect();
+        pieces.sort_unstable();
+        for &[(start, first), (address, second)] in pieces.array_windows() {
+            let shared = bytes(access, self.after, first).iter().skip((address - start) as usize);
             if shared.zip(bytes(access, self.after, second)).any(|(one, other)| one != other) {
                 let sides = [first, second].map(|lane| ("write", self.actor.in_lane(lane)));
                 let message = || "two lanes of one instruction write different values to the same bytes".into();
-                return log.report(FindingKind::Race, Some((access.space, pair[1] >> 6)), &sides, message);
+                return log.report(FindingKind::Race, Some((access.space, address)), &sides, message);
             }
         }
     }
+}
+
+/// Sorts a store's runs and drops the lanes that repeat others, lest the store seem to overwrite itself.
+pub(super) fn drop_repeats(runs: &mut Vec<Run>, width: u8) {
+    runs.sort_unstable_by_key(|run| run.start);
+    let (width, mut covered) = (u64::from(width), 0u64);
+    runs.retain_mut(|run| {
+        let (repeated, adds) = (covered.saturating_sub(run.start) / width, run.end > covered);
+        (run.start, run.lane, covered) =
+            (run.start + repeated * width, run.lane + repeated as usize, covered.max(run.end));
+        adds
+    });
 }

@@ -5,7 +5,7 @@ use super::memory_op::MemoryOp;
 use crate::alu::{CrossLaneOp, ScalarOp, VectorOp};
 use crate::decode::{Instruction, decode};
 use crate::object::Image;
-use crate::{Chip, Kernel, Site};
+use crate::{Chip, Kernel};
 use std::sync::Arc;
 
 /// The most code that one kernel may reach, which bounds the memory that its decoded form takes.
@@ -134,12 +134,5 @@ impl Program {
             Some(instruction) => instruction.text(self.image.chip),
             None => format!(".long {:#010x}", self.image.words_at(step.address).first().unwrap_or(&0)),
         }
-    }
-
-    /// The site of a step, with nobody named yet as running it.
-    pub fn site(&self, role: &'static str, index: usize) -> Site {
-        let step = &self.steps[index];
-        let (address, instruction, source) = (step.address, self.text(step), self.image.lines.at(step.address));
-        Site { role, workgroup: None, wave: None, lane: None, address, instruction, source }
     }
 }

@@ -133,7 +133,8 @@ impl Access {
         let too_far = |address: u64| address.saturating_add(len as u64) > size as u64;
         if let Some(lane) = active(self.lanes).find(|&lane| too_far(self.address[lane])) {
             let owner = if stride == 0 && self.space == Space::Lds { "the workgroup" } else { "a lane" };
-            let message = format!("{} of {len} bytes, and {owner} has {size} bytes", self.direction.noun());
+            let message =
+                format!("this {} of {len} bytes ends past the {size} that {owner} has", self.direction.noun());
             return Err(Fault::out_of_bounds(self.space, self.address[lane], lane, message));
         }
         let start = |lane: usize| lane * stride + self.address[lane] as usize;
@@ -254,17 +255,12 @@ impl<'a> GlobalMemory<'a> {
 
     #[cold]
     fn explain(&mut self, access: &Access, lane: usize) -> Box<Fault> {
-        const NEAR: u64 = 8 << 20;
         let (address, len) = (access.address[lane], u64::from(access.len[lane]));
-        let near = self.memory.region_before(address.saturating_add(NEAR));
-        let near = near.filter(|region| address < region.base + region.bytes.len() + NEAR);
+        let near = self.memory.region_near(address);
         let why = match (self.find(address, len), near) {
             (Some(region), _) if region.writable => "is not aligned to its size".to_owned(),
             (Some(_), _) => "is to memory that is read-only".to_owned(),
-            (None, Some(region)) => {
-                let (offset, size) = (address.wrapping_sub(region.base) as i64, region.bytes.len());
-                format!("is at offset {offset} of the allocation of {size} bytes at {:#x}", region.base)
-            }
+            (None, Some(region)) => format!("does not lie within the allocation of {} bytes", region.bytes.len()),
             (None, None) => "is near no allocation".to_owned(),
         };
         Fault::out_of_bounds(

@@ -4,7 +4,7 @@ use super::Launch;
 use crate::decode::{EXEC, FIRST_AGPR};
 use crate::exec::{GARBAGE, Program, State, Wave};
 use crate::memory::{Region, map};
-use crate::{Chip, Kernel, Metadata};
+use crate::{ArgumentKind, Chip, Kernel, Metadata};
 use std::sync::Arc;
 
 /// The most scratch that the hardware gives a lane.
@@ -18,7 +18,7 @@ const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 pub(crate) struct Dispatch<'a> {
     pub kernel: &'a Kernel,
     pub program: &'a Program,
-    pub args: &'a [u8],
+    args: &'a [u8],
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub lds_bytes: usize,
@@ -71,6 +71,16 @@ impl<'a> Dispatch<'a> {
     pub fn position(&self, workgroup: u64) -> [u32; 3] {
         let [x, y, _] = self.grid.map(u64::from);
         [workgroup % x, workgroup / x % y, workgroup / x / y].map(|index| index as u32)
+    }
+
+    /// The name and the value of the first argument that points into these bytes.
+    pub fn argument_within(&self, start: u64, len: u64) -> Option<(String, u64)> {
+        let args = self.kernel.metadata().args.iter().zip(1..);
+        args.filter(|(arg, _)| arg.kind == ArgumentKind::Pointer).find_map(|(arg, number)| {
+            let pointer = u64::from_le_bytes(*self.args.get(arg.offset as usize..)?.first_chunk()?);
+            let name = || arg.name.clone().unwrap_or_else(|| format!("argument {number}"));
+            (pointer.wrapping_sub(start) < len).then(|| (name(), pointer))
+        })
     }
 
     /// The lanes of a wave that are threads of the workgroup.

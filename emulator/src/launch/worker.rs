@@ -12,6 +12,9 @@ use std::thread;
 
 /// Instructions that the calling thread runs alone. A launch shorter than this is not worth starting a thread for.
 const ALONE: u64 = 4096;
+/// Instructions that a workgroup still runs after a finding, which may be only the first sign of the real fault. It
+/// cannot be left to end, since garbage may have become a loop's count.
+const AFTER_A_FINDING: u64 = 1 << 18;
 /// Waves kept from one launch for the next: mapping their registers afresh costs more than a small launch does.
 const SPARE_WAVES: usize = 64;
 
@@ -33,7 +36,7 @@ struct Job<'a> {
 }
 
 pub(super) fn run(memory: &Memory, dispatch: &Dispatch, options: &Options) -> Result<Report, Vec<Finding>> {
-    let (history, log) = (options.check.then(|| GlobalHistory::new(dispatch.program)), Log::new(dispatch));
+    let (history, log) = (options.check.then(|| GlobalHistory::new(dispatch.program)), Log::new(memory, dispatch));
     let (profiler, next, finished, instructions) = Default::default();
     let job = &Job { memory, dispatch, options, history, log, profiler, next, finished, instructions };
     let workgroups = dispatch.workgroups();
@@ -75,7 +78,8 @@ impl Job<'_> {
             machine.instructions = 0;
             waves.iter_mut().for_each(|wave| dispatch.start(wave, workgroup));
             watch.checker.iter_mut().for_each(|checker| checker.start(workgroup));
-            while wanted(workgroup) {
+            let mut deadline = u64::MAX;
+            while wanted(workgroup) && machine.instructions < deadline {
                 match machine.round(&mut waves, options.instruction_limit, &mut watch) {
                     Ok(true) => break,
                     Ok(false) if instructions + machine.instructions >= ALONE => call_for_help(),
@@ -86,6 +90,12 @@ impl Job<'_> {
                         break;
                     }
                 }
+                if log.last_workgroup_wanted() == workgroup {
+                    deadline = deadline.min(machine.instructions + AFTER_A_FINDING);
+                }
+            }
+            if workgroup >= log.last_workgroup_wanted() {
+                break;
             }
             instructions += machine.instructions;
             if instructions >= ALONE {

@@ -105,6 +105,12 @@ impl Memory {
             .ok_or(Error::BadAddress { address, bytes })
     }
 
+    /// The allocation that `address` lies in, or that it missed by less than half of the gap to the next.
+    pub(crate) fn region_near(&self, address: u64) -> Option<Arc<Region>> {
+        let region = self.region_before(address.saturating_add(GAP / 2));
+        region.filter(|region| address < region.base + region.bytes.len() + GAP / 2)
+    }
+
     /// The last allocation that starts at or before `address`.
     pub(crate) fn region_before(&self, address: u64) -> Option<Arc<Region>> {
         let regions = self.regions.read().unwrap_or_else(PoisonError::into_inner);

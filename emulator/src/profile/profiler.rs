@@ -5,7 +5,7 @@ use crate::decode::Encoding;
 use crate::exec::{Access, Action, Current, Direction, GlobalMemory, Machine, Program, Run};
 use crate::launch::Dispatch;
 use crate::memory::map;
-use crate::{ArgumentKind, Chip, InstructionKind, Space};
+use crate::{Chip, InstructionKind, Space};
 use std::collections::BTreeMap;
 
 /// The LDS instructions whose phases have been measured on some chip.
@@ -108,12 +108,7 @@ impl Profiler {
             }
         });
         let named = |buffer: BufferProfile| {
-            let args = dispatch.kernel.metadata().args.iter().enumerate();
-            let argument = args.filter(|(_, arg)| arg.kind == ArgumentKind::Pointer).find_map(|(number, arg)| {
-                let pointer = u64::from_le_bytes(*dispatch.args.get(arg.offset as usize..)?.first_chunk()?);
-                let name = || arg.name.clone().unwrap_or_else(|| format!("argument {}", number + 1));
-                (pointer.wrapping_sub(buffer.address) < buffer.bytes).then(name)
-            });
+            let argument = dispatch.argument_within(buffer.address, buffer.bytes).map(|(name, _)| name);
             BufferProfile { argument, ..buffer }
         };
         Profile {
