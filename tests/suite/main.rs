@@ -10,6 +10,7 @@ mod fake_hip;
 mod hard_cases;
 mod launches;
 mod modules;
+mod operations;
 mod properties;
 mod support;
 mod tuning;

@@ -1,5 +1,6 @@
 //! The project's own commands, run as `cargo xtask COMMAND`.
 
+mod bench_isa;
 mod build_kernels;
 mod test;
 
@@ -14,6 +15,9 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   test [ARGS]      run every test, on the emulator with checking on or on the GPU; ARGS go to cargo test
+  bench-isa        count the AMD loops' instructions beside Triton's, and fail if ours have got worse
+      --kernels LIST     only symbols that contain one of these patterns (default: the 256x256 tiles)
+      --bless            record the new counts
   build-kernels    compile kernels to target/kernels/ARCH/SYMBOL.hsaco or .ptx
       --arch LIST        GPUs, such as gfx942,sm_90, or all (default: WAVETILE_ARCH, the GPU present, gfx942)
       --package NAME     the crate of kernels (default: wavetile-instances)
@@ -39,6 +43,7 @@ fn run() -> Result {
     }
     match arguments.next()? {
         Some(Value(command)) if command == "build-kernels" => build_kernels::run(arguments),
+        Some(Value(command)) if command == "bench-isa" => bench_isa::run(arguments),
         Some(Value(command)) if command == "test" => test::run(arguments),
         Some(other) => Err(format!("{}\n{USAGE}", other.unexpected()).into()),
         None => Err(format!("no command\n{USAGE}").into()),

@@ -202,7 +202,7 @@ impl Model {
 /// A load of one element takes as long as a load of this many bytes.
 const SINGLE_LOAD_BYTES: f32 = 16.0;
 /// 8-bit floats that a CU's vector units decode.
-const WIDENED_IN_A_CYCLE: f32 = 6.0;
+const WIDENED_IN_A_CYCLE: f32 = 4.0;
 /// What masks and address arithmetic in the loop cost.
 const MASKED_SLOWDOWN: f32 = 1.5;
 /// Sums that a CU's registers hold, with room left for operands.

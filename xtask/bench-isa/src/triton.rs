@@ -1,0 +1,28 @@
+//! The peer: Triton's GEMM with the same tile.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use wavetile::Target;
+
+use crate::{Result, root};
+
+pub const NAME: &str = "triton_f16_rc_256x256x64";
+
+/// Its code object, if the reference material's script is at hand and `python3` has Triton.
+pub fn compile(target: Target) -> Result<Option<Vec<u8>>> {
+    let shared = std::env::var_os("WAVETILE_SHARED").map_or_else(|| root().join("../shared"), PathBuf::from);
+    let script = shared.join("peers/triton_gemm.py");
+    let has_triton =
+        || Command::new("python3").args(["-c", "import triton"]).output().is_ok_and(|it| it.status.success());
+    if !script.exists() || !has_triton() {
+        return Ok(None);
+    }
+    let object = std::env::current_exe()?.with_file_name(format!("{NAME}.hsaco"));
+    let run =
+        Command::new("python3").arg(script).args([target.name(), "256", "256", "64", "8"]).arg(&object).output()?;
+    if !run.status.success() {
+        return Err(format!("Triton failed: {}", String::from_utf8_lossy(&run.stderr)).into());
+    }
+    Ok(Some(std::fs::read(object)?))
+}
