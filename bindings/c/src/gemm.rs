@@ -1,0 +1,242 @@
+//! The strided batched product.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use wavetile::DType;
+use wavetile::gemm::{self, Addresses, Bias, Plan, Problem, Scale, Strides};
+
+use crate::device::Device;
+use crate::status::{Failure, Result, Status, guarded, invalid, null};
+
+/// Element types. 0 is none, so that a type that was left out is noticed.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Type {
+    F16 = 1,
+    Bf16 = 2,
+    F32 = 3,
+    I8 = 4,
+    I32 = 5,
+    E4m3 = 6,
+    E5m2 = 7,
+    E4m3Fnuz = 8,
+    E5m2Fnuz = 9,
+}
+
+/// A function applied to each element of C before it is rounded.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Activation {
+    None = 0,
+    Relu = 1,
+    Gelu = 2,
+    GeluTanh = 3,
+    Silu = 4,
+}
+
+/// Matrices in device memory. Element (i, j) of matrix p is `p * batch_stride + i * row_stride + j * col_stride`
+/// elements after `data`. Strides are not negative, and 0 repeats.
+#[repr(C)]
+pub struct Input {
+    pub data: *const c_void,
+    /// A `wavetile_type`.
+    pub r#type: i32,
+    pub row_stride: i64,
+    pub col_stride: i64,
+    pub batch_stride: i64,
+}
+
+/// As `wavetile_input`, for writing. It may share no byte with itself or with another operand.
+#[repr(C)]
+pub struct Output {
+    pub data: *mut c_void,
+    /// A `wavetile_type`.
+    pub r#type: i32,
+    pub row_stride: i64,
+    pub col_stride: i64,
+    pub batch_stride: i64,
+}
+
+/// The scales of A or of B, in device memory.
+#[repr(C)]
+pub struct Scales {
+    /// Null for no scales.
+    pub data: *const f32,
+    /// 0 for one scale a matrix; otherwise there is one for each row of A, or for each column of B.
+    pub per_channel: i32,
+    /// 0 if the batch shares them.
+    pub batch_stride: i64,
+}
+
+/// For each of the batch, `C = activation(alpha * scale_a * scale_b * A B + bias + beta * C)`, rounded once.
+/// The members after `beta` may be left zero.
+#[repr(C)]
+pub struct Gemm {
+    /// `sizeof(wavetile_gemm)`, which lets later versions add members.
+    pub size: usize,
+    /// The number of products.
+    pub batch: i64,
+    /// The rows of A and C. Each of m, n and k is below 2^31, and may be 0.
+    pub m: i64,
+    /// The columns of B and C.
+    pub n: i64,
+    /// The columns of A and rows of B.
+    pub k: i64,
+    pub a: Input,
+    pub b: Input,
+    pub c: Output,
+    pub alpha: f32,
+    /// With 0, C is not read.
+    pub beta: f32,
+    /// M x N, of C's type, unless its data is null. A linear layer's has the strides 0, 1 and 0.
+    pub bias: Input,
+    pub scale_a: Scales,
+    pub scale_b: Scales,
+    /// A `wavetile_activation`.
+    pub activation: i32,
+    /// The most parts to split each sum into, or 0 for the planner's choice.
+    pub split_k: i32,
+}
+
+const TYPES: [(Type, DType); 9] = [
+    (Type::F16, DType::F16),
+    (Type::Bf16, DType::Bf16),
+    (Type::F32, DType::F32),
+    (Type::I8, DType::I8),
+    (Type::I32, DType::I32),
+    (Type::E4m3, DType::E4m3),
+    (Type::E5m2, DType::E5m2),
+    (Type::E4m3Fnuz, DType::E4m3Fnuz),
+    (Type::E5m2Fnuz, DType::E5m2Fnuz),
+];
+
+const ACTIVATIONS: [(Activation, gemm::Activation); 5] = [
+    (Activation::None, gemm::Activation::None),
+    (Activation::Relu, gemm::Activation::Relu),
+    (Activation::Gelu, gemm::Activation::Gelu),
+    (Activation::GeluTanh, gemm::Activation::GeluTanh),
+    (Activation::Silu, gemm::Activation::Silu),
+];
+
+fn count(name: impl std::fmt::Display, value: i64) -> Result<usize> {
+    value.try_into().map_err(|_| invalid(format!("{name} is {value}, but may not be negative")))
+}
+
+fn matrix(name: &str, code: i32, [row, col, batch]: [i64; 3]) -> Result<(DType, Strides)> {
+    let known = TYPES.iter().find(|known| known.0 as i32 == code);
+    let dtype = known.ok_or_else(|| invalid(format!("{name}.type is {code}, which is no wavetile_type")))?.1;
+    let stride = |member, value| count(format_args!("{name}.{member}_stride"), value);
+    Ok((dtype, Strides { row: stride("row", row)?, col: stride("col", col)?, batch: stride("batch", batch)? }))
+}
+
+impl Input {
+    fn read(&self, name: &str) -> Result<(DType, Strides)> {
+        matrix(name, self.r#type, [self.row_stride, self.col_stride, self.batch_stride])
+    }
+}
+
+impl Scales {
+    fn read(&self, name: &str) -> Result<Option<Scale>> {
+        if self.data.is_null() {
+            return Ok(None);
+        }
+        let scale = if self.per_channel == 0 { Scale::PER_TENSOR } else { Scale::PER_CHANNEL };
+        Ok(Some(scale.batch_stride(count(format_args!("{name}.batch_stride"), self.batch_stride)?)))
+    }
+}
+
+impl Gemm {
+    /// # Safety
+    /// `gemm` is null, or has as many bytes as its first member says.
+    unsafe fn checked<'a>(gemm: *const Gemm) -> Result<&'a Gemm> {
+        // SAFETY: the caller's promise.
+        let size = *unsafe { gemm.cast::<usize>().as_ref() }.ok_or_else(|| null("gemm"))?;
+        if size != size_of::<Gemm>() {
+            return Err(invalid(format!("gemm.size is {size}, but sizeof(wavetile_gemm) is {}", size_of::<Gemm>())));
+        }
+        // SAFETY: it has the whole structure, in which any bits are valid.
+        Ok(unsafe { &*gemm })
+    }
+
+    fn plan(&self, device: &Device) -> Result<Arc<Plan>> {
+        let (a, b) = (self.a.read("a")?, self.b.read("b")?);
+        let c = matrix("c", self.c.r#type, [self.c.row_stride, self.c.col_stride, self.c.batch_stride])?;
+        let bias = (!self.bias.data.is_null()).then(|| self.bias.read("bias")).transpose()?;
+        if let Some((given, _)) = bias.filter(|bias| bias.0 != c.0) {
+            return Err(invalid(format!("bias.type must be c.type, {}, not {given}", c.0)));
+        }
+        let Some(&(_, activation)) = ACTIVATIONS.iter().find(|known| known.0 as i32 == self.activation) else {
+            return Err(invalid(format!("activation is {}, which is no wavetile_activation", self.activation)));
+        };
+        let split_k = count("split_k", self.split_k.into())? as u32;
+        let unaligned = |input: &Input| !input.data.addr().is_multiple_of(16);
+        let problem =
+            Problem::with_types([a.0, b.0, c.0], count("m", self.m)?, count("n", self.n)?, count("k", self.k)?)
+                .batch(count("batch", self.batch)?)
+                .a(a.1)
+                .b(b.1)
+                .c(c.1)
+                .alpha(self.alpha)
+                .beta(self.beta)
+                .bias(bias.map(|bias| Bias::Strided(bias.1)))
+                .scale_a(self.scale_a.read("scale_a")?)
+                .scale_b(self.scale_b.read("scale_b")?)
+                .activation(activation)
+                .split_k((split_k != 0).then_some(split_k))
+                .unaligned(unaligned(&self.a), unaligned(&self.b));
+        Ok(device.plans.get(&problem)?)
+    }
+}
+
+/// Gives the bytes of workspace that a product needs, often 0, and loads its kernels. No pointer in `gemm` is followed:
+/// all that counts is whether the bias and scales are null, and whether A and B are aligned to 16 bytes, as null is.
+///
+/// # Safety
+/// `gemm` is null, or its `size` is true.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavetile_gemm_workspace_size(
+    device: Option<&Device>,
+    gemm: *const Gemm,
+    bytes: Option<&mut usize>,
+) -> Status {
+    guarded(|| {
+        let bytes = bytes.ok_or_else(|| null("bytes"))?;
+        *bytes = 0;
+        // SAFETY: the caller's promise.
+        *bytes = unsafe { Gemm::checked(gemm) }?.plan(device.ok_or_else(|| null("device"))?)?.workspace_bytes();
+        Ok(())
+    })
+}
+
+/// Queues a product on a `hipStream_t` or `cudaStream_t`, or on the default stream if that is null. It allocates no
+/// device memory and waits for nothing, so a graph can capture it. The workspace is aligned to 16 bytes and needs no
+/// clearing; products that may run at the same time each need their own.
+///
+/// # Safety
+/// `gemm` is null, or its `size` is true. Its operands and the workspace are memory of this device until the work has
+/// finished, and `stream` is null or a stream of this device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavetile_gemm_strided_batched(
+    device: Option<&Device>,
+    gemm: *const Gemm,
+    workspace: *mut c_void,
+    workspace_bytes: usize,
+    stream: *mut c_void,
+) -> Status {
+    guarded(|| {
+        // SAFETY: the caller's promise.
+        let gemm = unsafe { Gemm::checked(gemm) }?;
+        let plan = gemm.plan(device.ok_or_else(|| null("device"))?)?;
+        let (needed, given) = (plan.workspace_bytes(), if workspace.is_null() { 0 } else { workspace_bytes });
+        if given < needed {
+            let message = format!("the workspace has {given} bytes, and this product needs {needed}");
+            return Err(Failure(Status::WorkspaceTooSmall, message));
+        }
+        let mut at = Addresses::new(gemm.a.data as u64, gemm.b.data as u64, gemm.c.data as u64);
+        (at.bias, at.workspace) = (gemm.bias.data as u64, workspace as u64);
+        (at.scale_a, at.scale_b) = (gemm.scale_a.data as u64, gemm.scale_b.data as u64);
+        // SAFETY: the caller's promise.
+        Ok(unsafe { plan.launch_raw(&plan.device().borrow_stream(stream), &at) }?)
+    })
+}

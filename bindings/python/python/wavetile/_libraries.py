@@ -1,0 +1,156 @@
+"""What differs from one array library to the next. PyTorch's part is in `wavetile.torch`."""
+
+import contextlib
+import sys
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from wavetile._devices import opened
+from wavetile._native import GpuArray, Operand
+
+# DLPack's device types, and its number for the default stream of each. The host has no streams.
+_CUDA, _ROCM, _CUDA_MANAGED = 2, 10, 13
+_DEFAULT_STREAMS = {_CUDA: 1, _ROCM: 0, _CUDA_MANAGED: 1}
+
+
+class Library(ABC):
+    """How to describe, make and copy one library's arrays."""
+
+    name: str
+
+    def owns(self, value: Any) -> bool:
+        return library_of(value) is self
+
+    def usable(self, array: Any) -> Any:
+        """The array, or a copy if it is in a form that cannot be described."""
+        return array
+
+    @abstractmethod
+    def describe(self, array: Any) -> Operand:
+        """A usable array as an operand."""
+
+    @abstractmethod
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        """A new array on the device of `like`."""
+
+    def result(self, new: Any, like: Any) -> Any:
+        """What the caller gets for an array from `empty` that has been filled."""
+        return new
+
+    def stream(self, array: Any) -> int | None:
+        """The caller's stream on the array's device, or None if a call must wait for its work."""
+        return None
+
+    def copy(self, array: Any) -> Any:
+        """A row-major copy, or the array itself if the library cannot make one."""
+        return array.copy(order="C")
+
+    def contiguous(self, array: Any) -> Any:
+        return array if array.flags.c_contiguous else self.copy(array)
+
+    def update(self, array: Any, written: Any) -> None:
+        """Called after a kernel has written `written`, which is `array` or a copy of it."""
+        if written is not array:
+            array[...] = written
+
+    def dtype_name(self, dtype: Any) -> str:
+        return dtype if isinstance(dtype, str) else str(np.dtype(dtype).name)
+
+    def accept(self, name: str, value: Any) -> Any:
+        """An argument as a usable array."""
+        if not self.owns(value):
+            kind = type(value)
+            raise TypeError(f"{name} must be {self.name} like the first array, not {kind.__module__}.{kind.__name__}")
+        return self.usable(value)
+
+
+class _NumPy(Library):
+    name = "an array on the host"
+
+    def usable(self, array: Any) -> Any:
+        only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
+        array = np.from_dlpack(array) if only_dlpack else np.asarray(array)
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+    def describe(self, array: Any) -> Operand:
+        return Operand.from_numpy(array)
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        return np.empty(shape, dtype)
+
+    def result(self, new: Any, like: Any) -> Any:
+        return new if new.ndim else new[()]
+
+
+class _CuPy(Library):
+    name = "a CuPy array"
+
+    def usable(self, array: Any) -> Any:
+        return self.copy(array) if min(array.strides, default=0) < 0 else array
+
+    def describe(self, array: Any) -> Operand:
+        # -1 asks for no ordering: the work goes on the stream that is current.
+        return Operand.from_dlpack(array.__dlpack__(stream=-1))
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        with like.device:
+            return sys.modules["cupy"].empty(shape, dtype)
+
+    def stream(self, array: Any) -> int:
+        with array.device:
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+
+class _DLPack(Library):
+    """Any other library on a GPU. It orders its work ahead of the default stream, and we wait for ours."""
+
+    name = "a DLPack array on a GPU"
+
+    def describe(self, array: Any) -> Operand:
+        stream = _DEFAULT_STREAMS[array.__dlpack_device__()[0]]
+        # Producers older than DLPack 1 do not know the keyword.
+        with contextlib.suppress(TypeError):
+            return Operand.from_dlpack(array.__dlpack__(stream=stream, max_version=(1, 0)))
+        return Operand.from_dlpack(array.__dlpack__(stream=stream))
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        kind, ordinal = like.__dlpack_device__()
+        return GpuArray(opened(f"{'hip' if kind == _ROCM else 'cuda'}:{ordinal}"), shape, dtype)
+
+    def result(self, new: Any, like: Any) -> Any:
+        return like.__array_namespace__().from_dlpack(new) if hasattr(like, "__array_namespace__") else new
+
+    def copy(self, array: Any) -> Any:
+        return array
+
+    def contiguous(self, array: Any) -> Any:
+        return array
+
+
+NUMPY, _CUPY, _DLPACK = _NumPy(), _CuPy(), _DLPack()
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def library_of(value: Any) -> Library:
+    if isinstance(value, np.ndarray):
+        return NUMPY
+    if is_tensor(value):
+        from wavetile.torch._tensors import TORCH
+
+        return TORCH
+    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return _CUPY
+    on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DEFAULT_STREAMS
+    return _DLPACK if on_gpu else NUMPY
+
+
+def require_writable_kind(library: Library, name: str, value: Any) -> None:
+    """NumPy would make an array of a list, and what a kernel wrote there would be lost."""
+    if library is NUMPY and not isinstance(value, np.ndarray):
+        raise TypeError(f"{name} is written, so it must be a numpy.ndarray, not {type(value).__name__}")

@@ -1,0 +1,90 @@
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+__all__ = [
+    "VERSION",
+    "Device",
+    "GpuArray",
+    "Kernel",
+    "Operand",
+    "multiply",
+    "read_shapes",
+    "result_of",
+    "run_command",
+    "usual_output",
+]
+
+VERSION: str
+
+@final
+class Device:
+    def __new__(cls, name: str | None = None) -> Device: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def chip(self) -> str: ...
+    @property
+    def emulated(self) -> bool: ...
+    @property
+    def fallback_reason(self) -> str | None: ...
+
+@final
+class GpuArray:
+    def __new__(cls, device: Device, shape: Sequence[int], dtype: str) -> GpuArray: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
+class Operand:
+    @staticmethod
+    def from_numpy(array: NDArray[Any]) -> Operand: ...
+    @staticmethod
+    def from_dlpack(capsule: object, byte_type: str | None = None) -> Operand: ...
+    @property
+    def gpu(self) -> str | None: ...
+    @property
+    def dtype(self) -> str: ...
+    def overlaps(self, other: Operand) -> bool: ...
+
+@final
+class Kernel:
+    def __new__(cls, image: bytes) -> Kernel: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def chip(self) -> str: ...
+    @property
+    def parameters(self) -> list[tuple[str, str, bool]]: ...
+    def launch(self, device: Device, stream: int | None, grid: Sequence[int], values: Sequence[object]) -> None: ...
+
+def usual_output(dtype: str) -> str: ...
+def result_of(a: Operand, b: Operand, dtype: str | None) -> tuple[tuple[int, ...], str]: ...
+def multiply(
+    device: Device,
+    a: Operand,
+    b: Operand,
+    out: Operand,
+    bias: Operand | None,
+    scale_a: Operand | None,
+    scale_b: Operand | None,
+    activation: str | None,
+    alpha: float,
+    beta: float,
+    split_k: int | None,
+    stream: int | None,
+    allocate: Callable[[int], Operand],
+) -> None: ...
+def read_shapes(
+    path: str | PathLike[str], device: Device
+) -> list[tuple[str, list[int], list[str], list[list[int]], int | None]]: ...
+def run_command(arguments: Sequence[str]) -> int: ...

@@ -1,0 +1,1 @@
+"""`python -m wavetile.bench`: times wavetile beside `torch.matmul`, on ROCm or CUDA."""

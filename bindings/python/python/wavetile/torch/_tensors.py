@@ -1,0 +1,59 @@
+"""PyTorch's tensors, allocator and streams."""
+
+from typing import Any
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from wavetile._libraries import Library
+from wavetile._native import Operand
+
+# Older releases do not export these by DLPack, so they travel as bytes.
+_BYTE_TYPES = {
+    getattr(torch, name): name for name in ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
+}
+
+# The public way makes a Stream object, which takes microseconds.
+_current_stream = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream
+)
+
+
+class _Torch(Library):
+    name = "a torch.Tensor"
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def usable(self, array: torch.Tensor) -> torch.Tensor:
+        # DLPack would lose a negation that is still pending.
+        return array.resolve_neg() if array.is_neg() else array
+
+    def describe(self, array: torch.Tensor) -> Operand:
+        # `__dlpack__` is written in Python and orders streams, and we use the tensor's own.
+        byte_type = _BYTE_TYPES.get(array.dtype)
+        return Operand.from_dlpack(to_dlpack(array.view(torch.uint8) if byte_type else array), byte_type)
+
+    def empty(self, like: torch.Tensor, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+
+    def stream(self, array: torch.Tensor) -> int | None:
+        return _current_stream(array.get_device()) if array.is_cuda else None
+
+    def copy(self, array: torch.Tensor) -> torch.Tensor:
+        return array.clone(memory_format=torch.contiguous_format)
+
+    def contiguous(self, array: torch.Tensor) -> torch.Tensor:
+        return array.contiguous()
+
+    def update(self, array: torch.Tensor, written: torch.Tensor) -> None:
+        if written is not array:
+            array.copy_(written)
+        elif not array.is_inference():
+            torch.autograd.graph.increment_version(array)
+
+    def dtype_name(self, dtype: Any) -> str:
+        return str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else super().dtype_name(dtype)
+
+
+TORCH = _Torch()

@@ -1,0 +1,122 @@
+//! Devices, and the memory that we allocate for libraries whose allocators we do not know.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use wavetile::gemm::{Array, PlanCache};
+use wavetile::{Buffer, Stream};
+
+use crate::error::{Result, value_error};
+use crate::{dlpack, dtype};
+
+/// A GPU, or an emulated one.
+#[pyclass(frozen, module = "wavetile")]
+pub struct Device {
+    pub plans: PlanCache,
+}
+
+#[pymethods]
+impl Device {
+    #[new]
+    #[pyo3(signature = (name=None))]
+    fn new(py: Python<'_>, name: Option<&str>) -> Result<Device> {
+        let device = py.detach(|| name.map_or_else(wavetile::Device::from_env, wavetile::Device::open))?;
+        Ok(Device { plans: PlanCache::new(&device) })
+    }
+
+    /// What `device=` takes, such as `hip:0` or `emu:gfx942`.
+    #[getter]
+    fn name(&self) -> &str {
+        &self.inner().info().id
+    }
+
+    /// The chip, such as `gfx942` or `sm_90`.
+    #[getter]
+    fn chip(&self) -> &str {
+        self.inner().info().target.name()
+    }
+
+    /// Whether this is the emulator, whose times say nothing of a GPU's.
+    #[getter]
+    fn emulated(&self) -> bool {
+        self.inner().info().is_emulated()
+    }
+
+    /// Why the emulator stands in for a GPU, if it does.
+    #[getter]
+    fn fallback_reason(&self) -> Option<&str> {
+        self.inner().fallback_reason()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<wavetile.Device {}>", self.inner().info())
+    }
+}
+
+impl Device {
+    pub fn inner(&self) -> &wavetile::Device {
+        self.plans.device()
+    }
+
+    /// Queues `work` on the caller's stream. Without one it uses the default stream, and waits for the work.
+    ///
+    /// # Safety
+    /// `stream` is a live stream of this device.
+    pub unsafe fn queue<T>(&self, stream: Option<usize>, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
+        // SAFETY: the caller's promise, or null.
+        let borrowed =
+            unsafe { self.inner().borrow_stream(std::ptr::with_exposed_provenance_mut(stream.unwrap_or(0))) };
+        let result = work(&borrowed)?;
+        if stream.is_none() {
+            borrowed.synchronize()?;
+        }
+        Ok(result)
+    }
+}
+
+/// A row-major array on a GPU, which any library's `from_dlpack` takes without a copy.
+#[pyclass(frozen, module = "wavetile")]
+pub struct GpuArray {
+    buffer: Arc<Buffer<u8>>,
+    array: Array,
+    device: [i32; 2],
+}
+
+#[pymethods]
+impl GpuArray {
+    #[new]
+    fn new(device: &Device, shape: Vec<usize>, dtype: &str) -> Result<GpuArray> {
+        let (dtype, id) = (dtype::named(dtype)?, device.name());
+        let place = match id.split_once(':').map(|(kind, ordinal)| (kind, ordinal.parse())) {
+            Some(("cuda", Ok(ordinal))) => [dlpack::CUDA, ordinal],
+            Some(("hip", Ok(ordinal))) => [dlpack::ROCM, ordinal],
+            _ => return Err(value_error(format!("DLPack cannot describe the memory of {id}"))),
+        };
+        let buffer = device.inner().alloc_uninit(dlpack::elements(&shape).saturating_mul(dtype.size()))?;
+        let array = Array::new(dtype, buffer.address(), dlpack::row_major(&shape))?;
+        Ok(GpuArray { buffer: Arc::new(buffer), array, device: place })
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<[u32; 2]>,
+        dl_device: Option<[i32; 2]>,
+        copy: Option<bool>,
+    ) -> Result<Bound<'py, PyCapsule>> {
+        // Its elements are complete before anyone sees it, and every consumer takes the oldest kind of capsule.
+        let _ = (stream, max_version);
+        if copy == Some(true) || dl_device.is_some_and(|device| device != self.device) {
+            return Err(PyBufferError::new_err("a GpuArray cannot copy itself").into());
+        }
+        dlpack::write(py, &self.array, self.device, self.buffer.clone())
+    }
+
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        self.device.into()
+    }
+}

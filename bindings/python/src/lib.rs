@@ -1,0 +1,53 @@
+//! `wavetile._native`: describes Python's arrays to the host crate, and calls it without the interpreter's lock.
+
+mod device;
+mod dlpack;
+mod dtype;
+mod error;
+mod host;
+mod kernel;
+mod matmul;
+mod operand;
+mod signature;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use pyo3::prelude::*;
+    use wavetile::gemm::Strides;
+
+    #[pymodule_export]
+    use crate::{
+        device::{Device, GpuArray},
+        kernel::Kernel,
+        matmul::{multiply, result_of, usual_output},
+        operand::Operand,
+    };
+    use crate::{dtype, error::Result};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `wavetile` command, and gives its exit code.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| wavetile::cli::main(arguments))
+    }
+
+    /// A label; the batch, M, N and K; the types, and the batch, row and column strides, of A, B and C; and the split.
+    type Row = (String, [usize; 4], [&'static str; 3], [[usize; 3]; 3], Option<u32>);
+
+    /// The rows of a shapes file.
+    #[pyfunction]
+    fn read_shapes(path: PathBuf, device: &Device) -> Result<Vec<Row>> {
+        let rows = wavetile::cli::read_shapes(&path, device.inner().info().target)?.into_iter().zip(1..);
+        rows.map(|((label, problem), row)| {
+            let d = problem.describe().map_err(|why| wavetile::Error::InvalidArgument(format!("row {row}: {why}")))?;
+            let strides = [d.a, d.b, d.c].map(|Strides { batch, row, col }| [batch, row, col]);
+            Ok((label, [d.batch, d.m, d.n, d.k], [d.a_type, d.b_type, d.c_type].map(dtype::name), strides, d.split_k))
+        })
+        .collect()
+    }
+}

@@ -1,0 +1,122 @@
+//! Matrix products.
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use wavetile::DType;
+use wavetile::gemm::{Activation, ArrayProduct, Arrays, Problem};
+
+use crate::device::Device;
+use crate::dtype;
+use crate::error::{Result, type_error, value_error};
+use crate::operand::{Access, Operand, Resident};
+
+/// The result's type for inputs of this type, when none is asked for.
+#[pyfunction]
+pub fn usual_output(dtype: &str) -> Result<&'static str> {
+    Ok(dtype::name(ArrayProduct::usual_output(dtype::named(dtype)?)))
+}
+
+/// The shape and the type of a product.
+#[pyfunction]
+pub fn result_of<'py>(
+    py: Python<'py>,
+    a: &Operand,
+    b: &Operand,
+    dtype: Option<&str>,
+) -> Result<(Bound<'py, PyTuple>, &'static str)> {
+    let dtype = dtype.map_or(Ok(ArrayProduct::usual_output(a.dtype())), dtype::named)?;
+    check_types([a.dtype(), b.dtype(), dtype])?;
+    Ok((PyTuple::new(py, ArrayProduct::shape(a.shape(), b.shape())?)?, dtype::name(dtype)))
+}
+
+/// Asks the library about the types alone, since Python has an exception of its own for them.
+fn check_types(types: [DType; 3]) -> Result<()> {
+    Problem::with_types(types, 0, 0, 0).describe().map(drop).map_err(|why| {
+        let [a, b, c] = types.map(dtype::name);
+        type_error(format!("cannot multiply {a} by {b} into {c}: {why}"))
+    })
+}
+
+fn activation_named(name: Option<&str>) -> Result<Activation> {
+    Ok(match name {
+        None => Activation::None,
+        Some("relu") => Activation::Relu,
+        Some("gelu") => Activation::Gelu,
+        Some("gelu_tanh") => Activation::GeluTanh,
+        Some("silu") => Activation::Silu,
+        Some(name) => {
+            return Err(value_error(format!(
+                "activation is None, 'relu', 'gelu', 'gelu_tanh' or 'silu', not '{name}'"
+            )));
+        }
+    })
+}
+
+/// Computes `out`: on `stream`, with a workspace from `allocate(bytes)`, or else with one of its own before it returns.
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are those of wavetile.matmul")]
+pub fn multiply(
+    py: Python<'_>,
+    device: &Device,
+    a: &Operand,
+    b: &Operand,
+    out: &Operand,
+    bias: Option<&Operand>,
+    scale_a: Option<&Operand>,
+    scale_b: Option<&Operand>,
+    activation: Option<&str>,
+    alpha: f32,
+    beta: f32,
+    split_k: Option<i64>,
+    stream: Option<usize>,
+    allocate: Py<PyAny>,
+) -> Result<()> {
+    let activation = activation_named(activation)?;
+    let split_k = split_k.map(|parts| parts.clamp(0, u32::MAX.into()) as u32);
+    check_types([a, b, out].map(Operand::dtype))?;
+    b.require_beside("b", a, "a")?;
+    out.require_beside("out", a, "a")?;
+    let extras = [("bias", bias, out.dtype()), ("scale_a", scale_a, DType::F32), ("scale_b", scale_b, DType::F32)];
+    for (name, operand, wanted) in extras {
+        let Some(operand) = operand else { continue };
+        operand.require_beside(name, a, "a")?;
+        if operand.dtype() != wanted {
+            let [wanted, given] = [wanted, operand.dtype()].map(dtype::name);
+            return Err(type_error(format!("{name} must be {wanted}, not {given}")));
+        }
+    }
+
+    let work = |queue: &wavetile::Stream| {
+        let gpu = device.inner();
+        let c = out.on(gpu, "out", if beta == 0.0 { Access::Overwrite } else { Access::Update })?;
+        let (a, b) = (a.on(gpu, "a", Access::Read)?, b.on(gpu, "b", Access::Read)?);
+        let [bias, scale_a, scale_b] = extras.map(|(name, extra, _)| extra.map(|it| it.on(gpu, name, Access::Read)));
+        let extras: [Option<Resident<'_>>; 3] = [bias.transpose()?, scale_a.transpose()?, scale_b.transpose()?];
+        let mut arrays = Arrays::new(&a.array, &b.array, &c.array);
+        [arrays.bias, arrays.scale_a, arrays.scale_b] = extras.each_ref().map(|it| it.as_ref().map(|it| &*it.array));
+        let product = ArrayProduct::new(arrays)?;
+        let plan =
+            device.plans.get(&product.problem().alpha(alpha).beta(beta).activation(activation).split_k(split_k))?;
+
+        let (ours, theirs): (_, Py<Operand>);
+        let workspace = match plan.workspace_bytes() {
+            0 => 0,
+            bytes if stream.is_none() => {
+                ours = gpu.alloc_uninit::<u8>(bytes)?;
+                ours.address()
+            }
+            bytes => {
+                theirs = Python::attach(|py| PyResult::Ok(allocate.call1(py, (bytes,))?.extract(py)?))?;
+                theirs.get().on(gpu, "the workspace", Access::Overwrite)?.array.address()
+            }
+        };
+        for addresses in product.launches(workspace) {
+            // SAFETY: the operands are live memory of this device. Our buffers outlast their work, and a library that
+            // gives a stream reuses its memory only in that stream's order.
+            unsafe { plan.launch_raw(queue, &addresses) }?;
+        }
+        c.finish()
+    };
+    // SAFETY: the stream comes from the library that holds the operands.
+    py.detach(|| unsafe { device.queue(stream, work) })
+}

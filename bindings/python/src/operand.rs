@@ -1,0 +1,168 @@
+//! An array of any library, described once, and its elements where a kernel can reach them.
+
+use std::borrow::Cow;
+
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use wavetile::gemm::Array;
+use wavetile::{Buffer, DType, Device};
+
+use crate::error::{Result, value_error};
+use crate::host::HostArray;
+use crate::{dlpack, dtype};
+
+/// An array's place, type, shape and strides. It keeps the array's memory alive.
+#[pyclass(frozen, module = "wavetile._native")]
+pub struct Operand {
+    place: Place,
+    writable: bool,
+    _owner: Py<PyAny>,
+}
+
+enum Place {
+    Host(HostArray),
+    Gpu { device: String, array: Array },
+}
+
+#[pymethods]
+impl Operand {
+    /// A `numpy.ndarray` in the machine's byte order.
+    #[staticmethod]
+    fn from_numpy(array: Bound<'_, PyAny>) -> Result<Operand> {
+        let dtype = dtype::named(array.getattr("dtype")?.getattr("name")?.extract()?)?;
+        let (address, read_only): (usize, bool) = array.getattr("__array_interface__")?.get_item("data")?.extract()?;
+        let (shape, strides) = (array.getattr("shape")?.extract()?, array.getattr("strides")?.extract()?);
+        // SAFETY: NumPy's own account of an array that the operand keeps.
+        let host = unsafe { HostArray::new(dtype, address, shape, strides) };
+        Ok(Operand { place: Place::Host(host), writable: !read_only, _owner: array.unbind() })
+    }
+
+    /// A DLPack capsule. `byte_type` names the 8-bit floats that a capsule of bytes stands for.
+    #[staticmethod]
+    #[pyo3(signature = (capsule, byte_type=None))]
+    fn from_dlpack(capsule: Bound<'_, PyCapsule>, byte_type: Option<&str>) -> Result<Operand> {
+        let (tensor, writable) = dlpack::read(&capsule)?;
+        let dtype = match (dtype::coded(tensor.type_code, tensor.bits)?, byte_type.map(dtype::named).transpose()?) {
+            (DType::U8, Some(meant)) if meant.is_fp8() => meant,
+            (stated, _) => stated,
+        };
+        let on_gpu = |device: String| {
+            if tensor.axes().any(|(length, stride)| length > 1 && stride < 0) {
+                return Err(value_error(format!("an array on {device} has a negative stride: pass a copy of it")));
+            }
+            let axes = tensor.axes().map(|(length, stride)| (length, stride.unsigned_abs()));
+            Ok(Place::Gpu { device, array: Array::new(dtype, tensor.address(), axes)? })
+        };
+        let place = match tensor.device {
+            [dlpack::CUDA | dlpack::CUDA_MANAGED, ordinal] => on_gpu(format!("cuda:{ordinal}"))?,
+            [dlpack::ROCM, ordinal] => on_gpu(format!("hip:{ordinal}"))?,
+            [dlpack::CPU | dlpack::CUDA_HOST | dlpack::ROCM_HOST, _] => {
+                let in_bytes = |(length, stride): (usize, isize)| (length, stride.wrapping_mul(dtype.size() as isize));
+                let (shape, strides) = tensor.axes().map(in_bytes).unzip();
+                // SAFETY: the producer's own account of a tensor whose capsule the operand keeps.
+                Place::Host(unsafe { HostArray::new(dtype, tensor.address() as usize, shape, strides) })
+            }
+            [kind, _] => return Err(value_error(format!("DLPack's device type {kind} is not the CPU, CUDA or ROCm"))),
+        };
+        Ok(Operand { place, writable, _owner: capsule.into_any().unbind() })
+    }
+
+    /// The name of the GPU that holds it, or `None` for the host.
+    #[getter]
+    pub fn gpu(&self) -> Option<&str> {
+        match &self.place {
+            Place::Host(_) => None,
+            Place::Gpu { device, .. } => Some(device),
+        }
+    }
+
+    #[getter(dtype)]
+    fn dtype_name(&self) -> &'static str {
+        dtype::name(self.dtype())
+    }
+
+    /// Whether a kernel that writes this could change `other`. Host arrays never do, since kernels get copies.
+    pub fn overlaps(&self, other: &Operand) -> bool {
+        match (&self.place, &other.place) {
+            (Place::Gpu { array, .. }, Place::Gpu { array: other, .. }) => array.may_overlap(other),
+            _ => false,
+        }
+    }
+}
+
+/// What a kernel does with an operand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    /// It writes every element, and reads none.
+    Overwrite,
+    Update,
+}
+
+/// An operand on a device: itself if it is on a GPU, and else a copy.
+pub struct Resident<'a> {
+    pub array: Cow<'a, Array>,
+    copy: Option<Buffer<u8>>,
+    /// Where a copy that is written goes back to. It may be written.
+    home: Option<&'a HostArray>,
+}
+
+impl Operand {
+    pub fn dtype(&self) -> DType {
+        match &self.place {
+            Place::Host(host) => host.dtype(),
+            Place::Gpu { array, .. } => array.dtype(),
+        }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        match &self.place {
+            Place::Host(host) => host.shape(),
+            Place::Gpu { array, .. } => array.shape(),
+        }
+    }
+
+    /// Refuses an operand that is not where the first of its call is.
+    pub fn require_beside(&self, name: &str, first: &Operand, first_name: &str) -> Result<()> {
+        let [here, there] = [self, first].map(|operand| operand.gpu().unwrap_or("the host"));
+        if here == there {
+            Ok(())
+        } else {
+            Err(value_error(format!("{first_name} is on {there}, but {name} is on {here}")))
+        }
+    }
+
+    pub fn on(&self, device: &Device, name: &str, access: Access) -> Result<Resident<'_>> {
+        if access != Access::Read && !self.writable {
+            return Err(value_error(format!("{name} is read-only")));
+        }
+        match &self.place {
+            Place::Gpu { device: holder, array } if *holder == device.info().id => {
+                Ok(Resident { array: Cow::Borrowed(array), copy: None, home: None })
+            }
+            Place::Gpu { device: holder, .. } => {
+                Err(value_error(format!("{name} is on {holder}, so it cannot be used on {}", device.info().id)))
+            }
+            Place::Host(host) => {
+                let (copy, array) =
+                    if access == Access::Overwrite { host.reserve(device) } else { host.upload(device) }?;
+                Ok(Resident {
+                    array: Cow::Owned(array),
+                    copy: Some(copy),
+                    home: (access != Access::Read).then_some(host),
+                })
+            }
+        }
+    }
+}
+
+impl Resident<'_> {
+    /// Waits for a copy that was written, and brings it home.
+    pub fn finish(&self) -> Result<()> {
+        if let (Some(copy), Some(home)) = (&self.copy, self.home) {
+            // SAFETY: only a writable operand gives a home.
+            unsafe { home.download(copy) }?;
+        }
+        Ok(())
+    }
+}

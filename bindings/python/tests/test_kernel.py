@@ -1,0 +1,88 @@
+"""A user's own kernels. WAVETILE_TEST_KERNELS names the folder that those in ./kernels were built into."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import Shape, assert_same, integers, placements
+
+import wavetile
+
+FOLDER = Path(os.environ.get("WAVETILE_TEST_KERNELS", ""))
+pytestmark = pytest.mark.skipif(not FOLDER.name, reason="needs WAVETILE_TEST_KERNELS")
+
+
+class Line(NamedTuple):
+    gain: float
+    offsets: tuple[int, int]
+
+
+def test_parameters_read_as_in_the_source() -> None:
+    file = next(FOLDER.glob("*/head.*"))
+    assert wavetile.load_kernel(file).parameters == {"source": "Pointer<i32>", "count": "u8", "to": "ViewMut<i32>"}
+    assert "y: BatchMut<f32>, line.gain: f16, line.offsets.0: i32" in repr(wavetile.load_kernel(FOLDER, "affine"))
+
+
+@settings(max_examples=30)
+@given(st.data(), st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 70)))
+def test_views_of_any_layout(data: st.DataObject, shape: Shape) -> None:
+    source, target = data.draw(placements(shape)), data.draw(placements(shape))
+    x, memory = source.view(integers((source.elements,))), integers((target.elements,), np.float32)
+    expected = memory.copy()
+    target.view(expected)[...] = -(0.5 * x + np.resize([7, -9], (shape[1], 1)))
+    kernel = wavetile.load_kernel(FOLDER, "affine")
+    kernel.launch((shape[1], shape[0]), True, x, line=Line(0.5, (7, -9)), y=target.view(memory))
+    assert_same(memory, expected, np.float32)
+
+
+def test_what_a_kernel_does_not_write_stays() -> None:
+    to = np.full(5, -1, np.int32)
+    wavetile.load_kernel(FOLDER, "head").launch(1, np.arange(3, dtype=np.int32), np.uint8(3), to)
+    assert to.tolist() == [0, 1, 2, -1, -1]
+
+
+def test_tensors() -> None:
+    torch = pytest.importorskip("torch")
+    x = torch.arange(12.0, device="cuda" if torch.cuda.is_available() else "cpu").reshape(4, 3).T
+    y = torch.zeros_like(x)
+    wavetile.load_kernel(FOLDER, "affine").launch(3, False, x.half(), y, {"gain": 2, "offsets": [1, 1]})
+    assert torch.equal(y, 2 * x + 1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "words"),
+    [
+        ({"x": integers((2, 2), np.float32)}, TypeError, "x must hold float16, not float32"),
+        ({"x": integers((1, 1, 2, 2))}, ValueError, "up to 3 axes"),
+        ({"y": np.broadcast_to(np.float32(0), (2, 2))}, ValueError, "y is read-only"),
+        ({"y": [[0.0]]}, TypeError, "ndarray, not list"),
+        ({"negate": 2}, TypeError, "negate must be bool, not int"),
+        ({"line": {"gain": "1", "offsets": [0, 0]}}, TypeError, "line.gain must be f16, not str"),
+        ({"line": {"gain": 1, "offsets": [0, 0.5]}}, TypeError, "line.offsets.1 must be i32, not float"),
+        ({"line": {"gain": 1, "offsets": [0, 2**31]}}, ValueError, "cannot hold 2147483648"),
+        ({"line": {"gain": 1, "offsets": [0]}}, TypeError, "lacks line.offsets.1"),
+        ({"line": {"gain": 1, "offsets": [0, 0, 0]}}, TypeError, "does not take line.offsets.2"),
+        ({"z": 1}, TypeError, "does not take z"),
+        ({"grid": -1}, ValueError, "grid"),
+        ({"grid": (1, 65536)}, ValueError, "limit"),
+        ({"device": "emu:gfx908"}, ValueError, "needs WAVETILE_ARCH=gfx908"),
+    ],
+)
+def test_a_bad_launch_names_its_fault(changes: dict[str, Any], error: type[Exception], words: str) -> None:
+    good = {"negate": False, "x": integers((2, 2)), "y": integers((2, 2), np.float32), "line": Line(1, (0, 0))}
+    arguments = {**good, **changes}
+    with pytest.raises(error, match=words):
+        wavetile.load_kernel(FOLDER, "affine").launch(arguments.pop("grid", 2), **arguments)
+
+
+def test_a_bad_file_or_name_is_refused() -> None:
+    with pytest.raises(ValueError, match="not a kernel"):
+        wavetile.load_kernel(__file__)
+    with pytest.raises(ValueError, match="holds affine, head"):
+        wavetile.load_kernel(FOLDER)
+    with pytest.raises(FileNotFoundError):
+        wavetile.load_kernel(FOLDER / "missing.hsaco")
