@@ -26,6 +26,7 @@ mod inspect;
 mod launch;
 mod memory;
 mod object;
+mod printout;
 mod profile;
 mod simd;
 
@@ -36,4 +37,5 @@ pub use inspect::{AssemblyLine, HotLoop, Inspection, InstructionKind, Occupancy,
 pub use launch::{Launch, Options, Progress, Report, launch};
 pub use memory::Memory;
 pub use object::{Argument, ArgumentKind, CodeObject, Kernel, Metadata, SourceLine};
+pub use printout::Printouts;
 pub use profile::{Banks, BufferProfile, Counts, InstructionProfile, Profile, Traffic};

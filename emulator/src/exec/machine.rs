@@ -5,6 +5,7 @@ use super::{Action, Condition, Fault, GlobalMemory, MemoryOp, Program, State, St
 use crate::alu::Workspace;
 use crate::decode::{Instruction, VCC};
 use crate::memory::map::IMAGE;
+use crate::printout::Printer;
 use crate::{FindingKind, Space};
 
 /// Instructions that a wave runs before the next has a turn, so that one that spins cannot starve the others.
@@ -35,6 +36,7 @@ pub(crate) struct Machine<'a> {
     pub transfer: Transfer,
     /// Instructions that the current workgroup has run.
     pub instructions: u64,
+    pub printer: Printer,
     workspace: Workspace,
     unpacked: Unpacked,
 }
@@ -44,8 +46,17 @@ pub(crate) type Stopped = (Box<Fault>, usize, usize);
 
 impl<'a> Machine<'a> {
     pub fn new(program: &'a Program, global: GlobalMemory<'a>, lds_bytes: usize) -> Box<Machine<'a>> {
-        let (transfer, workspace, unpacked) = Default::default();
-        Box::new(Machine { program, global, lds: vec![0; lds_bytes], transfer, instructions: 0, workspace, unpacked })
+        let (transfer, printer, workspace, unpacked) = Default::default();
+        Box::new(Machine {
+            program,
+            global,
+            lds: vec![0; lds_bytes],
+            transfer,
+            instructions: 0,
+            printer,
+            workspace,
+            unpacked,
+        })
     }
 
     /// Gives each running wave a turn, and says whether the workgroup has ended.
@@ -115,6 +126,7 @@ impl<'a> Machine<'a> {
                 wave.clock += 1 << 10;
                 wave.set_scalar(&instruction.dst, wave.clock);
             }
+            Action::Trace => self.printer.record(wave, &mut self.global),
             Action::Barrier => wave.state = State::AtBarrier,
             Action::End => wave.state = State::Ended,
             Action::Trap => {

@@ -34,6 +34,8 @@ pub(crate) enum Action {
     Wait,
     Barrier,
     Trap,
+    /// Data for a trace, which is how a kernel shows a value.
+    Trace,
     End,
     /// A hint, or control of a cache that the emulator does not have.
     Nothing,
@@ -58,11 +60,13 @@ impl Action {
             // Trap 3 is a breakpoint, which does nothing without a debugger.
             "s_trap" if instruction.immediate == 3 => Action::Nothing,
             "s_trap" => Action::Trap,
+            "s_ttracedata" => Action::Trace,
             "s_endpgm" => Action::End,
             "s_nop" | "v_nop" | "ds_nop" | "s_setprio" | "s_sleep" | "s_wakeup" | "s_icache_inv" | "s_incperflevel"
-            | "s_decperflevel" | "s_ttracedata" | "s_dcache_inv" | "s_dcache_wb" | "s_dcache_inv_vol"
-            | "s_dcache_wb_vol" | "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1"
-            | "buffer_wbinvl1_vol" => Action::Nothing,
+            | "s_decperflevel" | "s_dcache_inv" | "s_dcache_wb" | "s_dcache_inv_vol" | "s_dcache_wb_vol"
+            | "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1" | "buffer_wbinvl1_vol" => {
+                Action::Nothing
+            }
             _ => (CrossLaneOp::bind(instruction).map(Action::CrossLane))
                 .or_else(|| MatrixOp::bind(instruction, chip).map(Action::Matrix))
                 .or_else(|| VectorOp::bind(instruction, chip).map(Action::Vector))

@@ -6,7 +6,7 @@ mod worker;
 
 pub(crate) use dispatch::Dispatch;
 
-use crate::{Error, Kernel, Memory, Profile, Result};
+use crate::{Error, Kernel, Memory, Printouts, Profile, Result};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -40,6 +40,8 @@ pub struct Options {
     pub threads: usize,
     /// Called as workgroups finish.
     pub progress: Option<Progress>,
+    /// Where the values that the kernel shows are kept.
+    pub printouts: Printouts,
 }
 
 impl Options {
@@ -50,7 +52,14 @@ impl Options {
 impl Default for Options {
     fn default() -> Options {
         let instruction_limit = Options::DEFAULT_INSTRUCTION_LIMIT;
-        Options { check: false, profile: false, instruction_limit, threads: 0, progress: None }
+        Options {
+            check: false,
+            profile: false,
+            instruction_limit,
+            threads: 0,
+            progress: None,
+            printouts: Printouts::default(),
+        }
     }
 }
 

@@ -30,6 +30,8 @@ struct Job<'a> {
     history: Option<GlobalHistory>,
     log: Log<'a>,
     profiler: Mutex<Option<Profiler>>,
+    /// The launch's number among those that share its printouts.
+    number: u64,
     next: AtomicU64,
     finished: AtomicU64,
     instructions: AtomicU64,
@@ -38,7 +40,8 @@ struct Job<'a> {
 pub(super) fn run(memory: &Memory, dispatch: &Dispatch, options: &Options) -> Result<Report, Vec<Finding>> {
     let (history, log) = (options.check.then(|| GlobalHistory::new(dispatch.program)), Log::new(memory, dispatch));
     let (profiler, next, finished, instructions) = Default::default();
-    let job = &Job { memory, dispatch, options, history, log, profiler, next, finished, instructions };
+    let number = options.printouts.next_launch();
+    let job = &Job { memory, dispatch, options, history, log, profiler, number, next, finished, instructions };
     let workgroups = dispatch.workgroups();
     thread::scope(|scope| {
         let mut helpers = 1..workgroups.min(if options.threads == 0 { *CORES } else { options.threads } as u64);
@@ -97,6 +100,7 @@ impl Job<'_> {
             if workgroup >= log.last_workgroup_wanted() {
                 break;
             }
+            machine.printer.finish(&options.printouts, self.number, workgroup, dispatch.position(workgroup));
             instructions += machine.instructions;
             if instructions >= ALONE {
                 call_for_help();

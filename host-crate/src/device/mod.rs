@@ -72,6 +72,12 @@ impl Device {
         self.context.backend.take_reports()
     }
 
+    /// The text of each value that kernels have shown with `show!` since the last call, by launch and then by
+    /// workgroup. A launch that failed has left its own. A real GPU has none.
+    pub fn take_printouts(&self) -> Vec<String> {
+        self.context.backend.take_printouts()
+    }
+
     /// Runs `work` with this device current, which is how a vendor's library is told where to run.
     #[cfg(feature = "cli")]
     pub(crate) fn while_current<T>(&self, work: impl FnOnce() -> T) -> Result<T> {

@@ -232,6 +232,10 @@ impl Backend for Emulator {
         self.submit(stream, &work)
     }
 
+    fn take_printouts(&self) -> Vec<String> {
+        self.options.printouts.take()
+    }
+
     fn take_reports(&self) -> Vec<emu::Report> {
         std::mem::take(&mut lock(&self.state).reports)
     }

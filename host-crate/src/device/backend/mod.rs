@@ -84,6 +84,10 @@ pub(super) trait Backend: Send + Sync {
         work()
     }
 
+    fn take_printouts(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn take_reports(&self) -> Vec<wavetile_emulator::Report> {
         Vec::new()
     }
