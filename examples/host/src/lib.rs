@@ -6,3 +6,8 @@ pub mod reference;
 
 /// The compiled kernels.
 pub static KERNELS: wavetile::Kernels = wavetile::include_kernels!();
+
+/// Compiles and runs the code in the language's reference.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/language.md")]
+struct Reference;

@@ -82,9 +82,10 @@ fn attend<T: Operand<Acc = f32>, const D: u32>(wg: Workgroup, (mut k_lds, mut v_
             let is_seen = |[row, col]: [u32; 2]| step * N + col < keys_seen_by(row);
             scores = scores.map_indexed(|score, at| if is_seen(at) { score } else { f32::NEG_INFINITY });
         }
-        let new_max = max.zip(&(scores.reduce_rows(f32::max) * scale), f32::max);
-        let weights = scores.zip(&new_max.broadcast(), |score, max| math::exp2(math::fma(score, scale, -max)));
-        let shrink = (max - new_max).map(math::exp2);
+        let new_max = max.zip(&scores.reduce_rows(f32::max), f32::max);
+        // A factor of 2^15, which cancels at the end, keeps small weights out of f16's subnormals.
+        let weights = (scores - new_max).map(|below| math::exp2(math::fma(below, scale, 15.0)));
+        let shrink = ((max - new_max) * scale).map(math::exp2);
         (max, total, sums) = (new_max, total * shrink + weights.reduce_rows(|a, b| a + b), sums * shrink);
         sums.mma_lds(&weights.cast::<T>(), &v_ready); // (M, D)
 

@@ -4,6 +4,9 @@
 
 pub mod add;
 pub mod attention;
+#[doc(hidden)]
+pub mod corners;
+pub mod debugging;
 pub mod fused;
 pub mod gemm;
 pub mod rms_norm;

@@ -11,11 +11,14 @@ use crate::support::{Outcome, cases, emulators, on_every_device};
 /// Heads of K and V, heads of Q for each, queries, keys, and whether it is causal.
 type Case = (usize, usize, usize, usize, bool);
 
-fn check<T: Attend>(size: usize, case @ (shared, group, queries, keys, causal): Case) {
-    let (heads, q_len, k_len) = (shared * group, queries * size, keys * size);
+fn check<T: Attend>(size: usize, case @ (shared, group, queries, keys, _): Case) {
+    let (q_len, k_len) = (shared * group * queries * size, shared * keys * size);
     // Scores spread over about -10 to 10, so that the largest one keeps changing.
-    let (q, k, v) =
-        (random::<T>(1, heads * q_len, 3.0), random(2, shared * k_len, 3.0), random(3, shared * k_len, 1.0));
+    check_data::<T>(size, case, [random(1, q_len, 3.0), random(2, k_len, 3.0), random(3, k_len, 1.0)]);
+}
+
+fn check_data<T: Attend>(size: usize, case @ (shared, group, queries, keys, causal): Case, [q, k, v]: [Vec<T>; 3]) {
+    let (heads, q_len, k_len) = (shared * group, queries * size, keys * size);
     let of_head = |head: usize| {
         let keys = head / group * k_len..(head / group + 1) * k_len;
         reference::attention(&q[head * q_len..][..q_len], &k[keys.clone()], &v[keys], size, causal)
@@ -53,6 +56,17 @@ fn it_takes_any_number_of_queries_and_keys() {
     ];
     for case in cases(chosen, 4, (1..3usize, 1..3usize, 1..150usize, 1..200usize, any::<bool>())) {
         check::<f16>(64, case);
+    }
+}
+
+#[test]
+fn many_faint_keys_add_up_and_huge_scores_stay_finite() {
+    const KEYS: usize = 1000;
+    // The first key's score is 11 above the others', and then 5e8 above.
+    for (query, key) in [(11.0, 8.0), (65504.0, 65504.0)] {
+        let (mut q, mut k, mut v) = (vec![f16::ZERO; 64], vec![f16::ZERO; KEYS * 64], vec![f16::ONE; KEYS * 64]);
+        (q[0], k[0], v[0]) = (f16::from_f32(query), f16::from_f32(key), f16::ZERO);
+        check_data(64, (1, 1, 1, KEYS, false), [q, k, v]);
     }
 }
 

@@ -5,7 +5,7 @@ use example_host::reference::{self, compare, random};
 use wavetile::bf16;
 use wavetile_kernel::tile::Geometry;
 
-use crate::support::{cases, on_every_device};
+use crate::support::{Outcome, cases, emulators, on_every_device};
 
 #[test]
 fn add_takes_any_length_and_alignment() {
@@ -36,6 +36,17 @@ fn transpose_takes_any_shape_and_leaves_padding_alone() {
             if y.to_vec()? == expected { Ok(()) } else { Err("it is not the transpose".into()) }
         });
     }
+}
+
+#[test]
+fn transpose_has_no_bank_conflicts() -> Outcome {
+    for device in emulators(true) {
+        let (x, mut y) = (device.alloc::<f32>(128 * 64)?, device.alloc(128 * 64)?);
+        launch::transpose(&device.stream()?, x.view([128, 64])?, y.view_mut([64, 128])?)?;
+        let counts = device.take_reports()[0].profile.as_ref().unwrap().total();
+        assert!(counts.lds_cycles > 0 && counts.lds_conflicts == 0, "{counts:?} on {}", device.info().id);
+    }
+    Ok(())
 }
 
 /// Rows shorter than a workgroup's piece, as long, and several times as long.
