@@ -1,5 +1,7 @@
 //! Runs the kernel on a GPU, or else on the emulator.
 
+use std::process::ExitCode;
+
 use kernels::{grid, scale_add};
 use wavetile::{Device, Kernels, Result};
 
@@ -15,12 +17,20 @@ fn run(device: &Device, shape: [usize; 2], scale: f32, x: &[f32], y: &[f32]) -> 
     out.to_vec()
 }
 
-fn main() -> Result<()> {
+fn demonstrate() -> Result<()> {
     let device = Device::from_env()?;
     let (x, y) = ([1.0, 2.0, 3.0], [10.0, 20.0, 30.0]);
     let out = run(&device, [1, 3], 2.0, &x, &y)?;
     println!("2 * {x:?} + {y:?} = {out:?} on {}", device.info());
     Ok(())
+}
+
+fn main() -> ExitCode {
+    if let Err(error) = demonstrate() {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
 #[cfg(test)]
@@ -30,29 +40,28 @@ mod tests {
     use super::*;
 
     /// An emulator for each AMD chip that was built for. A race or a stray access fails a launch.
-    fn checking_emulators() -> Result<Vec<Device>> {
+    fn checking_emulators() -> Vec<Device> {
         let mut options = EmulatorOptions::default();
         options.check = true;
         let chips = KERNELS.targets().iter().filter(|chip| chip.is_amd());
-        let open = |chip| Device::open_with(&format!("emu:{chip}"), &options);
+        let open = |chip| Device::open_with(&format!("emu:{chip}"), &options).unwrap();
         chips.map(open).collect()
     }
 
     #[test]
-    fn scale_add_matches_the_cpu_and_has_no_race() -> Result<()> {
-        let devices = checking_emulators()?;
+    fn scale_add_matches_the_cpu() {
+        let devices = checking_emulators();
         assert!(!devices.is_empty(), "WAVETILE_ARCH names no AMD chip");
-        for shape in [[1, 1], [16, 256], [37, 601]] {
+        for shape in [[16, 256], [48, 512], [37, 601], [1, 1]] {
             // Small whole numbers, so that no sum is rounded.
             let x: Vec<_> = (0..shape[0] * shape[1]).map(|i| i as f32).collect();
             let y: Vec<_> = x.iter().map(|x| x % 7.0).collect();
             for device in &devices {
-                let out = run(device, shape, 3.0, &x, &y)?;
+                let out = run(device, shape, 3.0, &x, &y).unwrap_or_else(|why| panic!("{why}"));
                 for i in 0..x.len() {
                     assert_eq!(out[i], 3.0 * x[i] + y[i], "element {i} of {shape:?}");
                 }
             }
         }
-        Ok(())
     }
 }
