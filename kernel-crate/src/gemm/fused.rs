@@ -1,7 +1,7 @@
 //! The epilogue of the prebuilt kernels. Its parts are chosen at run time, so that they do not multiply the build.
 
 use super::activation::activate;
-use super::{Activation, Output, Spot};
+use super::{Activation, Output, Spot, Sums};
 use crate::launch::Argument;
 use crate::layout::Distribution;
 use crate::tile::{AnyBatch, AnyBatchMut, Batch, Geometry, Tile};
@@ -119,12 +119,26 @@ impl<T: Element> FusedInto<'_, T> {
     }
 
     #[inline]
+    fn take_if_plain<Acc, S: Sums<Acc>>(&mut self, matrix: u32, sums: S) -> Option<S> {
+        if !(self.0.is_plain() & self.0.c.is(T::DTYPE)) {
+            return Some(sums);
+        }
+        sums.round_into(self.0.c.reborrow().typed::<T>().matrix(matrix));
+        None
+    }
+
+    #[inline]
     fn store<U: Element, D: Distribution>(&mut self, spot: Spot, values: &Tile<U, D>) {
         self.0.c.reborrow().typed().matrix(spot.matrix).window(spot.at).store(values);
     }
 }
 
 impl<T: Element> Output<f32> for FusedInto<'_, T> {
+    #[inline]
+    fn take_whole<S: Sums<f32>>(&mut self, matrix: u32, sums: S) -> Option<S> {
+        self.take_if_plain(matrix, sums)
+    }
+
     #[inline]
     fn write<D: Distribution>(&mut self, spot: Spot, sums: &Tile<f32, D>) {
         let values = if self.0.is_plain() { *sums } else { self.apply(spot, sums) };
@@ -137,6 +151,11 @@ impl<T: Element> Output<f32> for FusedInto<'_, T> {
 }
 
 impl Output<i32> for FusedInto<'_, i32> {
+    #[inline]
+    fn take_whole<S: Sums<i32>>(&mut self, matrix: u32, sums: S) -> Option<S> {
+        self.take_if_plain(matrix, sums)
+    }
+
     #[inline]
     fn write<D: Distribution>(&mut self, spot: Spot, sums: &Tile<i32, D>) {
         let Fused { c, bias, alpha, beta, activation, .. } = &self.0;

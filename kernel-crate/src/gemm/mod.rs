@@ -35,6 +35,7 @@
 mod activation;
 mod divisor;
 mod driver;
+mod epilogue;
 mod fused;
 mod input;
 mod output;
@@ -49,7 +50,7 @@ pub use activation::Activation;
 pub use driver::run;
 pub use fused::{Fused, FusedInto};
 pub use input::{Feeds, Input, Operation, Source, Unchanged};
-pub use output::{Output, Position, Spot, Store};
+pub use output::{Output, Position, Spot, Store, Sums};
 pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack};
 pub use partials::{SUM_WAVES, Summable, Work, sum_partials};
 pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline};

@@ -2,7 +2,7 @@
 
 use crate::Element;
 use crate::layout::Distribution;
-use crate::tile::{BatchMut, Tile};
+use crate::tile::{BatchMut, Tile, ViewMut};
 
 /// The place in C of a block of sums.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,20 @@ pub struct Position {
 pub trait Output<Acc> {
     /// Finishes and stores the block at `spot`.
     fn write<D: Distribution>(&mut self, spot: Spot, sums: &Tile<Acc, D>);
+
+    /// Is offered a large tile of matrix number `matrix` whole. An output that only rounds and stores can take it,
+    /// which is quicker; any other gives it back, and then gets its blocks.
+    #[inline]
+    fn take_whole<S: Sums<Acc>>(&mut self, matrix: u32, sums: S) -> Option<S> {
+        let _ = matrix;
+        Some(sums)
+    }
+}
+
+/// The sums of one whole tile: see [`Output::take_whole`].
+pub trait Sums<Acc> {
+    /// Rounds the sums, and stores them at their place in `c`.
+    fn round_into<T: Element>(self, c: ViewMut<'_, T>);
 }
 
 /// The [`Output`] that passes each sum through a closure and stores the result.

@@ -1,0 +1,136 @@
+//! From a tile's sums in registers to C. They pass through LDS, so that C leaves in 16-byte stores.
+
+use super::{Accumulator, Gemm, Item, Output, Pipeline, Spot, Sums, Work};
+use crate::Element;
+use crate::arch::{WAVE_SIZE, loops::rolled};
+use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, gcd};
+use crate::tile::{Lds, Operand, Shared, Team, Tile, ViewMut, reuse};
+use core::marker::PhantomData;
+
+pub(super) type Sum<G> = <<G as Gemm>::A as Operand>::Acc;
+
+/// Smaller tiles gain too little from a second path to pay for its code.
+const LEAST_FOR_PASSES: u32 = 128 * 96;
+
+/// A finished tile, and the LDS that its pipeline gave back.
+pub(super) struct Finished<'a, P: Pipeline, W> {
+    pub team: &'a W,
+    pub lds: P::Lds,
+    pub sums: &'a Accumulator<P::Gemm>,
+    pub item: Item,
+}
+
+/// The accumulator's first `bands` bands, each of the rows that the waves cover with one matrix instruction.
+const fn bands<G: Gemm>(bands: u32) -> Map {
+    let [down, across] = G::TILING.waves;
+    MmaPlan::new(G::A::DTYPE).waves(down, across).tile(16 * down * bands, G::TILING.tile[1]).c()
+}
+
+struct Band<G>(PhantomData<G>);
+
+impl<G: Gemm> Distribution for Band<G> {
+    const MAP: Map = bands::<G>(1);
+}
+
+impl<G: Gemm> Arrangement for Band<G> {
+    const LAYOUT: LdsLayout = LdsLayout::new(Self::MAP.rows(), Self::MAP.cols(), Axis::Col);
+}
+
+/// What one wave stores at once: eight neighbours of a row in each lane, in rows as long as the tile allows.
+struct Block<G>(PhantomData<G>);
+
+impl<G: Gemm> Distribution for Block<G> {
+    const MAP: Map = {
+        assert!(G::TILING.tile[1].is_multiple_of(32), "a tile's N must be a multiple of 32");
+        let cols = gcd(G::TILING.tile[1], 128);
+        Map::coalesced(8 * WAVE_SIZE / cols, cols, 8, 1)
+    };
+}
+
+impl<P: Pipeline, W: Team> Finished<'_, P, W> {
+    /// Writes the tile to `output`, or to the partial sums if it is not all of K.
+    #[inline]
+    pub fn write(self, mut output: impl Output<Sum<P::Gemm>>, work: Work<'_>) {
+        let is_large =
+            const { <P::Gemm as Gemm>::TILING.tile[0] * <P::Gemm as Gemm>::TILING.tile[1] >= LEAST_FOR_PASSES };
+        let matrix = self.item.matrix;
+        let left = if is_large && self.item.partial.is_none() { output.take_whole(matrix, self) } else { Some(self) };
+        if let Some(tile) = left {
+            tile.write_blocks(output, work);
+        }
+    }
+
+    /// Goes band by band and block by block, so that the output's code, which may be long, stands once.
+    #[inline]
+    fn write_blocks(self, mut output: impl Output<Sum<P::Gemm>>, mut work: Work<'_>) {
+        let Self { team, lds, sums, item } = self;
+        let lds: Lds<Sum<P::Gemm>, Band<P::Gemm>> = reuse(lds);
+        let (band, block) = (Tile::<u32, Band<P::Gemm>>::SHAPE, Tile::<u32, Block<P::Gemm>>::SHAPE);
+        let (across, wave) = (band[1] / block[1], team.wave());
+        let blocks = band[0] / block[0] * across;
+        rolled(work.schedule.partial_shape()[0].div_ceil(band[0]), lds, |mut lds, index| {
+            sums.with_band::<Band<P::Gemm>>(index, |sums| lds.store(sums));
+            let ready = team.barrier(lds);
+            rolled((blocks + team.waves() - 1 - wave) / team.waves(), (), |(), turn| {
+                let number = turn * team.waves() + wave;
+                let (row, col) = (number / across * block[0], number % across * block[1]);
+                let (sums, row) = (ready.load::<Block<P::Gemm>>([row, col]), index * band[0] + row);
+                match item.partial {
+                    Some(partial) => {
+                        work.partials.reborrow().matrix(partial).window([row, col]).store(&sums.map(bytemuck::cast))
+                    }
+                    None => {
+                        let at = [item.origin[0] + row, item.origin[1] + col];
+                        output.write(Spot { matrix: item.matrix, at }, &sums)
+                    }
+                }
+            });
+            team.barrier(ready)
+        });
+    }
+}
+
+/// As many bands as the pipeline's LDS holds once they are rounded to `T`, and 128 bytes of each lane's registers.
+struct Pass<P, T>(PhantomData<(P, T)>);
+
+impl<P: Pipeline, T> Distribution for Pass<P, T> {
+    const MAP: Map = {
+        let (tiling, band) = (<P::Gemm as Gemm>::TILING, Band::<P::Gemm>::MAP);
+        let (all, band_bytes) = (tiling.tile[0] / band.rows(), band.rows() * band.cols() * size_of::<T>() as u32);
+        let (mut count, in_registers) = (all, tiling.wave_count() * WAVE_SIZE * 128);
+        while count > 1 && (all % count != 0 || count * band_bytes > P::Lds::BYTES || count * band_bytes > in_registers)
+        {
+            count -= 1;
+        }
+        bands::<P::Gemm>(count)
+    };
+}
+
+impl<P: Pipeline, T> Arrangement for Pass<P, T> {
+    const LAYOUT: LdsLayout = LdsLayout::new(Self::MAP.rows(), Self::MAP.cols(), Axis::Col);
+}
+
+/// A [`Pass`] on its way to global memory.
+struct Coalesced<P, T>(PhantomData<(P, T)>);
+
+impl<P: Pipeline, T> Distribution for Coalesced<P, T> {
+    const MAP: Map = {
+        let (pass, waves) = (Pass::<P, T>::MAP, <P::Gemm as Gemm>::TILING.wave_count());
+        Map::coalesced(pass.rows(), pass.cols(), 16 / size_of::<T>() as u32, waves)
+    };
+}
+
+impl<P: Pipeline, W: Team> Sums<Sum<P::Gemm>> for Finished<'_, P, W> {
+    #[inline]
+    fn round_into<T: Element>(self, c: ViewMut<'_, T>) {
+        let Self { team, lds, sums, item } = self;
+        let ([m, n, _], rows) = (<P::Gemm as Gemm>::TILING.tile, const { Pass::<P, T>::MAP.rows() });
+        let (mut c, lds): (_, Lds<T, Pass<P, T>>) = (c.part(item.origin, [m, n]), reuse(lds));
+        rolled(m / rows, lds, |mut lds, index| {
+            sums.with_band::<Pass<P, T>>(index, |sums| lds.store(&sums.cast::<T>()));
+            let ready = team.barrier(lds);
+            c.window([index * rows, 0]).store(&ready.load::<Coalesced<P, T>>([0, 0]));
+            team.barrier(ready)
+        });
+    }
+}
