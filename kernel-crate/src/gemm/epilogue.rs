@@ -2,7 +2,10 @@
 
 use super::{Accumulator, Gemm, Item, Output, Pipeline, Spot, Sums, Work};
 use crate::Element;
-use crate::arch::{WAVE_SIZE, loops::rolled};
+use crate::arch::{
+    WAVE_SIZE,
+    loops::{rolled, unroll},
+};
 use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, gcd};
 use crate::tile::{Lds, Operand, Shared, Team, Tile, ViewMut, reuse};
 use core::marker::PhantomData;
@@ -125,12 +128,14 @@ impl<P: Pipeline, W: Team> Sums<Sum<P::Gemm>> for Finished<'_, P, W> {
     fn round_into<T: Element>(self, c: ViewMut<'_, T>) {
         let Self { team, lds, sums, item } = self;
         let ([m, n, _], rows) = (<P::Gemm as Gemm>::TILING.tile, const { Pass::<P, T>::MAP.rows() });
-        let (mut c, lds): (_, Lds<T, Pass<P, T>>) = (c.part(item.origin, [m, n]), reuse(lds));
-        rolled(m / rows, lds, |mut lds, index| {
+        let (mut c, mut free) = (c.part(item.origin, [m, n]), Some(reuse(lds)));
+        // Unrolled, so that each pass frees its registers.
+        unroll(m / rows, |index| {
+            let Some(mut lds): Option<Lds<T, Pass<P, T>>> = free.take() else { return };
             sums.with_band::<Pass<P, T>>(index, |sums| lds.store(&sums.cast::<T>()));
             let ready = team.barrier(lds);
             c.window([index * rows, 0]).store(&ready.load::<Coalesced<P, T>>([0, 0]));
-            team.barrier(ready)
+            free = (index + 1 < m / rows).then(|| team.barrier(ready));
         });
     }
 }
