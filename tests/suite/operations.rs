@@ -48,7 +48,7 @@ fn operations_carry_state_through_every_count_of_steps() {
     for (device, k) in devices().iter().flat_map(|device| [0, 24, 64, 72, 136, 200, 264].map(|k| (device, k))) {
         let [a, b] = [(m, 1), (n, 2)].map(|(rows, seed)| random::<f16>(rows * k, Values::Integers(3), seed));
         let element = |row: usize, col: usize| {
-            let term = |at| (a[row * k + at].to_f32() + shifts.a) * (b[col * k + at].to_f32() + shifts.b);
+            let term = |at: usize| (a[row * k + at].to_f32() + shifts.a) * (b[col * k + at].to_f32() + shifts.b);
             (0..k).map(term).sum::<f32>() + shifts.c + row as f32
         };
         let expected: Vec<_> = (0..m * n).map(|at| element(at / n, at % n)).collect();

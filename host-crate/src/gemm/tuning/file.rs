@@ -6,8 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 const MAGIC: &str = "wavetile tuning";
-/// Another release has other kernels, so its times no longer hold.
-const HEADER: &str = concat!("wavetile tuning, format 1, release ", env!("CARGO_PKG_VERSION"));
+const HEADER: &str = "wavetile tuning, format 1";
 const FOOTER: &str = "end";
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -42,7 +41,7 @@ fn parse(text: &str) -> Result<Table, String> {
     match lines.next() {
         Some(HEADER) => {}
         Some(other) if other.starts_with(MAGIC) => {
-            return Err("it is stale: another version of wavetile wrote it".into());
+            return Err("it is stale: it is in another version of the format".into());
         }
         _ => return Err("it is corrupt, or not a tuning file".into()),
     }
