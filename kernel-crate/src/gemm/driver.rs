@@ -1,8 +1,7 @@
 //! Joins a schedule, a pipeline and an output into a kernel's body.
 
-use super::epilogue::{Finished, Sum};
-use super::input::Strip;
-use super::{Feeds, Gemm, Output, Pipeline, Work};
+use super::epilogue::Sum;
+use super::{Feeds, Gemm, Output, Pipeline, Strip, Work, finish};
 use crate::tile::Team;
 
 /// A whole GEMM kernel's body: multiplies the team's item of `work`, and writes it to `output` or to the partial sums.
@@ -31,5 +30,5 @@ pub fn run<P: Pipeline>(
     let a = Strip::new(a.batch.matrix(item.matrix).part([item.origin[0], first], [m, depth]), a.op);
     let b = Strip::new(b.batch.matrix(item.matrix).transposed().part([item.origin[1], first], [n, depth]), b.op);
     let (sums, lds) = P::multiply(team, lds, item.steps, &a, &b);
-    Finished::<P, _> { team, lds, sums: &sums, item }.write(output, work);
+    finish::<P>(team, lds, &sums, item, output, work);
 }

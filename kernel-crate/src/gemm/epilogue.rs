@@ -15,12 +15,30 @@ pub(super) type Sum<G> = <<G as Gemm>::A as Operand>::Acc;
 /// Smaller tiles gain too little from a second path to pay for its code.
 const LEAST_FOR_PASSES: u32 = 128 * 96;
 
-/// A finished tile, and the LDS that its pipeline gave back.
-pub(super) struct Finished<'a, P: Pipeline, W> {
-    pub team: &'a W,
-    pub lds: P::Lds,
-    pub sums: &'a Accumulator<P::Gemm>,
-    pub item: Item,
+/// Writes the sums of `item` to `output`, or to the partial sums of `work` if they are not all of K. `lds` is what the
+/// pipeline gave back.
+#[inline]
+pub fn finish<P: Pipeline>(
+    team: &impl Team,
+    lds: P::Lds,
+    sums: &Accumulator<P::Gemm>,
+    item: Item,
+    mut output: impl Output<Sum<P::Gemm>>,
+    work: Work<'_>,
+) {
+    let is_large = const { <P::Gemm as Gemm>::TILING.tile[0] * <P::Gemm as Gemm>::TILING.tile[1] >= LEAST_FOR_PASSES };
+    let tile = Finished::<P, _> { team, lds, sums, item };
+    let left = if is_large && item.partial.is_none() { output.take_whole(item.matrix, tile) } else { Some(tile) };
+    if let Some(tile) = left {
+        tile.write_blocks(output, work);
+    }
+}
+
+struct Finished<'a, P: Pipeline, W> {
+    team: &'a W,
+    lds: P::Lds,
+    sums: &'a Accumulator<P::Gemm>,
+    item: Item,
 }
 
 /// The accumulator's first `bands` bands, each of the rows that the waves cover with one matrix instruction.
@@ -51,18 +69,6 @@ impl<G: Gemm> Distribution for Block<G> {
 }
 
 impl<P: Pipeline, W: Team> Finished<'_, P, W> {
-    /// Writes the tile to `output`, or to the partial sums if it is not all of K.
-    #[inline]
-    pub fn write(self, mut output: impl Output<Sum<P::Gemm>>, work: Work<'_>) {
-        let is_large =
-            const { <P::Gemm as Gemm>::TILING.tile[0] * <P::Gemm as Gemm>::TILING.tile[1] >= LEAST_FOR_PASSES };
-        let matrix = self.item.matrix;
-        let left = if is_large && self.item.partial.is_none() { output.take_whole(matrix, self) } else { Some(self) };
-        if let Some(tile) = left {
-            tile.write_blocks(output, work);
-        }
-    }
-
     /// Goes band by band and block by block, so that the output's code, which may be long, stands once.
     #[inline]
     fn write_blocks(self, mut output: impl Output<Sum<P::Gemm>>, mut work: Work<'_>) {

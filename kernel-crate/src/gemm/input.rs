@@ -102,8 +102,8 @@ pub trait Source<S: Side> {
     fn fill_after(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling>;
 }
 
-/// The rows and the range of K that one tile multiplies.
-pub(super) struct Strip<'a, S, T: Element, F> {
+/// The [`Source`] that [`run`](super::run) gives a pipeline: the rows and the range of K that one tile multiplies.
+pub struct Strip<'a, S, T: Element, F> {
     view: View<'a, T>,
     sweep: Option<Sweep<'a, T, Fetch<S>>>,
     op: F,
@@ -112,6 +112,10 @@ pub(super) struct Strip<'a, S, T: Element, F> {
 impl<'a, S: Side, T: Element, F: Operation<T, S::Element>> Strip<'a, S, T, F> {
     const K: u32 = Fetch::<S>::MAP.cols();
 
+    /// `view` is rows by K, so B's is transposed. `op` may be [`Unchanged`].
+    ///
+    /// # Panics
+    /// If the tiling is [aligned](super::Tiling::aligned) and the view is not.
     #[inline]
     pub fn new(view: View<'a, T>, op: F) -> Self {
         Self { view, sweep: if const { S::TILING.is_aligned } { Some(view.sweep()) } else { None }, op }

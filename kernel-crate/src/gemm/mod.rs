@@ -2,7 +2,8 @@
 //!
 //! A [`Gemm`] names the types and the [`Tiling`]. A [`Pipeline`] multiplies one tile. A [`Schedule`] deals tiles, or
 //! parts of their K, to workgroups. An [`Input`] may apply an operation to A or B, and an [`Output`] finishes C.
-//! [`run`] joins them. Nothing here uses more of the language than an outside crate can.
+//! [`run`] joins them, by way of [`Strip`] and [`finish`].
+//! Nothing here uses more of the language than an outside crate can.
 //!
 //! ```
 //! use wavetile_kernel::gemm::{self, FourWaves, Gemm, Input, Pipeline, Store, Tiling, Work};
@@ -48,8 +49,9 @@ mod tiling;
 
 pub use activation::Activation;
 pub use driver::run;
+pub use epilogue::finish;
 pub use fused::{Fused, FusedInto};
-pub use input::{Feeds, Input, Operation, Source, Unchanged};
+pub use input::{Feeds, Input, Operation, Source, Strip, Unchanged};
 pub use output::{Output, Position, Spot, Store, Sums};
 pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack};
 pub use partials::{SUM_WAVES, Summable, Work, sum_partials};
