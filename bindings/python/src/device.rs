@@ -27,8 +27,8 @@ impl Device {
     }
 
     /// What `device=` takes, such as `hip:0` or `emu:gfx942`.
-    #[getter]
-    fn name(&self) -> &str {
+    #[getter(name)]
+    fn id(&self) -> &str {
         &self.inner().info().id
     }
 
@@ -88,7 +88,7 @@ pub struct GpuArray {
 impl GpuArray {
     #[new]
     fn new(device: &Device, shape: Vec<usize>, dtype: &str) -> Result<GpuArray> {
-        let (dtype, id) = (dtype::named(dtype)?, device.name());
+        let (dtype, id) = (dtype::named(dtype)?, device.id());
         let place = match id.split_once(':').map(|(kind, ordinal)| (kind, ordinal.parse())) {
             Some(("cuda", Ok(ordinal))) => [dlpack::CUDA, ordinal],
             Some(("hip", Ok(ordinal))) => [dlpack::ROCM, ordinal],

@@ -43,7 +43,7 @@ impl Kernel {
         self.slots.iter().map(|slot| (&*slot.name, slot.type_name(), matches!(slot.kind, Kind::Array { .. }))).collect()
     }
 
-    /// Queues it on `stream`, or without one waits for it. Arrays come as operands.
+    /// Queues it on `stream`, or without one waits for it. Arrays come as operands. It prints what `show!` showed.
     fn launch(
         &self,
         py: Python<'_>,
@@ -84,7 +84,11 @@ impl Kernel {
             residents.iter().try_for_each(|resident| resident.finish())
         };
         // SAFETY: the stream comes from the library that holds the arrays.
-        py.detach(|| unsafe { device.queue(stream, work) })
+        let outcome = py.detach(|| unsafe { device.queue(stream, work) });
+        for text in device.inner().take_printouts() {
+            py.import("builtins")?.call_method1("print", (text,))?;
+        }
+        outcome
     }
 }
 

@@ -57,6 +57,9 @@ impl Operand {
             [dlpack::CUDA | dlpack::CUDA_MANAGED, ordinal] => on_gpu(format!("cuda:{ordinal}"))?,
             [dlpack::ROCM, ordinal] => on_gpu(format!("hip:{ordinal}"))?,
             [dlpack::CPU | dlpack::CUDA_HOST | dlpack::ROCM_HOST, _] => {
+                if tensor.address() == 0 && tensor.axes().all(|(length, _)| length > 0) {
+                    return Err(value_error("a tensor has elements but no memory".into()));
+                }
                 let in_bytes = |(length, stride): (usize, isize)| (length, stride.wrapping_mul(dtype.size() as isize));
                 let (shape, strides) = tensor.axes().map(in_bytes).unzip();
                 // SAFETY: the producer's own account of a tensor whose capsule the operand keeps.

@@ -45,6 +45,13 @@ def test_what_a_kernel_does_not_write_stays() -> None:
     assert to.tolist() == [0, 1, 2, -1, -1]
 
 
+def test_the_emulator_prints_what_a_failing_kernel_showed(capsys: pytest.CaptureFixture[str]) -> None:
+    numbers = np.zeros(40, np.int32)
+    with pytest.raises(RuntimeError, match=r"kernels/src/lib\.rs:\d+"):
+        wavetile.load_kernel(FOLDER, "head").launch(1, numbers, 33, numbers.copy(), device="emu")
+    assert "threads 0 to 63: 33" in capsys.readouterr().out
+
+
 def test_tensors() -> None:
     torch = pytest.importorskip("torch")
     x = torch.arange(12.0, device="cuda" if torch.cuda.is_available() else "cpu").reshape(4, 3).T

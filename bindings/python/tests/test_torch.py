@@ -81,6 +81,10 @@ def test_bad_calls() -> None:
             wavetile.matmul(left, a.bfloat16())
         with pytest.raises(ValueError, match=r"\(4, 4\) and \(3, 4\)"):
             wavetile.matmul(left, a[:3])
+    freed = torch.ones(4, 4)
+    freed.untyped_storage().resize_(0)
+    with pytest.raises((ValueError, RuntimeError), match=r"memory|storage"):
+        wavetile.matmul(freed, freed)
     with pytest.raises(TypeError, match="int64"):
         wavetile.matmul(a.long(), a.long())
     with pytest.raises(TypeError, match="b must be an array on the host"):
@@ -125,6 +129,26 @@ def test_gradients(data: st.DataObject, factors: tuple[Shape, Shape], activation
         torch.testing.assert_close(actual.grad.cpu(), expected.grad.float(), rtol=1e-5, atol=1e-4)
 
 
+def test_second_derivatives() -> None:
+    a, b = (tensor(*shape, dtype=torch.float32).requires_grad_() for shape in [(2, 3, 4), (4, 5)])
+    results = []
+    for y in wavetile.matmul(a, b, alpha=0.25, activation="silu"), functional.silu(0.25 * a @ b):
+        [first] = torch.autograd.grad(y.sum(), a, create_graph=True)
+        results.append(torch.autograd.grad(first.square().sum(), (a, b)))
+    torch.testing.assert_close(*results, rtol=1e-5, atol=1e-4)
+
+
+def test_function_transforms() -> None:
+    a, b = tensor(2, 3, 4, dtype=torch.float32), tensor(4, 5, dtype=torch.float32)
+
+    def gradient_for_each(product: Any) -> Tensor:
+        return torch.vmap(torch.func.grad(lambda b, a: product(a, b).square().sum()), in_dims=(None, 0))(b, a)
+
+    assert_same(gradient_for_each(wavetile.matmul), gradient_for_each(torch.matmul))
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(wavetile.matmul, (a, b), (a, b))
+
+
 def network() -> Any:
     torch.manual_seed(0)
     return nn.Sequential(nn.Linear(24, 40), nn.GELU(), nn.Sequential(nn.Linear(40, 8, bias=False))).to(DEVICE)
@@ -146,6 +170,7 @@ def test_swapping_keeps_parameters_and_results() -> None:
     assert all(parameters[name] is parameter for name, parameter in model.named_parameters())
     swapped, x = copy.deepcopy(wavetile.torch.swap_linear(model)), tensor(3, 5, 24, dtype=torch.float32)
     assert_trains_alike(swapped, network(), x)
+    assert_trains_alike(torch.fx.symbolic_trace(swapped), network(), x)
     with torch.autocast(DEVICE, torch.bfloat16):
         assert_trains_alike(swapped, network(), x, rtol=2**-6, atol=2**-8)
     with pytest.raises(ValueError, match="head"):

@@ -56,7 +56,10 @@ class Library(ABC):
             array[...] = written
 
     def dtype_name(self, dtype: Any) -> str:
-        return dtype if isinstance(dtype, str) else str(np.dtype(dtype).name)
+        try:
+            return str(np.dtype(dtype).name)
+        except TypeError:
+            return str(dtype).removeprefix("torch.")
 
     def accept(self, name: str, value: Any) -> Any:
         """An argument as a usable array."""

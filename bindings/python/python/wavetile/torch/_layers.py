@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any, TypeVar
 
 import torch
+import torch.fx
 from torch import Tensor, nn
 
 from wavetile._matmul import matmul
@@ -24,6 +25,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, activation
             for tensor in (input, weight, bias)
         )
     return matmul(input, weight.t(), bias=bias, activation=activation)
+
+
+# A symbolic trace records the call, since it cannot follow the branches inside.
+torch.fx.wrap("linear")
 
 
 class Linear(nn.Linear):

@@ -31,6 +31,8 @@ pub fn affine(wg: Workgroup, negate: bool, x: Batch<f16>, y: BatchMut<f32>, line
 /// `source` has that many.
 #[kernel(waves = 1)]
 pub unsafe fn head(wg: Workgroup, source: Pointer<i32>, count: u8, mut to: ViewMut<i32>) {
+    show!(count);
+    assert!(count <= 32);
     if wg.thread() < count.into() {
         // SAFETY: the caller's promise.
         to.set([0, wg.thread()], unsafe { source.as_ptr().add(wg.thread() as usize).read() });
