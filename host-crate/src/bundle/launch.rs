@@ -96,8 +96,18 @@ impl Grid for [u32; 3] {
 impl Stream {
     /// Queues a call on `grid` workgroups. The kernel knows its own workgroup size and LDS.
     ///
-    /// ```ignore
-    /// stream.launch(&KERNELS, n.div_ceil(1024), scale(x, y, 2.0))?;
+    /// ```no_run
+    /// # use wavetile_kernel::prelude::*;
+    /// // In the crate of kernels:
+    /// #[kernel(waves = 4)]
+    /// pub fn scale(wg: Workgroup, x: View<f32>, y: ViewMut<f32>, by: f32) { /* 1024 elements each */ }
+    ///
+    /// // In the program:
+    /// static KERNELS: wavetile::Kernels = wavetile::include_kernels!();
+    /// let device = wavetile::Device::from_env()?;
+    /// let (x, mut y) = (device.upload(&[1.0f32; 5000])?, device.alloc::<f32>(5000)?);
+    /// device.stream()?.launch(&KERNELS, 5, scale(x.view(5000)?, y.view_mut(5000)?, 2.0))?;
+    /// # Ok::<(), wavetile::Error>(())
     /// ```
     pub fn launch(&self, kernels: &impl KernelSource, grid: impl Grid, call: Call<'_>) -> Result<()> {
         let kernel = kernels.resolve(self.device(), call.symbol())?;

@@ -14,8 +14,9 @@ use crate::{Device, Error, Result, Target};
 
 /// Embeds the kernels that this crate's build script built with `wavetile_build::build`, as [`Kernels`].
 ///
-/// ```ignore
+/// ```
 /// static KERNELS: wavetile::Kernels = wavetile::include_kernels!();
+/// println!("built for {:?}", KERNELS.targets());
 /// ```
 ///
 /// If the script builds several packages, name one: `include_kernels!("my-kernels")`.

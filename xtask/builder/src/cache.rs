@@ -86,9 +86,15 @@ fn user_folder() -> Option<PathBuf> {
 
 /// Makes `folder`, tries writing there, and gives its absolute path.
 fn writable(folder: &Path) -> std::io::Result<PathBuf> {
+    let probe = temporary_in(folder);
     fs::create_dir_all(folder)?;
-    File::create(folder.join("writable"))?;
+    File::create(&probe)?;
+    fs::remove_file(probe)?;
     std::path::absolute(folder)
+}
+
+pub fn is_writable(folder: &Path) -> bool {
+    writable(folder).is_ok()
 }
 
 fn temporary_in(folder: &Path) -> PathBuf {

@@ -36,7 +36,7 @@ impl Toolchain {
         let is_online = settings::get("CARGO_NET_OFFLINE").as_deref() != Some("true");
         let suits = |installer: &&str| is_online && if *installer == "rustup" { is_rustups } else { self.is_release() };
         let mut failures = Vec::new();
-        for installer in ["rustup", "micromamba", "mamba", "conda"].into_iter().filter(suits) {
+        for installer in ["rustup", "micromamba", "mamba", "conda"].into_iter().filter(suits).filter(is_on_path) {
             if self.find_sources(cache)?.is_some() {
                 break;
             }
@@ -50,16 +50,26 @@ impl Toolchain {
 
     fn add_component(&self) -> Result<(), String> {
         let mut rustup = Command::new("rustup");
+        rustup.env_remove("RUST_BACKTRACE");
         run(rustup.args(["component", "add", "rust-src", "--toolchain"]).args(self.sysroot.file_name())).map(drop)
     }
 
-    /// The sources get their name only once they are whole. Downloads go beside them, as home may not be writable.
+    /// The sources get their name only once they are whole.
     fn add_package(&self, conda: &str, cache: &Cache) -> Result<(), String> {
         let scratch = cache.root.join("rust-src-download");
         let create = |draft: &Path| {
             let mut conda = Command::new(conda);
             conda.args(["create", "-y", "--no-deps", "-c", "conda-forge", "-p"]).arg(draft);
-            run(conda.arg(format!("rust-src={}", self.version())).env("CONDA_PKGS_DIRS", scratch.join("packages")))?;
+            conda.arg(format!("rust-src={}", self.version())).env("CONDA_PKGS_DIRS", scratch.join("packages"));
+            // It fails unless it can list the new environment in a home folder.
+            if let Some(home) = std::env::home_dir().filter(|home| !cache::is_writable(home)) {
+                conda.env("HOME", &scratch);
+                drop(
+                    fs::create_dir_all(&scratch)
+                        .and_then(|()| fs::copy(home.join(".condarc"), scratch.join(".condarc"))),
+                );
+            }
+            run(&mut conda)?;
             fs::rename(draft, self.conda_prefix(cache)).map_err(|error| Error::io(draft)(error).to_string())
         };
         drop(fs::remove_dir_all(&scratch));
@@ -88,4 +98,8 @@ impl Toolchain {
         text.extend(failures.iter().map(|failure| format!("\n\nInstalling them failed: {failure}")));
         Error::Toolchain(text)
     }
+}
+
+fn is_on_path(program: &&str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
