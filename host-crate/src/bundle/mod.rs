@@ -23,16 +23,13 @@ use crate::{Device, Error, Result, Target};
 #[macro_export]
 macro_rules! include_kernels {
     () => {
-        $crate::include_kernels!(@path ::core::env!(
-            "WAVETILE_BUNDLE",
-            "no kernels to include: call wavetile_build::build(\"your-kernel-crate\") in this crate's build.rs"
-        ))
+        // The name has to explain its own absence, since rust-analyzer cannot expand an `env!` that has a message.
+        $crate::Kernels::__from_bundle(::core::include_bytes!(::core::env!("WAVETILE_BUNDLE_FROM_BUILD_RS")))
     };
     ($package:literal) => {
-        $crate::include_kernels!(@path ::core::concat!(::core::env!("OUT_DIR"), "/", $package, ".bundle"))
-    };
-    (@path $path:expr) => {
-        $crate::Kernels::__from_bundle(::core::include_bytes!($path))
+        $crate::Kernels::__from_bundle(::core::include_bytes!(::core::concat!(
+            ::core::env!("OUT_DIR"), "/", $package, ".bundle"
+        )))
     };
 }
 

@@ -56,7 +56,7 @@ impl Builder {
         let cache = if built.kernels.is_empty() { None } else { Some(Cache::open(&target)?) };
         let path = out.join(format!("{}.bundle", self.package));
         cache::write_whole(&path, &bundle::encode(&built, &self.patterns().unwrap_or_default(), cache.as_ref())?)?;
-        println!("cargo::rustc-env=WAVETILE_BUNDLE={}", path.display());
+        println!("cargo::rustc-env=WAVETILE_BUNDLE_FROM_BUILD_RS={}", path.display());
         built.inputs.iter().for_each(|input| println!("cargo::rerun-if-changed={}", input.display()));
         Ok(())
     }
