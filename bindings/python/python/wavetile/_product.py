@@ -43,9 +43,10 @@ def product(
         result = describe(target)
         if dtype not in (None, result.dtype):
             raise TypeError(f"out_dtype is {dtype}, but out is {result.dtype}")
-        if any(other is not None and result.overlaps(other) for other in (left, right, bias, scale_a, scale_b)):
-            target = library.copy(target)
-            result = describe(target)
+        for other in left, right, bias, scale_a, scale_b:
+            if other is not None and result.overlaps(other):
+                target = library.copy(target)
+                result = describe(target)
 
     multiply(
         _devices.choose(device, left.gpu),

@@ -42,10 +42,7 @@ def dispatch(
     if device is not None:
         raise ValueError("device cannot be used under autograd or tracing: move the tensors, or set WAVETILE_DEVICE")
     if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
-        name = TORCH.dtype_name(out_dtype)
-        out_dtype = getattr(torch, name, None)
-        if not isinstance(out_dtype, torch.dtype):
-            raise TypeError(f"the type {name} is not supported")
+        out_dtype = TORCH.dtype(out_dtype)
     if out is None:
         if beta != 0:
             raise ValueError("beta scales the old value of out, and there is no out")
@@ -151,7 +148,7 @@ def _fake(
         lambda: f"cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}",
     )
     shape = (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
-    return a.new_empty(shape, dtype=out_dtype or getattr(torch, usual_output(TORCH.dtype_name(a.dtype))))
+    return a.new_empty(shape, dtype=out_dtype or TORCH.dtype(usual_output(TORCH.dtype_name(a.dtype))))
 
 
 _matmul.register_autograd(_gradient.backward, setup_context=_gradient.save)

@@ -8,10 +8,10 @@ from torch.utils.dlpack import to_dlpack
 from wavetile._libraries import Library
 from wavetile._native import Operand
 
+_TYPES = {str(dtype).removeprefix("torch."): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype}
+
 # Older releases do not export these by DLPack, so they travel as bytes.
-_BYTE_TYPES = {
-    getattr(torch, name): name for name in ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
-}
+_BYTE_TYPES = {dtype: name for name, dtype in _TYPES.items() if name.startswith("float8_")}
 
 # The public way makes a Stream object, which takes microseconds.
 _current_stream = getattr(
@@ -35,7 +35,9 @@ class _Torch(Library):
         return Operand.from_dlpack(to_dlpack(array.view(torch.uint8) if byte_type else array), byte_type)
 
     def empty(self, like: torch.Tensor, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
-        return like.new_empty(shape, dtype=getattr(torch, dtype))
+        # PyTorch takes longer to parse a tuple and a keyword than to allocate.
+        wanted, sizes = _TYPES[dtype], shape or [()]
+        return like.new_empty(*sizes) if wanted is like.dtype else like.new_empty(*sizes, dtype=wanted)
 
     def stream(self, array: torch.Tensor) -> int | None:
         return _current_stream(array.get_device()) if array.is_cuda else None
@@ -51,6 +53,12 @@ class _Torch(Library):
             array.copy_(written)
         elif not array.is_inference():
             torch.autograd.graph.increment_version(array)
+
+    def dtype(self, dtype: Any) -> torch.dtype:
+        name = self.dtype_name(dtype)
+        if name not in _TYPES:
+            raise TypeError(f"the type {name} is not supported")
+        return _TYPES[name]
 
     def dtype_name(self, dtype: Any) -> str:
         return str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else super().dtype_name(dtype)
