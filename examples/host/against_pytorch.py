@@ -1,6 +1,6 @@
 """Times PyTorch's flash attention back end on each attention problem in the benchmark's output.
 
-    cargo run --release -p example-host | python3 examples/host/against_pytorch.py
+Usage: cargo run --release -p example-host | python3 examples/host/against_pytorch.py
 """
 
 import re
@@ -21,7 +21,7 @@ def flash_microseconds(dtype: torch.dtype, heads: list[int], tokens: int, size: 
     q, k, v = (torch.empty(1, n, tokens, size, dtype=dtype, device="cuda").uniform_(-(3**0.5), 3**0.5) for n in heads)
 
     def one_round() -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start, end = (torch.Event(device="cuda", enable_timing=True) for _ in range(2))
         start.record()
         for _ in range(LAUNCHES):
             torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)

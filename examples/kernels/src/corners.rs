@@ -29,6 +29,13 @@ copies! {
     copy_columns: f16, Transposed<Runs<4>>;
 }
 
+/// Doubles the corner of `x` in place.
+#[kernel(waves = 2)]
+pub fn double(_: Workgroup, mut x: ViewMut<f32>) {
+    let mut window = x.window::<Runs<4>>([0, 0]);
+    window.store(&(window.load() * 2.0));
+}
+
 type Meeting = (Lds<i32, Partials<Mixed>>, Lds<i32, Partials<Transposed<Mixed>>>);
 
 /// Each element of `y` is the largest of its row of `x`, less the sum of its column.

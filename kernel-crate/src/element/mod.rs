@@ -39,7 +39,7 @@ macro_rules! elements {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum DType {
-            $(#[doc = concat!("[`", stringify!($ty), "`].")] $variant,)*
+            $(#[doc = concat!("`", stringify!($ty), "`.")] $variant,)*
         }
 
         impl DType {

@@ -103,7 +103,7 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
     /// Loads the tile, with `fill` outside the view.
     #[inline]
     pub fn load_or(&self, fill: T) -> Tile<T, D> {
-        let (run, first) = (Self::RUN, self.rest.data.as_ptr());
+        let run = Self::RUN;
         // SAFETY: only the first register of each run is read below.
         let mut runs = unsafe { Tile::<Packed<T>, D>::at_runs(run, |_| Packed::splat(run.len, fill)) };
         if self.moves_runs() {
@@ -113,14 +113,21 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
                     runs.set(reg, unsafe { Packed::read(run.len, from) });
                 }
             });
-        } else if self.rest.geometry.contains([0, 0]) {
+        } else {
             // Unrolled, this path would decide how many registers the whole kernel takes.
             rolled(run.len, (), |(), index| {
+                let mut next = Tile::<T, D>::splat(fill);
                 self.along_runs(index).for_each(run, |reg, from, inside| {
-                    // SAFETY: either address is an element of the view.
-                    let value = unsafe { (if inside { from } else { first }).read() };
-                    runs.set(reg, runs.get(reg).shifted(run.len, if inside { value } else { fill }));
-                })
+                    if inside {
+                        // SAFETY: it is an element of the view.
+                        next.set(reg, unsafe { from.read() });
+                    }
+                });
+                // Only now is a value needed, so the loads above are in flight together.
+                unroll(Coords::<D>::REGS / run.len, |index| {
+                    let reg = run.start(index);
+                    runs.set(reg, runs.get(reg).shifted(run.len, next.get(reg)));
+                });
             });
         }
         // SAFETY: the loop fills every run.
@@ -133,7 +140,7 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
     }
 
     /// As [`load`](Self::load), with all the accesses in flight together even where they are single elements. That
-    /// is faster for unaligned views, and takes more code and registers.
+    /// is faster for unaligned views, and takes more code and registers. It may [gather](Self::gather_or).
     #[inline]
     pub fn load_unrolled(&self) -> Tile<T, D> {
         if !self.moves_runs() {
@@ -150,6 +157,8 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
     }
 
     /// As [`load_or`](Self::load_or), always one element at a time: less code, for views that are seldom contiguous.
+    ///
+    /// Lanes outside the view read the window's first element, which is a race if another wave writes it.
     #[inline]
     pub fn gather_or(&self, fill: T) -> Tile<T, D> {
         let (mut tile, first) = (Tile::splat(fill), self.rest.data.as_ptr());

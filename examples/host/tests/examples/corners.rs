@@ -42,6 +42,16 @@ fn windows_fill_and_drop_at_any_edge_and_alignment() {
 }
 
 #[test]
+fn a_ragged_window_is_updated_in_place_without_a_race() {
+    let x = random::<f32>(1, 13 * 61, 9.0);
+    on_every_device("13x61", |device, stream| {
+        let mut doubled = device.upload(&x)?;
+        stream.launch(&KERNELS, 1, corners::double(doubled.view_mut([13, 61])?))?;
+        if doubled.to_vec()?.into_iter().eq(x.iter().map(|x| 2.0 * x)) { Ok(()) } else { Err("it differs".into()) }
+    });
+}
+
+#[test]
 fn rows_and_columns_reduce_across_waves_and_broadcast_back() {
     let shape @ [rows, cols] = [48, 64];
     let x = random::<i32>(1, rows * cols, 1e6);
