@@ -97,10 +97,10 @@ impl Job<'_> {
                     deadline = deadline.min(machine.instructions + AFTER_A_FINDING);
                 }
             }
+            machine.printer.finish(&options.printouts, self.number, workgroup, dispatch.position(workgroup));
             if workgroup >= log.last_workgroup_wanted() {
                 break;
             }
-            machine.printer.finish(&options.printouts, self.number, workgroup, dispatch.position(workgroup));
             instructions += machine.instructions;
             if instructions >= ALONE {
                 call_for_help();
