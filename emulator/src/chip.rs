@@ -44,7 +44,8 @@ impl Chip {
         match flags & 0xff {
             0x30 => Some(Chip::Gfx908),
             0x3f => Some(Chip::Gfx90a),
-            0x4c => Some(Chip::Gfx942),
+            // The second is gfx9-4-generic, which is what gfx942 and gfx950 share.
+            0x4c | 0x5f => Some(Chip::Gfx942),
             0x4f => Some(Chip::Gfx950),
             _ => None,
         }

@@ -19,6 +19,7 @@ mod alu;
 mod check;
 mod chip;
 mod decode;
+mod disassembly;
 mod error;
 mod exec;
 mod finding;
@@ -31,6 +32,7 @@ mod profile;
 mod simd;
 
 pub use chip::Chip;
+pub use disassembly::{Disassembly, disassemble};
 pub use error::{Error, Result};
 pub use finding::{Finding, FindingKind, Site, Space};
 pub use inspect::{AssemblyLine, HotLoop, Inspection, InstructionKind, Occupancy, Resource};

@@ -37,20 +37,28 @@ impl CrossLaneOp {
                 }
                 wave.write_vector(&it.dst, &[result]);
             },
-            // Patterns from 0xc000 up are the rotate and FFT modes.
-            "ds_swizzle_b32" if instruction.immediate < 0xc000 => |it, wave| {
-                let pattern = it.immediate as usize;
-                pull(it, wave, 0, |lane| match pattern {
-                    0x8000.. => lane & !3 | pattern >> (2 * (lane & 3)) & 3,
-                    _ => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
-                });
-            },
+            "ds_swizzle_b32" => {
+                |it, wave| pull(it, wave, 0, |lane| lane & 32 | swizzle(it.immediate as usize, lane & 31))
+            }
             _ => return None,
         }))
     }
 
     pub fn run(self, instruction: &Instruction, wave: &mut Wave) {
         (self.0)(instruction, wave);
+    }
+}
+
+/// The lane, within a half of the wave, that `ds_swizzle_b32` reads.
+fn swizzle(pattern: usize, lane: usize) -> usize {
+    let (low, middle) = (pattern & 31, pattern >> 5 & 31);
+    match pattern {
+        // The bit reversal of an FFT.
+        0xe000.. => usize::from((lane as u8).reverse_bits() >> 3) >> low.count_ones() | lane & low,
+        // A rotation, either way, that leaves the bits in `low` alone.
+        0xc000.. => lane & low | (lane + if pattern & 1 << 10 == 0 { middle } else { 32 - middle }) & !low & 31,
+        0x8000.. => lane & !3 | pattern >> (2 * (lane & 3)) & 3,
+        _ => (lane & low | middle) ^ pattern >> 10,
     }
 }
 
@@ -79,9 +87,9 @@ pub(super) fn is_valid(dpp: Dpp) -> bool {
 fn dpp_source(control: u16, lane: usize) -> Option<usize> {
     let (row, column, amount) = (lane & !15, lane & 15, usize::from(control & 15));
     match control {
-        ..0x100 => Some(lane & !3 | usize::from(control) >> (2 * (lane & 3)) & 3),
-        0x101..0x110 => (column + amount < 16).then_some(lane + amount),
-        0x111..0x120 => column.checked_sub(amount).map(|column| row + column),
+        0..=0xff => Some(lane & !3 | usize::from(control) >> (2 * (lane & 3)) & 3),
+        0x101..=0x10f => (column + amount < 16).then_some(lane + amount),
+        0x111..=0x11f => column.checked_sub(amount).map(|column| row + column),
         0x121..0x130 => Some(row + (column + 16 - amount) % 16),
         0x130 => (lane < 63).then_some(lane + 1),
         0x134 => Some((lane + 1) % 64),

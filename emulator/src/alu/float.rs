@@ -1,6 +1,7 @@
 //! Floating-point formats narrower than f32. The conversions have no branches, so that loops over them vectorise.
 
 use crate::Chip;
+use crate::exec::Lanes;
 
 /// What a format does with its largest exponent and its negative zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,17 +12,22 @@ enum Specials {
     OneNan,
     /// No infinity; negative zero is NaN.
     Fnuz,
+    /// Every code is a number, and what is too large saturates.
+    Finite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Format {
-    bits: u32,
-    mantissa: u32,
-    bias: u32,
+    pub bits: u32,
+    pub mantissa: u32,
+    pub bias: u32,
     specials: Specials,
 }
 
 pub(crate) const F16: Format = Format { bits: 16, mantissa: 10, bias: 15, specials: Specials::Ieee };
+pub(crate) const FP6: Format = Format { bits: 6, mantissa: 3, bias: 1, specials: Specials::Finite };
+pub(crate) const BF6: Format = Format { bits: 6, mantissa: 2, bias: 3, specials: Specials::Finite };
+pub(crate) const FP4: Format = Format { bits: 4, mantissa: 1, bias: 1, specials: Specials::Finite };
 
 impl Format {
     /// What the chip's instructions call fp8 (e4m3).
@@ -47,8 +53,12 @@ impl Format {
         match self.specials {
             Specials::Ieee => self.sign() - (1 << self.mantissa),
             Specials::OneNan => self.sign() - 1,
-            Specials::Fnuz => self.sign(),
+            Specials::Fnuz | Specials::Finite => self.sign(),
         }
+    }
+
+    pub fn largest(self) -> f32 {
+        self.widen(self.overflow() - 1)
     }
 
     /// `bits` must have nothing set above the format's width.
@@ -73,7 +83,8 @@ impl Format {
         // Adding a number whose ulp is the format's least subnormal makes the host do the rounding.
         let aligner = f32::from_bits((128 - self.bias + dropped) << 23);
         let subnormal = (value.abs() + aligner).to_bits().wrapping_sub(aligner.to_bits());
-        let finite = (if bits < (128 - self.bias) << 23 { subnormal } else { normal }).min(self.overflow());
+        let limit = self.overflow() - u32::from(self.specials == Specials::Finite);
+        let finite = (if bits < (128 - self.bias) << 23 { subnormal } else { normal }).min(limit);
         let quiet_nan = self.overflow() | 1 << (self.mantissa - 1) | bits >> dropped & ((1 << self.mantissa) - 1);
         let magnitude = if value.is_nan() & (self.specials == Specials::Ieee) { quiet_nan } else { finite };
         let unsigned = (self.specials == Specials::Fnuz) & (magnitude == 0);
@@ -99,6 +110,21 @@ pub(crate) fn round_to_odd(value: f64) -> f32 {
 #[inline(always)]
 pub(crate) fn flush(value: f32) -> f32 {
     if value.to_bits() & 0x7f80_0000 == 0 { 0f32.copysign(value) } else { value }
+}
+
+/// A scale that is only an exponent.
+pub(crate) fn e8m0(bits: u8) -> f32 {
+    match bits {
+        0 => f32::MIN_POSITIVE / 2.0,
+        255 => f32::NAN,
+        _ => f32::from_bits(u32::from(bits) << 23),
+    }
+}
+
+/// `len` bits, at most 32, from bit `first` of a lane's registers.
+pub(crate) fn extract(registers: &[Lanes], lane: usize, first: usize, len: usize) -> u32 {
+    let dword = |index: usize| registers.get(index).map_or(0, |register| u64::from(register[lane]));
+    ((dword(first / 32) | dword(first / 32 + 1) << 32) >> (first % 32) & ((1 << len) - 1)) as u32
 }
 
 #[cfg(test)]

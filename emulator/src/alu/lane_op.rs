@@ -52,6 +52,7 @@ macro_rules! values {
 }
 
 values! {
+    (): false, |_| (), |()| 0;
     u16: false, |bits| bits as u16, u64::from;
     i16: false, |bits| bits as i16, |value| u64::from(value as u16);
     u32: false, |bits| bits as u32, u64::from;
@@ -79,7 +80,7 @@ fn each_lane<const FLAGS: bool>(space: &mut Workspace, wide: bool, rule: impl Fn
     }
 }
 
-/// One loop serves every operation on a host with no wide vectors, which keeps the build quick.
+/// One loop serves the rare operations, and all of them on a host with no wide vectors, which keeps the build quick.
 #[inline(never)]
 fn each_lane_slowly(space: &mut Workspace, rule: &dyn Fn([u64; 3], bool) -> (u64, bool)) {
     each_lane::<true>(space, true, rule);
@@ -129,6 +130,15 @@ pub(super) fn flagged<A: Value, B: Value, C: Value, D: Value>(
     rule: impl Fn(A, B, C, bool) -> (D, bool) + Rule,
 ) -> LaneOp {
     lane_op::<true, _, _, _, _>(rule)
+}
+
+/// An operation that is too seldom run to earn a loop of its own in the build. `()` stands for an absent source.
+pub(super) fn rare<A: Value, B: Value, C: Value, D: Value>(rule: impl Fn(A, B, C) -> D + Rule) -> LaneOp {
+    rare_flagged(move |[a, b, c], _| (rule(A::from_bits(a), B::from_bits(b), C::from_bits(c)).to_bits(), false))
+}
+
+pub(super) fn rare_flagged(rule: impl Fn([u64; 3], bool) -> (u64, bool) + Rule) -> LaneOp {
+    Box::new(move |space| each_lane_slowly(space, &rule))
 }
 
 /// A comparison that holds for the outcomes in `accepted`: less (1), equal (2), greater (4) or unordered (8).

@@ -1,7 +1,9 @@
 //! The scalar ALU.
 
-use crate::decode::{EXEC, Encoding, Instruction, Trait};
+use super::mode::Mode;
+use crate::decode::{EXEC, Encoding, Instruction, M0, Trait};
 use crate::exec::Wave;
+use crate::memory::map::{LDS_APERTURE, SCRATCH_APERTURE};
 
 /// An instruction's inputs. Sources are zero-extended from their width.
 #[derive(Clone, Copy)]
@@ -39,12 +41,16 @@ enum Rule {
     Value(fn(In) -> u64),
     /// The result and SCC.
     Flagged(fn(In) -> (u64, bool)),
-    GetMode,
-    SetMode,
+    /// Reads or writes a hardware register, or MODE and M0.
+    Control(fn(&Instruction, &mut Wave)),
 }
 
-/// The hardware register that holds the rounding and denormal modes.
+/// Numbers of hardware registers.
 const MODE: i32 = 1;
+const TRAP_STATUS: i32 = 3;
+const HARDWARE_ID: i32 = 4;
+const MEMORY_BASES: i32 = 15;
+const DIE_ID: i32 = 20;
 
 impl ScalarOp {
     pub fn bind(instruction: &Instruction) -> Option<ScalarOp> {
@@ -52,11 +58,9 @@ impl ScalarOp {
         if instruction.opcode.is(Trait::WritesExec) {
             return logic(name.split('_').next()?).map(|rule| ScalarOp(Rule::Value(rule)));
         }
-        let rule = match name {
-            "getreg_b32" if instruction.immediate & 63 == MODE => Rule::GetMode,
-            "setreg_b32" | "setreg_imm32_b32" if instruction.immediate & 63 == MODE => Rule::SetMode,
-            _ => value(name).map(Rule::Value).or_else(|| flagged(name).map(Rule::Flagged))?,
-        };
+        let rule = (value(name).map(Rule::Value))
+            .or_else(|| flagged(name).map(Rule::Flagged))
+            .or_else(|| control(name, instruction.immediate & 63).map(Rule::Control))?;
         Some(ScalarOp(rule))
     }
 
@@ -71,16 +75,13 @@ impl ScalarOp {
         if opcode.is(Trait::WritesExec) {
             input.b = wave.exec();
         }
-        let (offset, size) = (instruction.immediate >> 6 & 31, (instruction.immediate >> 11 & 31) + 1);
-        let field = (((1u64 << size) - 1) << offset) as u32;
         let (mut result, scc) = match self.0 {
             Rule::Value(rule) => {
                 let result = rule(input) & u64::MAX >> (64 - bits);
                 (result, result != 0)
             }
             Rule::Flagged(rule) => rule(input),
-            Rule::GetMode => (((wave.mode & field) >> offset).into(), false),
-            Rule::SetMode => return wave.mode = wave.mode & !field | (a as u32) << offset & field,
+            Rule::Control(rule) => return rule(instruction, wave),
         };
         if opcode.is(Trait::WritesExec) {
             wave.set_pair(EXEC, result);
@@ -93,6 +94,46 @@ impl ScalarOp {
             wave.scc = scc;
         }
     }
+}
+
+/// The first bit and the mask of the field that `s_getreg` or `s_setreg` names.
+fn register_field(instruction: &Instruction) -> (i32, u32) {
+    let (offset, size) = (instruction.immediate >> 6 & 31, (instruction.immediate >> 11 & 31) + 1);
+    (offset, (((1u64 << size) - 1) << offset) as u32)
+}
+
+fn set_m0(wave: &mut Wave, mask: u32, bits: u32) {
+    let m0 = &mut wave.sgprs[usize::from(M0)];
+    *m0 = *m0 & !mask | bits & mask;
+}
+
+fn control(name: &str, register: i32) -> Option<fn(&Instruction, &mut Wave)> {
+    Some(match (name, register) {
+        ("getreg_b32", MODE | TRAP_STATUS | HARDWARE_ID | MEMORY_BASES | DIE_ID) => |it, wave| {
+            // No exception is recorded, and every workgroup runs on the first compute unit of the first die.
+            let whole = match it.immediate & 63 {
+                MODE => wave.mode,
+                HARDWARE_ID => wave.number as u32,
+                MEMORY_BASES => (LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48) as u32,
+                _ => 0,
+            };
+            let (offset, field) = register_field(it);
+            wave.set_scalar(&it.dst, ((whole & field) >> offset).into());
+        },
+        ("setreg_b32" | "setreg_imm32_b32", MODE) => |it, wave| {
+            let (offset, field) = register_field(it);
+            wave.mode = wave.mode & !field | (wave.scalar(&it.src[0]) as u32) << offset & field;
+        },
+        ("setreg_b32" | "setreg_imm32_b32", TRAP_STATUS) => |_, _| {},
+        ("set_gpr_idx_on", _) => |it, wave| {
+            set_m0(wave, 0xf0ff, wave.scalar(&it.src[0]) as u32 & 255 | (it.immediate as u32) << 12);
+            wave.mode |= Mode::INDEXING;
+        },
+        ("set_gpr_idx_idx", _) => |it, wave| set_m0(wave, 0xff, wave.scalar(&it.src[0]) as u32),
+        ("set_gpr_idx_mode", _) => |it, wave| set_m0(wave, 0xf000, (it.immediate as u32) << 12),
+        ("set_gpr_idx_off", _) => |_, wave| wave.mode &= !Mode::INDEXING,
+        _ => return None,
+    })
 }
 
 fn logic(stem: &str) -> Option<fn(In) -> u64> {
@@ -134,6 +175,7 @@ fn quads(value: u64) -> impl Iterator<Item = u32> {
 fn value(name: &str) -> Option<fn(In) -> u64> {
     Some(match name {
         "mov_b32" | "mov_b64" => |x| x.a,
+        "movrels_b32" | "movrels_b64" | "movreld_b32" | "movreld_b64" => |x| x.a,
         "movk_i32" => |x| x.b,
         "cmov_b32" | "cmov_b64" => |x| if x.scc { x.a } else { x.d },
         "cmovk_i32" => |x| if x.scc { x.b } else { x.d },

@@ -2,59 +2,110 @@
 
 use super::float::{F16, flush};
 use super::lane_op::{LaneOp, Wide, Workspace};
-use super::{cross_lane, vector_float, vector_integer};
+use super::mode::Mode;
+use super::rounding::{Directed, Rounding};
+use super::small_float::SmallFloatOp;
+use super::{cross_lane, vector_float, vector_integer, vector_sums};
 use crate::Chip;
-use crate::decode::{EXEC, Encoding, Form, Instruction, Modifiers, Number, Operand, Sdwa, Trait, Type, VCC};
+use crate::decode::{EXEC, Encoding, Form, Instruction, Modifiers, Number, Operand, Place, Sdwa, Trait, Type, VCC};
 use crate::exec::{Lanes, Wave, blend};
 use crate::simd::vectorised;
 
-pub(crate) struct VectorOp {
+pub(crate) struct VectorOp(Kind);
+
+enum Kind {
+    PerLane(PerLane),
+    SmallFloat(SmallFloatOp),
+    WideDifferences,
+}
+
+/// An instruction whose operands have at most 64 bits.
+struct PerLane {
     lanes: LaneOp,
-    /// The instruction's sources, with the result in the next free place if its old value is an input.
-    src: [Operand; 3],
-    /// Nothing but plain reads and a plain write are needed, as long as f32 denormals are on.
+    /// What replaces `lanes` when rounding is not to nearest.
+    directed: Option<Directed>,
+    /// Nothing but plain reads and a plain write are needed, in the usual mode.
     plain: bool,
     /// The third source is the lane's number.
     numbered: bool,
-    /// Runs once for each half.
-    packed: bool,
+    /// Sees subnormal sources even in a mode that flushes them.
+    keeps_subnormals: bool,
 }
 
 impl VectorOp {
     pub fn bind(instruction: &Instruction, chip: Chip) -> Option<VectorOp> {
         let opcode = instruction.opcode;
+        if let Some(op) = SmallFloatOp::bind(instruction, chip) {
+            return Some(VectorOp(Kind::SmallFloat(op)));
+        }
         let name = opcode.name.strip_prefix("v_")?;
+        if name == "mqsad_u32_u8" {
+            return Some(VectorOp(Kind::WideDifferences));
+        }
         let name = name.strip_prefix("pk_").unwrap_or(name);
         let lanes = vector_integer::bind(name, instruction).or_else(|| vector_float::bind(name, instruction, chip))?;
         if matches!(instruction.form, Form::Dpp(dpp) if !cross_lane::is_valid(dpp)) {
             return None;
         }
-        let mut src = [instruction.src[0], instruction.src[1], instruction.src[2]];
-        if opcode.is(Trait::CarryIn) {
-            src[2] = Operand::default();
-        } else if opcode.is(Trait::ReadsDst) && !src[2].exists() {
-            src[2] = instruction.dst;
-        }
         let plain = matches!(instruction.form, Form::Native | Form::Long)
             && instruction.modifiers == Modifiers::default()
             && !opcode.is(Trait::HalfDst)
             && !opcode.is(Trait::Mix);
-        Some(VectorOp { lanes, src, plain, numbered: name.starts_with("mbcnt"), packed: opcode.dst.packed })
+        Some(VectorOp(Kind::PerLane(PerLane {
+            lanes,
+            directed: Directed::bind(name, instruction),
+            plain,
+            numbered: name.starts_with("mbcnt"),
+            keeps_subnormals: name.contains("class") || name.starts_with("div_fmas"),
+        })))
     }
 
     pub fn run(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
-        if self.packed {
-            return self.run_packed(instruction, wave, space);
+        match &self.0 {
+            Kind::PerLane(op) if instruction.dst.ty.packed => op.run_packed(instruction, wave, space),
+            Kind::PerLane(op) => vectorised!(op.run_whole(instruction, wave, space)),
+            Kind::SmallFloat(op) => op.run(instruction, wave),
+            Kind::WideDifferences => vector_sums::masked_differences_wide(instruction, wave),
         }
-        vectorised!(self.run_whole(instruction, wave, space));
+    }
+}
+
+/// An instruction's sources, with the result in the next free place if its old value is an input.
+#[inline(always)]
+fn sources(instruction: &Instruction) -> [&Operand; 3] {
+    const ABSENT: Operand = Operand { place: Place::None, ty: Type::bits(0) };
+    let [a, b, c, ..] = &instruction.src;
+    match instruction.opcode {
+        opcode if opcode.is(Trait::CarryIn) => [a, b, &ABSENT],
+        opcode if opcode.is(Trait::ReadsDst) && !c.exists() => [a, b, &instruction.dst],
+        _ => [a, b, c],
+    }
+}
+
+impl PerLane {
+    /// Runs the operation in a mode that may not be the usual one.
+    fn compute(&self, ty: Type, mode: Mode, space: &mut Workspace) {
+        let heeded = self.directed.map(|directed| (directed, mode.rounding(directed.field)));
+        match heeded.filter(|&(_, rounding)| rounding != Rounding::Nearest) {
+            Some((directed, rounding)) => directed.with(rounding)(space),
+            None => (self.lanes)(space),
+        }
+        if let (Some((directed, _)), Number::F16, true) = (heeded, ty.number, mode.clamps_overflow()) {
+            // Rounding toward zero never overflows, so what is still infinite came from an infinity.
+            let rounded = space.result[0];
+            directed.with(Rounding::TowardZero)(space);
+            for (clamped, rounded) in space.result[0].iter_mut().zip(rounded) {
+                *clamped = if rounded & 0x7fff == 0x7c00 { *clamped } else { rounded };
+            }
+        }
     }
 
     #[inline(always)]
     fn run_whole(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
         let opcode = instruction.opcode;
-        let plain = self.plain && !wave.flushes_f32();
+        let plain = self.plain && Mode(wave.mode).is_usual();
         let mut written = wave.exec();
-        for (source, into) in self.src.iter().zip(&mut space.src) {
+        for (source, into) in sources(instruction).into_iter().zip(&mut space.src) {
             read(wave, source, into);
         }
         if !plain {
@@ -68,7 +119,11 @@ impl VectorOp {
             space.flag = [0; 64];
             blend(&mut space.flag, &[1; 64], mask);
         }
-        (self.lanes)(space);
+        if plain {
+            (self.lanes)(space)
+        } else {
+            self.compute(instruction.dst.ty, Mode(wave.mode), space)
+        }
         if let Some(index) = instruction.dst.vector_index() {
             if !plain {
                 modify_result(instruction, wave, index, &mut space.result);
@@ -92,10 +147,11 @@ impl VectorOp {
         let (opcode, modifiers) = (instruction.opcode, instruction.modifiers);
         let mut written = wave.exec();
         if let Form::Dpp(dpp) = instruction.form {
-            written = cross_lane::shuffle(dpp, written, &mut space.src[0][..self.src[0].ty.dwords.min(2).into()]);
+            written =
+                cross_lane::shuffle(dpp, written, &mut space.src[0][..instruction.src[0].ty.dwords.min(2).into()]);
         }
-        for (slot, (source, value)) in self.src.iter().zip(&mut space.src).enumerate().filter(|(_, (s, _))| s.exists())
-        {
+        let sources = sources(instruction).into_iter().zip(&mut space.src).enumerate();
+        for (slot, (source, value)) in sources.filter(|(_, (source, _))| source.exists()) {
             let (bit, mut ty) = (|mask: u8| mask >> slot & 1 == 1, source.ty);
             if let (Form::Sdwa(sdwa), 0 | 1) = (instruction.form, slot) {
                 let (shift, width) = selected(sdwa.src_select[slot]);
@@ -117,13 +173,15 @@ impl VectorOp {
                 apply(&mut value[0], |bits| bits >> 16);
             }
             change_sign(ty, bit(modifiers.abs), bit(modifiers.neg), value);
-            flush_if_asked(ty, wave, &mut value[0]);
+            if Mode(wave.mode).flushes_input(ty.number) && !self.keeps_subnormals {
+                flush_all(ty, value);
+            }
         }
         written
     }
 
     fn run_packed(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
-        let (ty, mut modifiers) = (instruction.dst.ty, instruction.modifiers);
+        let (ty, mut modifiers, mode) = (instruction.dst.ty, instruction.modifiers, Mode(wave.mode));
         if instruction.opcode.encoding != Encoding::Vop3p {
             modifiers.op_sel_hi = 7;
         }
@@ -134,7 +192,7 @@ impl VectorOp {
             for (slot, value) in space.src.iter_mut().enumerate() {
                 // The move takes each half of its result from a source of its own.
                 let (slot, selects) = if is_move { (half, modifiers.op_sel) } else { (slot, selects) };
-                let source = &self.src[slot];
+                let source = sources(instruction)[slot];
                 read(wave, source, value);
                 match (selects >> slot & 1 == 1, ty.is_16_bit()) {
                     (true, true) => apply(&mut value[0], |bits| bits >> 16),
@@ -142,11 +200,12 @@ impl VectorOp {
                     (false, _) => {}
                 }
                 change_sign(source.ty, false, negated >> slot & 1 == 1, value);
-                flush_if_asked(source.ty, wave, &mut value[0]);
+                if mode.flushes_input(source.ty.number) {
+                    flush_all(source.ty, value);
+                }
             }
-            (self.lanes)(space);
-            scale_and_clamp(ty, modifiers, &mut space.result);
-            flush_if_asked(ty, wave, &mut space.result[0]);
+            self.compute(ty, mode, space);
+            finish(ty, modifiers, mode, &mut space.result);
             *result = space.result[0];
         }
         if ty.is_16_bit() {
@@ -182,8 +241,10 @@ fn selected(select: u8) -> (u32, u32) {
 
 /// Makes an f32 of a source of `v_fma_mix`. Its inline constants were decoded as f16.
 fn mix_source(source: &Operand, is_f16: bool, high: bool, value: &mut Lanes) {
-    if is_f16 || matches!(source.place, crate::decode::Place::Inline { code: 240.., .. }) {
-        apply(value, |bits| F16.widen(bits >> (16 * u32::from(high && is_f16)) & 0xffff).to_bits());
+    if is_f16 {
+        apply(value, |bits| F16.widen(bits >> (16 * u32::from(high)) & 0xffff).to_bits());
+    } else if let Some(constant) = source.float_constant() {
+        *value = [(constant as f32).to_bits(); 64];
     }
 }
 
@@ -195,9 +256,22 @@ fn change_sign(ty: Type, abs: bool, neg: bool, value: &mut Wide) {
     }
 }
 
-fn flush_if_asked(ty: Type, wave: &Wave, value: &mut Lanes) {
-    if ty.number == Number::F32 && wave.flushes_f32() {
-        apply(value, |bits| flush(f32::from_bits(bits)).to_bits());
+fn flush_all(ty: Type, [low, high]: &mut Wide) {
+    match ty.number {
+        Number::F16 => apply(low, |bits| if bits & 0x7c00 == 0 { bits & 0x8000 } else { bits }),
+        Number::F32 => apply(low, |bits| flush(f32::from_bits(bits)).to_bits()),
+        _ => {
+            for (low, high) in low.iter_mut().zip(high).filter(|(_, high)| **high & 0x7ff0_0000 == 0) {
+                (*low, *high) = (0, *high & 1 << 31);
+            }
+        }
+    }
+}
+
+fn finish(ty: Type, modifiers: Modifiers, mode: Mode, result: &mut Wide) {
+    scale_and_clamp(ty, modifiers, result);
+    if mode.flushes_output(ty.number) {
+        flush_all(ty, result);
     }
 }
 
@@ -226,8 +300,7 @@ fn scale_and_clamp(ty: Type, modifiers: Modifiers, [low, high]: &mut Wide) {
 
 fn modify_result(instruction: &Instruction, wave: &Wave, index: usize, result: &mut Wide) {
     let (opcode, ty) = (instruction.opcode, instruction.dst.ty);
-    scale_and_clamp(ty, instruction.modifiers, result);
-    flush_if_asked(ty, wave, &mut result[0]);
+    finish(ty, instruction.modifiers, Mode(wave.mode), result);
     let (select, unused) = match instruction.form {
         Form::Sdwa(Sdwa { dst_select, dst_unused, .. }) => (dst_select, dst_unused),
         _ if opcode.is(Trait::HalfDst) => (4 + (instruction.modifiers.op_sel >> 3), 2),

@@ -1,6 +1,6 @@
 //! What the integer and bitwise vector instructions compute in one lane.
 
-use super::lane_op::{LaneOp, Value, binary, compare, flagged, ternary, unary};
+use super::lane_op::{LaneOp, Value, binary, compare, flagged, rare, ternary, unary};
 use crate::decode::Instruction;
 
 /// `name` is the mnemonic without `v_` or `v_pk_`.
@@ -10,6 +10,7 @@ pub(super) fn bind(name: &str, instruction: &Instruction) -> Option<LaneOp> {
         .or_else(|| arithmetic(name, saturate))
         .or_else(|| arithmetic_16(name, saturate))
         .or_else(|| comparison(name))
+        .or_else(|| super::vector_sums::bind(name, saturate))
 }
 
 #[inline(always)]
@@ -123,9 +124,9 @@ fn extremum<T: Value + Ord>(stem: &str) -> Option<LaneOp> {
     Some(match stem {
         "min" => binary(|a: T, b: T| a.min(b)),
         "max" => binary(|a: T, b: T| a.max(b)),
-        "min3" => ternary(|a: T, b: T, c: T| a.min(b).min(c)),
-        "max3" => ternary(|a: T, b: T, c: T| a.max(b).max(c)),
-        "med3" => ternary(|a: T, b: T, c: T| a.min(b).max(a.max(b).min(c))),
+        "min3" => rare(|a: T, b: T, c: T| a.min(b).min(c)),
+        "max3" => rare(|a: T, b: T, c: T| a.max(b).max(c)),
+        "med3" => rare(|a: T, b: T, c: T| a.min(b).max(a.max(b).min(c))),
         _ => return None,
     })
 }
@@ -161,18 +162,10 @@ fn arithmetic(name: &str, saturate: bool) -> Option<LaneOp> {
         "mul_hi_i32_i24" => binary(|a, b| ((i64::from(i24(a)) * i64::from(i24(b))) >> 32) as i32),
         "mad_u32_u24" => ternary(|a, b, c: u32| u24(a).wrapping_mul(u24(b)).wrapping_add(c)),
         "mad_i32_i24" => ternary(|a, b, c: i32| i24(a).wrapping_mul(i24(b)).wrapping_add(c)),
-        "mad_u32_u16" => ternary(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).wrapping_add(c)),
-        "mad_i32_i16" => ternary(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).wrapping_add(c)),
         "mad_u64_u32" => flagged(|a: u32, b: u32, c: u64, _| (u64::from(a) * u64::from(b)).overflowing_add(c)),
         "mad_i64_i32" => flagged(|a: i32, b: i32, c: i64, _| {
             let (sum, overflowed) = (i64::from(a) * i64::from(b)).overflowing_add(c);
             (sum, (sum < 0) != overflowed)
-        }),
-        "sad_u32" => ternary(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
-        "cvt_pk_u16_u32" => binary(|a: u32, b: u32| a.min(0xffff) | b.min(0xffff) << 16),
-        "cvt_pk_i16_i32" => binary(|a: i32, b: i32| a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16),
-        "dot4_i32_i8" | "dot4c_i32_i8" => ternary(|a: i32, b: i32, c: i32| {
-            (0..4).fold(c, |sum, byte| sum.wrapping_add((a << (8 * byte) >> 24) * (b << (8 * byte) >> 24)))
         }),
         _ => match name.split_once('_')? {
             (stem, "u32") => extremum::<u32>(stem)?,
@@ -191,7 +184,6 @@ fn arithmetic_16(name: &str, saturate: bool) -> Option<LaneOp> {
         _ if saturate => return None,
         "add_u16" | "add_i16" => binary(u16::wrapping_add),
         "sub_u16" | "sub_i16" => binary(u16::wrapping_sub),
-        "subrev_u16" => binary(|a: u16, b: u16| b.wrapping_sub(a)),
         "mul_lo_u16" => binary(u16::wrapping_mul),
         "mad_u16" | "mad_i16" | "mad_legacy_u16" | "mad_legacy_i16" => {
             ternary(|a: u16, b: u16, c: u16| a.wrapping_mul(b).wrapping_add(c))

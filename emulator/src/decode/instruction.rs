@@ -49,6 +49,14 @@ impl Operand {
         }
     }
 
+    /// The value of an inline floating-point constant, in full precision.
+    pub fn float_constant(&self) -> Option<f64> {
+        match self.place {
+            Place::Inline { code: code @ 240.., .. } => Some(FLOAT_CONSTANTS[usize::from(code - 240)]),
+            _ => None,
+        }
+    }
+
     pub(super) fn scalar(index: u32, ty: Type) -> Option<Operand> {
         let place = if ty.dwords == 0 { Place::None } else { Place::Scalar(index as u16) };
         (ty.dwords == 0 || index + u32::from(ty.dwords) <= 128).then_some(Operand { place, ty })
@@ -163,11 +171,14 @@ pub(crate) struct MemoryFlags {
     pub slc: bool,
     /// Spelled `sc1` from gfx942 on.
     pub scc: bool,
+    /// There is an offset register, or for a scalar access an immediate offset.
     pub offen: bool,
     pub idxen: bool,
     /// The load goes straight into LDS.
     pub lds: bool,
     pub gds: bool,
+    /// A typed buffer access's format, or the kind of an `s_atc_probe`.
+    pub format: u8,
 }
 
 /// The sources of a memory instruction are its address, its data, its scalar base or descriptor (for `ds_`, the

@@ -27,7 +27,8 @@ impl Decoder<'_> {
     pub(super) fn smem(self) -> Option<Instruction> {
         let mut instruction = self.start(Encoding::Smem, self.field(18, 8), 8)?;
         let opcode = instruction.opcode;
-        instruction.flags.glc = self.bit(16);
+        let (glc, offen, format) = (self.bit(16), self.bit(17), self.field(6, 7) as u8);
+        instruction.flags = MemoryFlags { glc, offen, format, ..MemoryFlags::default() };
         if self.bit(16) || !opcode.name.contains("atomic") {
             instruction.dst = Operand::scalar(self.field(6, 7), opcode.dst)?;
         }
@@ -52,7 +53,11 @@ impl Decoder<'_> {
         instruction.flags.gds = self.bit(16);
         instruction.dst = Operand::vector(self.field(56, 8), agprs, opcode.dst)?;
         for (slot, ty) in opcode.src.into_iter().enumerate() {
-            instruction.src[slot] = Operand::vector(self.field(32 + 8 * slot as u32, 8), agprs && slot > 0, ty)?;
+            instruction.src[slot] = Operand::vector(
+                self.field(32 + 8 * slot as u32, 8),
+                agprs && (slot > 0 || opcode.name.contains("gws")),
+                ty,
+            )?;
         }
         Some(instruction)
     }
@@ -97,6 +102,7 @@ impl Decoder<'_> {
             lds: !typed && self.bit(16),
             slc: self.bit(if typed { 54 } else { 17 }),
             gds: false,
+            format: if typed { self.field(19, 7) as u8 } else { 0 },
         };
         if opcode.src[0].dwords > 0 || instruction.flags.lds {
             instruction.src[0] =

@@ -6,6 +6,7 @@ mod scalar;
 mod table;
 mod text;
 mod vector;
+mod words;
 
 pub(crate) use instruction::*;
 pub(crate) use table::{Encoding, Number, Opcode, Trait, Type};

@@ -68,6 +68,8 @@ spelled! {
         /// `op_sel_hi` says which sources are f16 and which f32.
         Mix = "mix",
         Matrix = "matrix",
+        /// M0 is added to the number of a register.
+        Relative = "relative",
         AgprDst = "agpr_dst",
         AgprSrc = "agpr_src",
     }

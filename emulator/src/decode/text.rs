@@ -1,5 +1,6 @@
 //! Assembly text, spelled as LLVM's disassembler spells it.
 
+use super::words::{buffer_format, small_number, swizzle};
 use super::{Dpp, Encoding, FIRST_AGPR, FLOAT_CONSTANTS, Form, Instruction, Number, Operand, Place, Sdwa, Trait};
 use crate::Chip;
 use std::fmt;
@@ -27,10 +28,17 @@ impl fmt::Display for Operand {
                 let name = ["shared_base", "shared_limit", "private_base", "private_limit"][usize::from(code - 235)];
                 write!(f, "src_{name}")
             }
+            Place::Inline { code: code @ 240.., .. } if self.ty.number == Number::Bits16 && !self.ty.packed => {
+                write!(f, "{:#x}", half::f16::from_f64(FLOAT_CONSTANTS[usize::from(code - 240)]).to_bits())
+            }
             Place::Inline { code: 248, value } if value >> 32 != 0 => f.write_str("0.15915494309189532"),
             Place::Inline { code: 248, .. } => f.write_str("0.15915494"),
             Place::Inline { code: code @ 240.., .. } => write!(f, "{:.1}", FLOAT_CONSTANTS[usize::from(code - 240)]),
             Place::Inline { value, .. } => write!(f, "{}", value as i64),
+            Place::Literal { word, .. } if self.ty.is_16_bit() && !self.ty.packed => write!(f, "{:#x}", word as u16),
+            Place::Literal { word, .. } if (-16..=64).contains(&(word as i32)) && self.ty.dwords == 1 => {
+                write!(f, "lit({word:#x})")
+            }
             Place::Literal { word, .. } => write!(f, "{word:#x}"),
             Place::VccIsZero => f.write_str("src_vccz"),
             Place::ExecIsZero => f.write_str("src_execz"),
@@ -41,19 +49,19 @@ impl fmt::Display for Operand {
 
 /// An instruction's operands, which commas separate, and the words after them.
 #[derive(Default)]
-struct Parts {
-    operands: Vec<String>,
+pub(super) struct Parts {
+    pub operands: Vec<String>,
     words: Vec<String>,
 }
 
 impl Parts {
-    fn operand(&mut self, operand: &Operand) {
+    pub fn operand(&mut self, operand: &Operand) {
         if operand.exists() {
             self.operands.push(operand.to_string());
         }
     }
 
-    fn flag(&mut self, word: &str, set: bool) {
+    pub fn flag(&mut self, word: &str, set: bool) {
         if set {
             self.words.push(word.to_owned());
         }
@@ -76,9 +84,10 @@ impl Instruction {
     pub fn mnemonic(&self) -> String {
         let opcode = self.opcode;
         let one_form = [Trait::Literal, Trait::LiteralFactor, Trait::ScalarDst, Trait::AgprSrc].map(|t| opcode.is(t));
-        let one_form = one_form.contains(&true) || opcode.name == "v_swap_b32" || !self.dst.exists();
+        let one_form = one_form.contains(&true) || opcode.name == "v_swap_b32";
         let suffix = match (self.form, opcode.encoding) {
             (Form::Scaled, _) => return opcode.name.replace("mfma", "mfma_scale"),
+            _ if !self.dst.exists() => "",
             (Form::Long, _) => "_e64",
             (Form::Sdwa(_), _) => "_sdwa",
             (Form::Dpp(_), _) => "_dpp",
@@ -93,7 +102,7 @@ impl Instruction {
         let mut parts = Parts::default();
         parts.operand(&self.dst);
         match self.opcode.encoding {
-            Sop1 | Sop2 | Sopc | Sopk | Sopp => self.scalar_parts(&mut parts),
+            Sop1 | Sop2 | Sopc | Sopk | Sopp => self.scalar_parts(chip, &mut parts),
             Vop1 | Vop2 | Vopc | Vop3 | Vop3p => self.vector_parts(&mut parts),
             Smem => self.smem_parts(&mut parts),
             Ds => self.ds_parts(&mut parts),
@@ -103,36 +112,18 @@ impl Instruction {
         pieces.into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ")
     }
 
-    fn scalar_parts(&self, parts: &mut Parts) {
-        let immediate = self.immediate as u16;
-        if self.name().contains("etreg") {
-            let (id, offset, size) = (immediate & 63, immediate >> 6 & 31, (immediate >> 11) + 1);
-            let id = if id == 1 { "HW_REG_MODE".to_owned() } else { id.to_string() };
-            let range = if (offset, size) == (0, 32) { String::new() } else { format!(", {offset}, {size}") };
-            parts.operands.push(format!("hwreg({id}{range})"));
-            return parts.operand(&self.src[0]);
-        }
-        self.src.iter().for_each(|source| parts.operand(source));
-        match (self.name(), self.opcode.encoding) {
-            ("s_waitcnt", _) => {
-                let counts = self.wait_counts();
-                for ((name, count), most) in ["vmcnt", "expcnt", "lgkmcnt"].iter().zip(counts).zip([63, 7, 15]) {
-                    parts.flag(&format!("{name}({count})"), count != most || counts == [63, 7, 15]);
-                }
-            }
-            ("s_endpgm" | "s_barrier" | "s_wakeup" | "s_icache_inv" | "s_set_gpr_idx_off", _) if immediate == 0 => {}
-            ("s_call_b64", _) | (_, Encoding::Sopp) => parts.operands.push(immediate.to_string()),
-            (_, Encoding::Sopk) => parts.operands.push(format!("{immediate:#x}")),
-            _ => {}
-        }
-    }
-
     fn vector_parts(&self, parts: &mut Parts) {
         let (opcode, modifiers) = (self.opcode, self.modifiers);
         let packed = opcode.encoding == Encoding::Vop3p && !opcode.is(Trait::Mix);
         parts.operand(&self.carry);
         for (slot, source) in self.src.iter().enumerate().filter(|(_, source)| source.exists()) {
-            let mut text = source.to_string();
+            let mut text = match source.place {
+                // These opcodes always have a literal, so a small one needs no mark.
+                Place::Literal { word, .. } if opcode.is(Trait::Literal) || opcode.is(Trait::LiteralFactor) => {
+                    format!("{word:#x}")
+                }
+                _ => source.to_string(),
+            };
             if matches!(self.form, Form::Sdwa(sdwa) if sdwa.sign_extend.get(slot) == Some(&true)) {
                 text = format!("sext({text})");
             }
@@ -140,34 +131,43 @@ impl Instruction {
                 text = format!("|{text}|");
             }
             if modifiers.neg >> slot & 1 == 1 && !packed {
-                let constant = matches!(source.place, Place::Inline { .. }) && !text.starts_with('|');
+                let constant =
+                    matches!(source.place, Place::Inline { code: ..235 | 240.., .. }) && !text.starts_with('|');
                 text = if constant { format!("neg({text})") } else { format!("-{text}") };
             }
             parts.operands.push(text);
         }
         let sources = opcode.src.iter().filter(|ty| ty.dwords > 0).count();
-        if opcode.encoding != Encoding::Vop3p {
-            parts.number("bitop3", self.immediate);
-            parts.bits(
-                "op_sel",
-                modifiers.op_sel & ((1 << sources) - 1) | modifiers.op_sel >> 3 << sources,
-                sources + 1,
-                0,
-            );
+        if opcode.name.starts_with("v_permlane") {
+            parts.flag("bound_ctrl:1", modifiers.op_sel & 2 != 0);
+            parts.flag("fi:1", modifiers.op_sel & 1 != 0);
+        } else if opcode.encoding != Encoding::Vop3p {
+            let table = self.immediate;
+            parts.flag(&if table > 10 { format!("bitop3:{table:#x}") } else { format!("bitop3:{table}") }, table != 0);
+            // Two bits choose the byte that these write, whatever their sources.
+            let writes_byte = ["v_cvt_sr_fp8", "v_cvt_sr_bf8", "v_cvt_scalef32_pk_fp4"];
+            let sources = if writes_byte.iter().any(|stem| opcode.name.starts_with(stem)) { 3 } else { sources };
+            let selects = modifiers.op_sel & ((1 << sources) - 1) | modifiers.op_sel >> 3 << sources;
+            parts.bits("op_sel", selects, sources + 1, 0);
         } else if sources > 1 {
             let usual = if packed && !opcode.is(Trait::Matrix) { 7 } else { 0 };
             parts.bits("op_sel", modifiers.op_sel, sources, 0);
-            parts.bits("op_sel_hi", modifiers.op_sel_hi, sources, usual);
+            let has_no_halves = opcode.name.starts_with("v_dot") && !opcode.src[0].packed;
+            parts.bits("op_sel_hi", if has_no_halves { usual } else { modifiers.op_sel_hi }, sources, usual);
             parts.bits("neg_lo", if packed { modifiers.neg } else { 0 }, sources, 0);
             parts.bits("neg_hi", modifiers.neg_hi, sources, 0);
         }
         parts.number("cbsz", modifiers.cbsz);
         parts.number("abid", modifiers.abid);
-        parts.number("blgp", modifiers.blgp);
+        if opcode.name.ends_with("_f64") {
+            parts.bits("neg", modifiers.blgp, 3, 0);
+        } else {
+            parts.number("blgp", modifiers.blgp);
+        }
         parts.flag("clamp", modifiers.clamp);
         parts.flag(["", "mul:2", "mul:4", "div:2"][usize::from(modifiers.omod)], modifiers.omod != 0);
         match self.form {
-            Form::Sdwa(sdwa) => self.sdwa_parts(sdwa, parts),
+            Form::Sdwa(sdwa) if self.dst.exists() => self.sdwa_parts(sdwa, parts),
             Form::Dpp(dpp) => dpp_parts(dpp, parts),
             _ => {}
         }
@@ -186,14 +186,17 @@ impl Instruction {
     }
 
     fn smem_parts(&self, parts: &mut Parts) {
-        if !self.dst.exists() {
-            parts.operand(&self.src[1]);
+        if self.name().starts_with("s_atc_probe") {
+            parts.operands.push(small_number(self.flags.format.into()));
+        }
+        if self.src[1].exists() {
+            parts.operands = vec![self.src[1].to_string()];
         }
         parts.operand(&self.src[2]);
         let offset = format!("{}{:#x}", if self.immediate < 0 { "-" } else { "" }, self.immediate.unsigned_abs());
         if self.src[3].exists() {
             parts.operand(&self.src[3]);
-            parts.flag(&format!("offset:{offset}"), self.immediate != 0);
+            parts.flag(&format!("offset:{offset}"), self.flags.offen);
         } else if self.src[2].exists() {
             parts.operands.push(offset);
         }
@@ -205,6 +208,8 @@ impl Instruction {
         if ["ds_read2", "ds_write2", "ds_wrxchg2"].iter().any(|pair| self.name().starts_with(pair)) {
             parts.number("offset0", self.immediate & 255);
             parts.number("offset1", self.immediate >> 8);
+        } else if self.name() == "ds_swizzle_b32" {
+            parts.flag(&format!("offset:{}", swizzle(self.immediate as u32)), self.immediate != 0);
         } else {
             parts.number("offset", self.immediate);
         }
@@ -219,7 +224,8 @@ impl Instruction {
                 parts.operands = vec![data.to_string()];
             }
             if base.exists() {
-                parts.operands.extend([address, base, offset].map(Operand::to_string));
+                let skipped = usize::from(self.name() == "buffer_store_lds_dword");
+                parts.operands.extend([address, base, offset].into_iter().skip(skipped).map(Operand::to_string));
             }
         } else {
             parts.operands.push(address.to_string());
@@ -228,12 +234,17 @@ impl Instruction {
                 parts.operands.push(base.to_string());
             }
         }
+        if self.opcode.encoding == Encoding::Mtbuf {
+            parts.words.extend(buffer_format(flags.format));
+        }
         parts.flag("idxen", flags.idxen);
         parts.flag("offen", flags.offen);
         parts.number("offset", self.immediate);
         let names = if chip >= Chip::Gfx942 { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
+        let is_store = self.name() == "buffer_store_lds_dword";
+        parts.flag("lds", is_store);
         names.iter().zip([flags.glc, flags.slc, flags.scc]).for_each(|(name, set)| parts.flag(name, set));
-        parts.flag("lds", flags.lds && !self.name().contains("load_lds"));
+        parts.flag("lds", flags.lds && !is_store && !self.name().contains("load_lds"));
     }
 }
 

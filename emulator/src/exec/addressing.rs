@@ -13,11 +13,13 @@ pub(crate) enum Addressing {
     LdsPair(u32),
     /// M0 and the lane's number stand in for an address register.
     LdsByLane,
+    /// One word at M0, which the first active lane changes for the whole wave.
+    LdsCounter,
     Buffer,
     Flat,
     Global,
     Scratch,
-    /// A scalar load, spread over as many lanes as it has pieces of 16 bytes.
+    /// A scalar access, spread over as many lanes as it has pieces of 16 bytes.
     Scalar,
     ScalarBuffer,
 }
@@ -88,6 +90,9 @@ impl MemoryOp {
                 }
             }
             Addressing::LdsByLane => transfer.push(Space::Lds, direction, exec, width).address = by_lane(4),
+            Addressing::LdsCounter => {
+                transfer.push(Space::Lds, direction, exec & exec.wrapping_neg(), width).address = by_lane(0)
+            }
             Addressing::Scratch => {
                 let offset = (base as u32).wrapping_add_signed(immediate);
                 fill(&mut transfer.push(Space::Scratch, direction, exec, width).address, &low, wrapped(offset));

@@ -25,8 +25,15 @@ pub(super) fn bind(name: &str, bytes: u8) -> Option<AtomicOp> {
         ("swap" | "wrxchg", _) => |_, a, _| a,
         ("cmpswap", _) => |old, new, expected| if old == expected { new } else { old },
         ("cmpst", _) => |old, expected, new| if old == expected { new } else { old },
-        ("add", _) => |old, a, _| old.wrapping_add(a),
-        ("sub", _) => |old, a, _| old.wrapping_sub(a),
+        ("cmpst_f32", _) => |old, expected, new| {
+            if f32::from_bits(old as u32) == f32::from_bits(expected as u32) { new } else { old }
+        },
+        ("cmpst_f64", _) => {
+            |old, expected, new| if f64::from_bits(old) == f64::from_bits(expected) { new } else { old }
+        }
+        ("wrap", _) => |old, a, b| if old >= a { old - a } else { old + b },
+        ("add" | "append", _) => |old, a, _| old.wrapping_add(a),
+        ("sub" | "consume", _) => |old, a, _| old.wrapping_sub(a),
         ("rsub", _) => |old, a, _| a.wrapping_sub(old),
         ("inc", _) => |old, limit, _| if old >= limit { 0 } else { old + 1 },
         ("dec", _) => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },

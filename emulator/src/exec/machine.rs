@@ -103,6 +103,8 @@ impl<'a> Machine<'a> {
                 return Err((Fault::new(FindingKind::Unsupported, message), index));
             };
             (wave.next, self.instructions) = (index + 1, self.instructions + 1);
+            let indexed = wave.indexed(instruction);
+            let instruction = indexed.as_ref().unwrap_or(instruction);
             observer.step(self, Current { index, step, instruction }, wave).map_err(|fault| (fault, index))?;
         }
         Ok(())

@@ -3,10 +3,11 @@
 //! Lane `row + size * (block + blocks * group)` of A holds a run of consecutive k, and B is laid out likewise by
 //! column. Products are added in order of k, each with one rounding to f32; hardware may round less often.
 
+use super::matrix_rare::{multiply_f64, multiply_sparse};
 use super::{Lanes, Wave};
 use crate::Chip;
-use crate::alu::float::{Format, flush};
-use crate::decode::{Form, Instruction, Operand};
+use crate::alu::float::{BF6, FP4, FP6, Format, e8m0, extract, flush};
+use crate::decode::{Form, Instruction, Operand, Trait};
 use crate::simd::{self, vectorised};
 use bytemuck::{cast, cast_mut};
 use std::array::from_fn;
@@ -38,6 +39,8 @@ enum Element {
     Bf16,
     I8,
     Float8(Format),
+    /// fp6 or fp4.
+    Tiny(Format),
 }
 
 pub(crate) struct MatrixOp {
@@ -64,12 +67,15 @@ impl Default for Unpacked {
 
 impl MatrixOp {
     pub fn bind(instruction: &Instruction, chip: Chip) -> Option<MatrixOp> {
-        let (Shape { size, k }, types) =
-            Shape::parse(instruction.name()).filter(|_| instruction.name().starts_with("v_mfma"))?;
+        let (Shape { size, k }, types) = Shape::parse(instruction.name())?;
+        // No public table gives the layout of the sparse instructions that gfx950 added.
+        if instruction.opcode.is(Trait::ReadsDst) && instruction.src[0].ty.dwords > 2 {
+            return None;
+        }
         let modifiers = instruction.modifiers;
         let mut moves_lanes = modifiers.cbsz != 0 || modifiers.blgp != 0;
         let element = |word: &str| match word {
-            "f64" if size == 16 => Some(Element::F64),
+            "f64" => Some(Element::F64),
             "f32" => Some(Element::F32),
             "xf32" => Some(Element::Xf32),
             "f16" => Some(Element::F16),
@@ -82,13 +88,16 @@ impl MatrixOp {
         let mut named = types.split('_').filter_map(element);
         let elements = if types.ends_with("f8f6f4") {
             moves_lanes = false;
-            let format = |code: u8| element(["fp8", "bf8"].get(usize::from(code))?);
+            let format = |code: u8| match usize::from(code) {
+                code @ 0..2 => element(["fp8", "bf8"][code]),
+                code => [FP6, BF6, FP4].get(code - 2).copied().map(Element::Tiny),
+            };
             [format(modifiers.cbsz)?, format(modifiers.blgp)?]
         } else {
             let first = named.next()?;
             [first, named.next().unwrap_or(first)]
         };
-        if elements[0] == Element::F64 && moves_lanes {
+        if elements[0] == Element::F64 && moves_lanes && chip < Chip::Gfx942 {
             return None;
         }
         let blocks =
@@ -108,9 +117,15 @@ impl MatrixOp {
         if self.elements[0] == Element::F64 {
             return multiply_f64(instruction, wave);
         }
+        let sparse = instruction.opcode.is(Trait::ReadsDst);
+        let runs = [self.run >> u32::from(sparse), self.run];
         vectorised!({
-            for side in 0..2 {
-                self.unpack(wave, &instruction.src[side], self.elements[side], &mut unpacked.0[side][..self.run]);
+            for (side, rows) in unpacked.0.iter_mut().enumerate() {
+                self.unpack(wave, &instruction.src[side], self.elements[side], &mut rows[..runs[side]]);
+            }
+            if sparse {
+                let sides = [0, 1].map(|side| &unpacked.0[side][..runs[side]]);
+                return multiply_sparse(instruction, wave, sides, self.size, self.elements[0] == Element::I8);
             }
             if self.adjusted {
                 self.adjust(instruction, wave, unpacked);
@@ -126,6 +141,9 @@ impl MatrixOp {
             for (place, row) in (0..).zip(rows) {
                 row.iter_mut().zip(register).for_each(|(slot, &bits)| *slot = value(bits, place));
             }
+        }
+        if let Element::Tiny(format) = element {
+            return self.unpack_tiny(wave, source, format, rows);
         }
         let per_dword = rows.len() / usize::from(source.ty.dwords);
         for (dword, rows) in rows.chunks_exact_mut(per_dword).enumerate() {
@@ -156,6 +174,19 @@ impl MatrixOp {
             for value in rows.as_flattened_mut() {
                 *value = if value.abs() < least { 0f32.copysign(*value) } else { *value };
             }
+        }
+    }
+
+    /// A lane holds 32 consecutive values of k, which this moves to where an fp8 operand has them.
+    #[inline(never)]
+    fn unpack_tiny(&self, wave: &Wave, source: &Operand, format: Format, rows: &mut [[f32; 64]]) {
+        let registers: Vec<_> = (0..source.ty.dwords.into()).map(|dword| wave.lanes(source, dword)).collect();
+        let bits = format.bits as usize;
+        for (place, row) in rows.iter_mut().enumerate() {
+            *row = from_fn(|lane| {
+                let k = 16 * (lane / self.size + place / 16 * (64 / self.size)) + place % 16;
+                format.widen(extract(&registers, lane % self.size + k / 32 * self.size, k % 32 * bits, bits))
+            });
         }
     }
 
@@ -246,14 +277,6 @@ impl MatrixOp {
     }
 }
 
-fn e8m0(bits: u8) -> f32 {
-    match bits {
-        0 => f32::MIN_POSITIVE / 2.0,
-        255 => f32::NAN,
-        _ => f32::from_bits(u32::from(bits) << 23),
-    }
-}
-
 /// Four of the sixteen blocks of a 4x4 MFMA, each of which has four lanes to itself.
 #[inline(never)]
 fn multiply_small_blocks(a: &[[f32; 64]], b: &[[f32; 64]], chunk: usize, sums: [[f32; 16]; 4]) -> [[f32; 16]; 4] {
@@ -263,27 +286,4 @@ fn multiply_small_blocks(a: &[[f32; 64]], b: &[[f32; 64]], chunk: usize, sums: [
             a.iter().zip(b).fold(sums[row][column], |sum, (a, b)| a[lane / 4 * 4 + row].mul_add(b[lane], sum))
         })
     })
-}
-
-/// The 16x16x4 shape, whose result has row `4 * pair + lane / 16` in each pair of registers.
-fn multiply_f64(instruction: &Instruction, wave: &mut Wave) {
-    let read = |slot: usize, pair: usize| -> [f64; 64] {
-        let source = &instruction.src[slot];
-        if let crate::decode::Place::Inline { code: 240.., value } = source.place
-            && slot == 2
-        {
-            return [f32::from_bits(value as u32).into(); 64];
-        }
-        let [low, high] = [0, 1].map(|dword| wave.lanes(source, 2 * pair + dword));
-        from_fn(|lane| f64::from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32))
-    };
-    let (a, b, c) = (read(0, 0), read(1, 0), [0, 1, 2, 3].map(|pair| read(2, pair)));
-    let Some(dst) = instruction.dst.vector_index() else { return };
-    for (pair, c) in c.iter().enumerate() {
-        for (lane, &c) in c.iter().enumerate() {
-            let sum = (0..4).fold(c, |sum, k| a[16 * k + 4 * pair + lane / 16].mul_add(b[16 * k + lane % 16], sum));
-            wave.vgprs[dst + 2 * pair][lane] = sum.to_bits() as u32;
-            wave.vgprs[dst + 2 * pair + 1][lane] = (sum.to_bits() >> 32) as u32;
-        }
-    }
 }

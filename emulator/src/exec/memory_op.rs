@@ -41,20 +41,21 @@ impl MemoryOp {
             Encoding::Ds if has(&["read2", "write2"]) => Addressing::LdsPair(width.into()),
             Encoding::Ds if has(&["read2st64", "write2st64"]) => Addressing::LdsPair(64 * u32::from(width)),
             Encoding::Ds if has(&["addtid"]) => Addressing::LdsByLane,
+            Encoding::Ds if has(&["append", "consume"]) => Addressing::LdsCounter,
             Encoding::Ds => Addressing::Lds,
             Encoding::Mubuf => Addressing::Buffer,
             Encoding::Flat => Addressing::Flat,
             Encoding::Global => Addressing::Global,
             Encoding::Scratch => Addressing::Scratch,
-            Encoding::Smem if name.starts_with("load") => Addressing::Scalar,
-            Encoding::Smem if name.starts_with("buffer_load") => Addressing::ScalarBuffer,
+            Encoding::Smem if has(&["buffer"]) => Addressing::ScalarBuffer,
+            Encoding::Smem if !has(&["scratch"]) => Addressing::Scalar,
             _ => return None,
         };
         let direction = match () {
             _ if has(&["load", "read", "read2", "read2st64"]) => Direction::Read,
             _ if has(&["store", "write", "write2", "write2st64"]) => Direction::Write,
             _ => {
-                let name = name.trim_start_matches("atomic_").trim_end_matches("_x2").replace("rtn_", "");
+                let name = name.rsplit("atomic_").next()?.trim_end_matches("_x2").replace("rtn_", "");
                 Direction::Atomic(atomic::bind(&name, width)?)
             }
         };
@@ -62,7 +63,7 @@ impl MemoryOp {
         let unsupported = has(&["format", "src2"])
             || flags.gds
             || flags.lds && !matches!(direction, Direction::Read)
-            || !matches!(transposed, None | Some(8 | 16));
+            || !matches!(transposed, None | Some(4 | 8 | 16));
         let half = has(&["d16"]).then_some(if has(&["hi"]) { 16 } else { 0 });
         let signed = has(&["sbyte", "sshort", "i8", "i16"]);
         (!unsupported).then_some(MemoryOp { addressing, chip, direction, width, signed, half, transposed })
@@ -74,7 +75,7 @@ impl MemoryOp {
 
     /// Whether M0 is part of an address.
     pub fn uses_m0(&self, instruction: &Instruction) -> bool {
-        instruction.flags.lds || self.addressing == Addressing::LdsByLane
+        instruction.flags.lds || matches!(self.addressing, Addressing::LdsByLane | Addressing::LdsCounter)
     }
 
     /// Fills in the addresses, and the data to be written.
@@ -91,6 +92,13 @@ impl MemoryOp {
         if matches!(self.direction, Direction::Read) {
             *data = [[0; 4]; 64];
             return;
+        }
+        if let Place::Scalar(first) = instruction.src[1].place {
+            let count = instruction.src[1].ty.dwords.into();
+            return data[0][..count].copy_from_slice(&wave.sgprs[first.into()..][..count]);
+        }
+        if self.addressing == Addressing::LdsCounter {
+            return data.fill([wave.exec().count_ones(), 0, 0, 0]);
         }
         let (mut dwords, mut count) = ([&ZERO; 4], 0);
         for source in &instruction.src[1..3] {
@@ -120,12 +128,16 @@ impl MemoryOp {
                 for (lane, data) in data.iter().enumerate() {
                     [dwords[0][lane], dwords[1][lane], dwords[2][lane], dwords[3][lane]] = *data;
                 }
+                if self.addressing == Addressing::LdsCounter {
+                    dwords[0] = [data[wave.exec().trailing_zeros() as usize % 64][0]; 64];
+                }
                 if self.width < 4 {
                     self.extend(&mut dwords[0], &wave.vgprs[usize::from(first)]);
                 }
                 match self.transposed {
                     Some(16) => transpose::<16>(data, &mut dwords),
-                    Some(_) => transpose::<8>(data, &mut dwords),
+                    Some(8) => transpose::<8>(data, &mut dwords),
+                    Some(_) => transpose::<4>(data, &mut dwords),
                     None => {}
                 }
                 wave.write_vector(dst, &dwords);

@@ -5,6 +5,7 @@ mod atomic;
 mod fault;
 mod machine;
 mod matrix;
+mod matrix_rare;
 mod memory_op;
 mod program;
 mod runs;

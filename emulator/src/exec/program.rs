@@ -62,6 +62,9 @@ impl Action {
             "s_trap" => Action::Trap,
             "s_ttracedata" => Action::Trace,
             "s_endpgm" => Action::End,
+            "s_dcache_discard" | "s_dcache_discard_x2" | "s_atc_probe" | "s_atc_probe_buffer" => Action::Nothing,
+            // There is no debugger to ask for these branches, nor any record of exceptions to clear.
+            name if name.starts_with("s_cbranch_cdbg") || name == "v_clrexcp" => Action::Nothing,
             "s_nop" | "v_nop" | "ds_nop" | "s_setprio" | "s_sleep" | "s_wakeup" | "s_icache_inv" | "s_incperflevel"
             | "s_decperflevel" | "s_dcache_inv" | "s_dcache_wb" | "s_dcache_inv_vol" | "s_dcache_wb_vol"
             | "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1" | "buffer_wbinvl1_vol" => {

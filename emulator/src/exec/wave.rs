@@ -67,11 +67,6 @@ impl Wave {
         self.pair(EXEC)
     }
 
-    #[inline(always)]
-    pub fn flushes_f32(&self) -> bool {
-        self.mode >> 4 & 3 == 0
-    }
-
     /// The first one or two dwords of an operand that is the same in every lane; zero for any other.
     #[inline(always)]
     pub fn scalar(&self, operand: &Operand) -> u64 {

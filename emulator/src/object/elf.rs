@@ -23,9 +23,7 @@ const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_RELATIVE64: u32 = 13;
 
 pub(super) fn load(bytes: &[u8]) -> Result<(Chip, Vec<Kernel>)> {
-    if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || bytes.starts_with(b"CCOB") {
-        return Err("this is an offload bundle; take one chip's code out with clang-offload-bundler".into());
-    }
+    let bytes = super::offload::unwrap(bytes)?;
     let file = File::parse(bytes).map_err(|error| format!("not a 64-bit ELF file ({error})"))?;
     let header = file.elf_header();
     if header.e_machine(LE) != elf::EM_AMDGPU {
@@ -70,6 +68,8 @@ fn segments(file: &File) -> Result<Vec<Arc<Region>>> {
                 return Err(format!("a segment ends past the limit of {MAX_IMAGE_BYTES} bytes"));
             }
             let contents = segment.data(LE, file.data()).map_err(|()| "a segment lies outside the file")?;
+            // The compiler widens scalar loads past the last constant.
+            let len = len.next_multiple_of(64);
             let region = Region::holding(map::IMAGE + address, len, contents, segment.p_flags(LE) & elf::PF_W != 0);
             Ok(Arc::new(region.ok_or("a segment is smaller than its contents")?))
         })

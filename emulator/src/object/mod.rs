@@ -3,6 +3,7 @@
 mod elf;
 mod lines;
 mod metadata;
+mod offload;
 
 pub use lines::SourceLine;
 pub use metadata::{Argument, ArgumentKind, Metadata};
@@ -24,7 +25,7 @@ pub struct CodeObject {
 }
 
 impl CodeObject {
-    /// Loads a code object from the bytes of its file.
+    /// Loads a code object from the bytes of its file, which may be an offload bundle for one chip.
     pub fn parse(bytes: &[u8]) -> Result<CodeObject> {
         let (chip, kernels) = elf::load(bytes).map_err(Error::BadCodeObject)?;
         Ok(CodeObject { chip, kernels })
