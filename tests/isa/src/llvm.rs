@@ -1,0 +1,85 @@
+//! The disassembler in the Rust toolchain's LLVM.
+
+use libloading::Library;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+use wavetile_emulator::Chip;
+
+type Context = *mut c_void;
+type Create = unsafe extern "C" fn(*const c_char, *const c_char, Context, c_int, Context, Context) -> Context;
+type Read = unsafe extern "C" fn(Context, *const u8, u64, u64, *mut c_char, usize) -> usize;
+
+static LLVM: LazyLock<Library> = LazyLock::new(|| {
+    let path = wavetile_build::Toolchain::find().unwrap().llvm().unwrap();
+    // SAFETY: the library is the compiler's own, and these functions take nothing and may be called again.
+    unsafe {
+        let library = Library::new(path).unwrap();
+        for part in ["TargetInfo", "TargetMC", "Disassembler"] {
+            library.get::<unsafe extern "C" fn()>(format!("LLVMInitializeAMDGPU{part}").as_bytes()).unwrap()();
+        }
+        library
+    }
+});
+
+pub struct Disassembler {
+    context: Context,
+    read: Read,
+}
+
+impl Disassembler {
+    pub fn new(chip: Chip) -> Disassembler {
+        let name = CString::new(chip.name()).unwrap();
+        // SAFETY: the types are those of llvm-c/Disassembler.h, and the callbacks may be null.
+        unsafe {
+            let create = LLVM.get::<Create>(b"LLVMCreateDisasmCPU").unwrap();
+            let context = create(c"amdgcn-amd-amdhsa".as_ptr(), name.as_ptr(), null_mut(), 0, null_mut(), null_mut());
+            assert!(!context.is_null(), "LLVM has no disassembler for {chip}");
+            Disassembler { context, read: *LLVM.get(b"LLVMDisasmInstruction").unwrap() }
+        }
+    }
+
+    /// The text and the length of the instruction at the start of `code`.
+    pub fn read(&self, code: &[u8]) -> Option<(String, usize)> {
+        if is_fatal(code) {
+            return None;
+        }
+        let mut text = [0u8; 512];
+        // SAFETY: the context is alive, and both lengths are those of their buffers.
+        let bytes =
+            unsafe { (self.read)(self.context, code.as_ptr(), code.len() as u64, 0, text.as_mut_ptr().cast(), 512) };
+        let text = CStr::from_bytes_until_nul(&text).unwrap().to_string_lossy();
+        (bytes != 0).then(|| (text.trim().to_owned(), bytes))
+    }
+}
+
+/// Whether these bytes, which no assembler would make, are among those on which LLVM ends the process.
+fn is_fatal(code: &[u8]) -> bool {
+    let field = |first: usize, len: usize| -> u32 {
+        (0..len).map(|bit| u32::from(code.get((first + bit) / 8).unwrap_or(&0) >> ((first + bit) % 8) & 1) << bit).sum()
+    };
+    const LITERAL: u32 = 255;
+    const SDWA: u32 = 249;
+    if field(31, 1) == 0 {
+        let reserved_result = field(25, 6) != 0x3e && (field(40, 3) == 7 || field(43, 2) == 3);
+        let reserved_select = field(0, 9) == SDWA && (field(48, 3) == 7 || field(56, 3) == 7 || reserved_result);
+        // The second is `v_readfirstlane_b32` into the literal.
+        return reserved_select || field(9, 22) == 0x3fff02;
+    }
+    if field(26, 6) != 0x34 {
+        // The scalar offset of a buffer instruction.
+        return matches!(field(26, 6), 0x38 | 0x3a) && field(56, 8) == LITERAL;
+    }
+    let (opcode, [a, b, c]) = (field(16, 10), [32, 41, 50].map(|first| field(first, 9)));
+    match opcode {
+        _ if [a, b, c].contains(&LITERAL) => true,
+        // Comparisons and `v_readlane_b32`.
+        ..0x100 | 0x289 => field(0, 8) == LITERAL,
+        // Conversions of 32 values.
+        0x252..=0x263 => a < 256 || opcode < 0x254 && b < 256,
+        // The prefix of a scaled MFMA, and then MFMAs.
+        0x3ac => is_fatal(code.get(8..).unwrap_or_default()),
+        0x3ad..0x3b0 | 0x3b4..0x3d8 | 0x3da.. => a < 256 || b < 256 || !matches!(c, 128..=208 | 240..=248 | 256..),
+        _ => false,
+    }
+}

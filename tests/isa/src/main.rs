@@ -1,0 +1,11 @@
+//! The emulator against outside witnesses: LLVM's disassembler, AMD's tables, and the same source run on the host.
+
+mod clang;
+mod compare;
+mod decoder;
+mod llvm;
+mod matrix;
+mod object_file;
+mod programs;
+mod rustc;
+mod support;
