@@ -7,13 +7,15 @@ use super::handover::{Handovers, Moment, Past};
 use super::touch::{Clash, Performed, Touch};
 use super::{Actor, Log, lock};
 use crate::exec::{Action, Program, Run, Step};
+use crate::launch::Dispatch;
 use crate::{FindingKind, Space};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
-const PAGE: u64 = 1024;
-const SHARDS: usize = 64;
+const PAGE: u64 = 512;
+/// With more shards than a workgroup has pages in use, a shard's lock mostly stays in one core's cache.
+const MOST_SHARDS: u64 = 8192;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Stamp {
@@ -55,15 +57,24 @@ struct Segment {
 struct Segments(Vec<Segment>);
 
 impl Segments {
+    /// The first segment that ends after `byte`. A binary search would miss the cache at every step.
+    fn seek(&self, byte: u16) -> usize {
+        let Some(last) = self.0.last().filter(|last| last.end > byte) else { return self.0.len() };
+        let guess = self.0.len() * usize::from(byte) / usize::from(last.end);
+        let (before, after) = self.0.split_at(guess);
+        guess + after.iter().take_while(|segment| segment.end <= byte).count()
+            - before.iter().rev().take_while(|segment| segment.end > byte).count()
+    }
+
     fn overlapping(&self, bytes: Range<u16>) -> impl Iterator<Item = (Range<u16>, &[Stamp; 2])> {
-        (self.0[self.0.partition_point(|segment| segment.end <= bytes.start)..].iter())
+        (self.0[self.seek(bytes.start)..].iter())
             .take_while(move |segment| segment.start < bytes.end)
             .map(move |segment| (segment.start.max(bytes.start)..segment.end.min(bytes.end), &segment.stamps))
     }
 
     /// Gives `new` to the bytes that have no stamps, and to the others what `merge` makes of theirs.
     fn update(&mut self, bytes: Range<u16>, new: Stamp, merge: impl Fn([Stamp; 2], Range<u16>) -> [Stamp; 2]) {
-        let (mut start, mut index) = (bytes.start, self.0.partition_point(|segment| segment.end <= bytes.start));
+        let (mut start, mut index) = (bytes.start, self.seek(bytes.start));
         while start < bytes.end {
             match self.0.get(index) {
                 Some(&old) if old.start <= start => {
@@ -97,7 +108,7 @@ type Page = [Segments; 3];
 
 /// What the workgroups of one launch have done to global memory.
 pub(crate) struct GlobalHistory {
-    pages: [Mutex<HashMap<u64, Page>>; SHARDS],
+    shards: Vec<Mutex<BTreeMap<u64, Box<Page>>>>,
     turn: Mutex<()>,
     /// `None` if the kernel has no fence, without which an atomic orders nothing.
     handovers: Option<Mutex<Handovers>>,
@@ -110,17 +121,19 @@ fn is_fence(step: &Step) -> bool {
 }
 
 impl GlobalHistory {
-    pub fn new(program: &Program) -> GlobalHistory {
+    pub fn new(dispatch: &Dispatch) -> GlobalHistory {
+        let shards = dispatch.workgroups().saturating_mul(64).min(MOST_SHARDS).next_power_of_two();
         GlobalHistory {
-            pages: std::array::from_fn(|_| Mutex::default()),
+            shards: (0..shards).map(|_| Mutex::default()).collect(),
             turn: Mutex::default(),
-            handovers: program.steps.iter().any(is_fence).then(Mutex::default),
+            handovers: dispatch.program.steps.iter().any(is_fence).then(Mutex::default),
         }
     }
 
-    /// Held around every access but a plain read, so that the history sees them in the order that memory does.
-    pub(super) fn take_turn(&self) -> MutexGuard<'_, ()> {
-        lock(&self.turn)
+    /// To be held around an access, if its meaning depends on the history seeing it in the order that memory does.
+    pub(super) fn take_turn(&self, touch: Touch) -> Option<MutexGuard<'_, ()>> {
+        let hands_over = self.handovers.is_some() && (touch == Touch::Poll || touch.is_atomic());
+        (hands_over || touch == Touch::Mark).then(|| lock(&self.turn))
     }
 
     pub(super) fn add(&self, new: &Performed, now: &mut Moment, program: &Program, log: &Log) {
@@ -132,23 +145,37 @@ impl GlobalHistory {
             addresses.dedup();
             addresses.into_iter().for_each(|address| handovers.add(*now, address, signals, observes));
         }
-        for run in new.runs {
-            for page in run.start / PAGE..run.end.div_ceil(PAGE) {
-                self.add_to_page(new, run, page * PAGE, *now, program, log);
+        let pieces = new
+            .runs
+            .iter()
+            .flat_map(|run| (run.start / PAGE..run.end.div_ceil(PAGE)).map(move |page| (page * PAGE, run)));
+        let mut pieces = pieces.peekable();
+        while let Some(&(base, _)) = pieces.peek() {
+            let hash = (base / PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+            let mut shard = lock(&self.shards[hash as usize & (self.shards.len() - 1)]);
+            let page = shard.entry(base).or_default();
+            while let Some((_, run)) = pieces.next_if(|piece| piece.0 == base) {
+                self.add_to_page(new, run, (base, page), *now, program, log);
             }
         }
         now.time = now.time.saturating_add(handovers.is_some().into());
     }
 
-    fn add_to_page(&self, new: &Performed, run: &Run, base: u64, now: Moment, program: &Program, log: &Log) {
+    fn add_to_page(
+        &self,
+        new: &Performed,
+        run: &Run,
+        (base, page): (u64, &mut Page),
+        now: Moment,
+        program: &Program,
+        log: &Log,
+    ) {
         let bytes = run.start.saturating_sub(base) as u16..(run.end - base).min(PAGE) as u16;
         let changed = |bytes: &Range<u16>| new.changed(run, base + u64::from(bytes.start)..base + u64::from(bytes.end));
         let origin = run.start.wrapping_sub(run.lane as u64 * u64::from(new.access.width)) as u16;
         let Moment { workgroup, wave, time, .. } = now;
         let stamp = Stamp { workgroup, time, step: new.actor.step as u32, origin, wave, touch: new.touch };
 
-        let mut shard = lock(&self.pages[((base / PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize % SHARDS]);
-        let page = shard.entry(base).or_default();
         for (shared, stamps) in page[new.touch.is_read().into()..].iter().flat_map(|all| all.overlapping(bytes.clone()))
         {
             let races = |old: &&Stamp| {

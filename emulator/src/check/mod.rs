@@ -12,6 +12,7 @@ mod waits;
 
 pub(crate) use global::GlobalHistory;
 pub(crate) use log::{Actor, Log};
+pub(crate) use registers::RegisterSet;
 
 use crate::decode::Encoding;
 use crate::exec::{Access, Action, Current, Data, Direction, Fault, Machine, MemoryOp, Run, State, Wave};
@@ -36,6 +37,7 @@ pub(crate) struct Checker<'a> {
     dispatch: &'a Dispatch<'a>,
     global: &'a GlobalHistory,
     log: &'a Log<'a>,
+    registers: &'a [RegisterSet],
     workgroup: u64,
     now: Moment,
     waits: Vec<Waits>,
@@ -54,6 +56,7 @@ impl<'a> Checker<'a> {
             dispatch,
             global,
             log,
+            registers: RegisterSet::of_steps(dispatch.program),
             workgroup: 0,
             now: Moment { workgroup: 0, wave: 0, time: 0, last_barrier: 0 },
             waits: (0..waves).map(|_| Waits::new()).collect(),
@@ -85,7 +88,11 @@ impl<'a> Checker<'a> {
             }
             _ => None,
         };
-        waits.inspect(current, queue, actor.among(exec), self.log);
+        // Register indexing makes an instruction of its own, whose operands are not the step's.
+        let as_decoded = step.instruction.as_ref().is_some_and(|decoded| std::ptr::eq(decoded, instruction));
+        if !as_decoded || waits.busy.meets(&self.registers[index]) {
+            waits.inspect(current, queue, actor.among(exec), self.log);
+        }
         match (&step.action, queue) {
             (Action::Memory(op), Some(queue)) => {
                 let actor = if op.is_scalar() { actor } else { actor.among(exec) };
@@ -119,6 +126,7 @@ impl<'a> Checker<'a> {
         }
     }
 
+    #[inline(never)]
     fn transfer(
         &mut self,
         machine: &mut Machine,
@@ -131,9 +139,10 @@ impl<'a> Checker<'a> {
         let (waits, taints) = (&mut self.waits[wave.number], &mut self.taints[wave.number]);
         let reads = matches!(op.direction, Direction::Read);
         op.prepare(instruction, wave, &mut machine.transfer)?;
-        let in_global = machine.transfer.accesses().iter().any(|access| access.space == Space::Global);
-        let is_plain_read = reads && !instruction.flags.glc && !instruction.flags.scc;
-        let _turn = (in_global && !is_plain_read).then(|| self.global.take_turn());
+        let chip = self.dispatch.kernel.chip();
+        let in_global = machine.transfer.accesses().iter().find(|access| access.space == Space::Global);
+        let in_global = in_global.map(|access| Touch::of(access, instruction, chip, &machine.transfer.data));
+        let _turn = in_global.and_then(|touch| self.global.take_turn(touch));
         for store in machine.transfer.accesses().iter().filter(|access| matches!(access.direction, Direction::Write)) {
             let peek = Access { direction: Direction::Read, ..store.clone() };
             // If this fails, so does the store.
@@ -174,7 +183,8 @@ impl<'a> Checker<'a> {
                 continue;
             }
             let after = &machine.transfer.data;
-            let touch = Touch::of(access, instruction, self.dispatch.kernel.chip(), after);
+            let touch = in_global.filter(|_| access.space == Space::Global);
+            let touch = touch.unwrap_or_else(|| Touch::of(access, instruction, chip, after));
             if touch.is_store() {
                 touch::drop_repeats(&mut self.runs, access.width);
             }

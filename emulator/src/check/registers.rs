@@ -1,12 +1,40 @@
 //! The registers that an instruction names, in one numbering: VGPRs, AGPRs, SGPRs and then SCC.
 
 use crate::decode::{EXEC, Instruction, Operand, Place, Trait, VCC};
-use crate::exec::{Action, Condition, Current};
+use crate::exec::{Action, Condition, Current, Program, Step};
 use std::ops::Range;
 
 pub(super) const FIRST_SGPR: usize = 512;
 pub(super) const SCC: usize = FIRST_SGPR + 128;
 pub(super) const COUNT: usize = SCC + 1;
+
+/// A bit for each register but SCC, which no load writes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RegisterSet([u64; SCC / 64]);
+
+impl RegisterSet {
+    /// The registers of each step.
+    pub(super) fn of_steps(program: &Program) -> &[RegisterSet] {
+        let named = |(index, step): (usize, &Step)| {
+            let Some(instruction) = &step.instruction else { return RegisterSet::default() };
+            let mut set = RegisterSet::default();
+            let all = read(Current { index, step, instruction }).into_iter().chain(written(instruction)).flatten();
+            all.filter(|&register| register != SCC).for_each(|register| set.set(register, true));
+            set
+        };
+        program.registers.get_or_init(|| program.steps.iter().enumerate().map(named).collect())
+    }
+
+    pub(super) fn set(&mut self, register: usize, member: bool) {
+        let word = &mut self.0[register / 64];
+        *word = *word & !(1 << (register % 64)) | u64::from(member) << (register % 64);
+    }
+
+    #[inline(always)]
+    pub(super) fn meets(&self, other: &RegisterSet) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |shared, (ours, theirs)| shared | ours & theirs) != 0
+    }
+}
 
 pub(super) fn sgprs(first: u16, count: usize) -> Range<usize> {
     FIRST_SGPR + usize::from(first)..FIRST_SGPR + usize::from(first) + count

@@ -2,7 +2,7 @@
 //!
 //! The emulator finishes every access at once. Here an access is finished only when no GPU could still be working on it.
 
-use super::{Actor, Log, registers};
+use super::{Actor, Log, RegisterSet, registers};
 use crate::FindingKind;
 use crate::exec::Current;
 use std::collections::VecDeque;
@@ -42,17 +42,27 @@ pub(super) struct Waits {
     finished: [u64; 3],
     /// How many loads in flight will write each register.
     awaited: [u16; registers::COUNT],
+    /// Those for which that is any.
+    pub busy: RegisterSet,
 }
 
 impl Waits {
     pub fn new() -> Waits {
-        Waits { queues: Default::default(), finished: [0; 3], awaited: [0; registers::COUNT] }
+        Waits {
+            queues: Default::default(),
+            finished: [0; 3],
+            awaited: [0; registers::COUNT],
+            busy: RegisterSet::default(),
+        }
     }
 
     /// Returns the instruction's number in its queue.
     pub fn issue(&mut self, queue: Queue, step: usize, lanes: u64, results: Range<usize>) -> u64 {
         self.leave(queue, queue.capacity() - 1);
-        self.awaited[results.clone()].iter_mut().for_each(|count| *count += 1);
+        for register in results.clone() {
+            self.awaited[register] += 1;
+            self.busy.set(register, true);
+        }
         self.queues[queue as usize].push_back(Flight { step, lanes, results });
         self.finished[queue as usize] + self.queues[queue as usize].len() as u64 - 1
     }
@@ -72,13 +82,16 @@ impl Waits {
     fn leave(&mut self, queue: Queue, count: usize) {
         let flights = &mut self.queues[queue as usize];
         while let Some(flight) = (flights.len() > count).then(|| flights.pop_front()).flatten() {
-            self.awaited[flight.results].iter_mut().for_each(|count| *count -= 1);
+            for register in flight.results {
+                self.awaited[register] -= 1;
+                self.busy.set(register, self.awaited[register] != 0);
+            }
             self.finished[queue as usize] += 1;
         }
     }
 
     /// Reports the registers of an instruction that a load has yet to write. `joins` is its own queue, if it has one.
-    #[inline(always)]
+    #[cold]
     pub fn inspect(&self, current: Current, joins: Option<Queue>, actor: Actor, log: &Log) {
         let first_awaited = |mut range: Range<usize>| range.find(|&register| self.awaited[register] != 0);
         if let Some(register) = registers::read(current).into_iter().find_map(first_awaited) {
@@ -90,7 +103,6 @@ impl Waits {
     }
 
     /// Loads in the queue `in_order` are no danger: they land before the instruction's own does.
-    #[cold]
     fn report(&self, register: usize, role: &'static str, in_order: Option<Queue>, actor: Actor, log: &Log) {
         for queue in Queue::ALL.into_iter().filter(|&queue| Some(queue) != in_order) {
             let mut flights = self.queues[queue as usize].iter().rev().enumerate();

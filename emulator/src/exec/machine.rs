@@ -10,6 +10,8 @@ use crate::{FindingKind, Space};
 
 /// Instructions that a wave runs before the next has a turn, so that one that spins cannot starve the others.
 const TURN: u64 = 1 << 14;
+/// What a memory instruction counts as towards the limit, which is about how much longer it takes to emulate.
+const ACCESS_WEIGHT: u64 = 10;
 
 /// The step that a wave is about to run.
 #[derive(Clone, Copy)]
@@ -36,6 +38,8 @@ pub(crate) struct Machine<'a> {
     pub transfer: Transfer,
     /// Instructions that the current workgroup has run.
     pub instructions: u64,
+    /// How many of them accessed memory.
+    pub accesses: u64,
     pub printer: Printer,
     workspace: Workspace,
     unpacked: Unpacked,
@@ -53,6 +57,7 @@ impl<'a> Machine<'a> {
             lds: vec![0; lds_bytes],
             transfer,
             instructions: 0,
+            accesses: 0,
             printer,
             workspace,
             unpacked,
@@ -95,7 +100,7 @@ impl<'a> Machine<'a> {
         while wave.state == State::Running && self.instructions < end {
             let index = wave.next;
             let step = program.steps.get(index).ok_or_else(|| (wild_jump(), program.steps.len() - 1))?;
-            if self.instructions == limit {
+            if self.instructions + (ACCESS_WEIGHT - 1) * self.accesses >= limit {
                 return Err((endless(limit, wave), index));
             }
             let Some(instruction) = &step.instruction else {
@@ -149,6 +154,7 @@ impl<'a> Machine<'a> {
 
     /// Carries out the transfer that `op` has prepared.
     pub fn complete(&mut self, op: &MemoryOp, instruction: &Instruction, wave: &mut Wave) -> Result<(), Box<Fault>> {
+        self.accesses += 1;
         let (accesses, data) = self.transfer.parts();
         for access in accesses {
             match access.space {

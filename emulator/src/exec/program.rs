@@ -3,10 +3,11 @@
 use super::matrix::MatrixOp;
 use super::memory_op::MemoryOp;
 use crate::alu::{CrossLaneOp, ScalarOp, VectorOp};
+use crate::check::RegisterSet;
 use crate::decode::{Instruction, decode};
 use crate::object::Image;
 use crate::{Chip, Kernel};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The most code that one kernel may reach, which bounds the memory that its decoded form takes.
 const MAX_BYTES: u64 = 8 << 20;
@@ -90,6 +91,8 @@ pub(crate) struct Step {
 pub(crate) struct Program {
     pub steps: Vec<Step>,
     pub image: Arc<Image>,
+    /// The registers that each step names, once the checker has worked them out.
+    pub registers: OnceLock<Vec<RegisterSet>>,
 }
 
 impl Program {
@@ -113,7 +116,7 @@ impl Program {
         if bytes > MAX_BYTES {
             return Err(format!("it can reach {bytes} bytes of code, and the limit is {MAX_BYTES}"));
         }
-        let mut program = Program { steps: Vec::new(), image: image.clone() };
+        let mut program = Program { steps: Vec::new(), image: image.clone(), registers: OnceLock::new() };
         let mut address = start;
         while address < start + bytes {
             let instruction = decode(image.chip, image.words_at(address));

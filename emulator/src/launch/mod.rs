@@ -34,7 +34,8 @@ pub struct Options {
     pub check: bool,
     /// Counts instructions, bank conflicts and bytes. Off by default.
     pub profile: bool,
-    /// The most instructions that the waves of one workgroup may run before the kernel is called endless.
+    /// The most instructions that the waves of one workgroup may run before the kernel is called endless. One that
+    /// accesses memory counts as ten.
     pub instruction_limit: u64,
     /// Host threads to use; 0, the default, means one for each core.
     pub threads: usize,

@@ -38,7 +38,7 @@ struct Job<'a> {
 }
 
 pub(super) fn run(memory: &Memory, dispatch: &Dispatch, options: &Options) -> Result<Report, Vec<Finding>> {
-    let (history, log) = (options.check.then(|| GlobalHistory::new(dispatch.program)), Log::new(memory, dispatch));
+    let (history, log) = (options.check.then(|| GlobalHistory::new(dispatch)), Log::new(memory, dispatch));
     let (profiler, next, finished, instructions) = Default::default();
     let number = options.printouts.next_launch();
     let job = &Job { memory, dispatch, options, history, log, profiler, number, next, finished, instructions };
@@ -78,7 +78,7 @@ impl Job<'_> {
         let wanted = |workgroup: u64| workgroup < workgroups && workgroup <= log.last_workgroup_wanted();
         while let Some(workgroup) = Some(self.next.fetch_add(1, Relaxed)).filter(|&number| wanted(number)) {
             machine.lds.fill(GARBAGE);
-            machine.instructions = 0;
+            (machine.instructions, machine.accesses) = (0, 0);
             waves.iter_mut().for_each(|wave| dispatch.start(wave, workgroup));
             watch.checker.iter_mut().for_each(|checker| checker.start(workgroup));
             let mut deadline = u64::MAX;

@@ -19,7 +19,8 @@ pub struct DeviceArgs {
     /// Have the emulator count instructions, LDS bank conflicts and bytes
     #[arg(long)]
     profile: bool,
-    /// Have the emulator call a kernel endless once a workgroup has run this many instructions [default: 100000000]
+    /// Have the emulator call a kernel endless once a workgroup has run this many instructions, a memory access
+    /// counting as ten [default: 100000000]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     instruction_limit: Option<u64>,
 }

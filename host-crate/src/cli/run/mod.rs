@@ -82,8 +82,7 @@ pub fn run(args: Args) -> Outcome {
     let (findings, failure) = match outcome {
         Ok(()) => (Vec::new(), None),
         Err(Error::Emulator(ref fault @ emulator::Error::Fault { ref findings, .. })) => {
-            let lines: Vec<_> = fault.to_string().lines().map(text::printable).collect();
-            (findings.clone(), Some(Failure::run(lines.join("\n"))))
+            (findings.clone(), Some(Failure::run(printable_lines(&fault.to_string()))))
         }
         Err(Error::Emulator(refusal @ emulator::Error::BadLaunch { .. })) => return Err(Failure::usage(refusal)),
         Err(error) => return Err(error.into()),
@@ -92,25 +91,31 @@ pub fn run(args: Args) -> Outcome {
         files.iter().flatten().try_for_each(FileBuffer::save)?;
     }
 
+    let printouts = device.take_printouts();
     let (info, report) = (device.info(), device.take_reports().pop());
-    let mut summary = format!("{} ran on {}", text::printable(kernel.name()), info.id);
     if args.json {
         let record = serde_json::json!({
             "format_version": 1, "kernel": kernel.name(), "chip": object.chip(), "device": info.id,
             "emulated": info.is_emulated(), "checked": checked, "ok": failure.is_none(), "findings": findings,
-            "profile": report.as_ref().map(profile::record),
+            "printouts": printouts, "profile": report.as_ref().map(profile::record),
         });
-        say!("{record:#}")?;
-    } else if failure.is_none() {
-        summary += if checked { ", and the check found nothing" } else { "" };
-        summary.extend(report.iter().map(|report| format!("\n\n{}", profile::describe(report))));
+        return say!("{record:#}").and(failure.map_or(Ok(()), Err));
+    }
+    let verdict = if checked { ", and the check found nothing" } else { "" };
+    let summary = failure.is_none().then(|| format!("{} ran on {}{verdict}", kernel.name(), info.id));
+    let profile = report.map(|report| format!("\n{}", profile::describe(&report)));
+    for paragraph in printouts.into_iter().chain(summary).chain(profile).map(|text| printable_lines(&text)) {
         if fills_stdout {
-            note!("{summary}");
+            note!("{paragraph}");
         } else {
-            say!("{summary}")?;
+            say!("{paragraph}")?;
         }
     }
     failure.map_or(Ok(()), Err)
+}
+
+fn printable_lines(lines: &str) -> String {
+    lines.lines().map(text::printable).collect::<Vec<_>>().join("\n")
 }
 
 fn is_stdout(path: &Path) -> bool {
