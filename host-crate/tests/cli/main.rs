@@ -3,6 +3,7 @@
 mod bench;
 mod composable_kernel;
 mod matmul;
+mod run;
 mod projects;
 
 use std::path::PathBuf;

@@ -1,0 +1,50 @@
+//! Kernels that clang compiles, for every chip.
+
+use crate::support::{checking, disagreement, findings, kernel_sources, run, scratch};
+use std::process::Command;
+use wavetile_emulator::{Chip, CodeObject, FindingKind, Options};
+
+fn compile(name: &str, chip: Chip, level: u32) -> Option<CodeObject> {
+    let Some(clang) = std::env::var_os("WAVETILE_TEST_CLANG") else {
+        eprintln!("skipped: set WAVETILE_TEST_CLANG to a clang of version 22, with its ld.lld on the path");
+        return None;
+    };
+    let output = scratch().join(format!("{name}-{chip}-{level}.hsaco"));
+    let flags = format!("--target=amdgcn-amd-amdhsa -mcpu={chip} -O{level} -g -nogpulib -o");
+    let status = Command::new(clang).args(flags.split(' ')).arg(&output).arg(kernel_sources().join(name)).status();
+    assert!(status.unwrap().success());
+    Some(CodeObject::parse(&std::fs::read(output).unwrap()).unwrap())
+}
+
+fn assert_findings_follow_comments(name: &str, levels: &[u32]) {
+    let source = std::fs::read_to_string(kernel_sources().join(name)).unwrap();
+    let mut disagreements = Vec::new();
+    for (chip, &level) in Chip::ALL.into_iter().flat_map(|chip| levels.iter().map(move |level| (chip, level))) {
+        let Some(object) = compile(name, chip, level) else { return };
+        assert!(chip != Chip::Gfx942 || object.kernels().len() == source.matches("\nKERNEL(").count());
+        let found = object.kernels().iter().filter_map(|kernel| disagreement(kernel, &source));
+        disagreements.extend(found.map(|text| format!("-O{level}: {text}")));
+    }
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n\n"));
+}
+
+#[test]
+fn each_fault_is_named_with_its_lines_in_either_order() {
+    assert_findings_follow_comments("faulty.c", &[2]);
+}
+
+#[test]
+fn sound_kernels_have_no_findings() {
+    assert_findings_follow_comments("sound.c", &[0, 2]);
+}
+
+#[test]
+fn threads_change_no_verdict() {
+    let Some(object) = compile("threads.c", Chip::Gfx942, 2) else { return };
+    let mut options = checking();
+    (options.threads, options.instruction_limit) = (4, Options::DEFAULT_INSTRUCTION_LIMIT);
+    for _ in 0..20 {
+        let kinds = |name: &str| findings(run(object.kernel(name).unwrap(), false, &options)).first().map(|it| it.kind);
+        assert_eq!(["hands_over", "sets_one_flag", "sets_two_flags"].map(kinds), [None, None, Some(FindingKind::Race)]);
+    }
+}

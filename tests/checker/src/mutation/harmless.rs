@@ -1,0 +1,36 @@
+//! Why a mutant that the checker passes is harmless.
+
+use super::Change::{self, *};
+use std::path::Path;
+use wavetile_emulator::AssemblyLine;
+
+const FIRST_TURN: &str = "the first turn hands no tile over, so its barriers only keep the two groups alternating";
+const BOTTOM_HALF: &str = "the last store is to A's bottom half, which is read only after the next wait and barrier";
+const REPEATED: &str = "it comes straight after the barrier that ends the stagger, with no LDS access between";
+
+/// A mutant, some text of its source line, and the reason. Each was worked out from the assembly.
+const REASONS: [(Change, &str, &str); 8] = [
+    (Barrier, "turns.compute((), ", FIRST_TURN),
+    (Barrier, "(sums, team.barrier((a_ready, b_ready)))", REPEATED),
+    (Barrier, "(sums, (team.barrier(even), odd))", REPEATED),
+    (Barrier, "        team.barrier(ready)", "a tile of one band never refills the epilogue's LDS"),
+    (Lgkmcnt, "        team.barrier(ready)", "the band's reads were already awaited, where their values were used"),
+    (Lgkmcnt, "team.barrier((a_free, b_free))", BOTTOM_HALF),
+    (Lgkmcnt, "turns.compute(a_free, ", BOTTOM_HALF),
+    (Vmcnt, "a.wait(later_loads)", "the last load fills the odd stage, which the epilogue does not use"),
+];
+
+/// Outside the pipelines, and away from barriers, every wait is LLVM's own and guards only a register.
+pub const STRICTER_THAN_NEEDED: &str =
+    "LLVM waits for more than it must: it orders loads that return in order, or allows for a path never taken";
+
+/// `next` is the instruction after the mutant's.
+pub fn reason(change: Change, line: &AssemblyLine, next: &AssemblyLine) -> Option<&'static str> {
+    let source = line.source.as_ref()?;
+    if change != Barrier && next.text != "s_barrier" && !source.file.contains("/pipeline/") {
+        return Some(STRICTER_THAN_NEEDED);
+    }
+    let file = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(&source.file)).ok()?;
+    let text = file.lines().nth(source.line as usize - 1)?;
+    REASONS.iter().find(|reason| reason.0 == change && text.contains(reason.1)).map(|reason| reason.2)
+}

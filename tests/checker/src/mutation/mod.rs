@@ -1,0 +1,128 @@
+//! Removes each barrier and weakens each wait of the shipped pipelines, one at a time, in their code objects. Each
+//! mutant must be reported or be known to be harmless. `--nocapture` shows the counts and the reasons.
+
+mod harmless;
+mod problem;
+
+use crate::support::{builder, checking, findings};
+use object::{Object, ObjectSection};
+use std::collections::{BTreeMap, BTreeSet};
+use wavetile_emulator::{AssemblyLine, CodeObject, FindingKind};
+use wavetile_kernel::Target;
+
+const S_NOP: u32 = 0xbf80_0000;
+
+/// A barrier goes, or a wait leaves one access more in flight, which is the least that it can be weakened.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Change {
+    Barrier,
+    Vmcnt,
+    Lgkmcnt,
+}
+
+impl Change {
+    /// What an instruction waits for this counter to fall to.
+    fn count(self, line: &AssemblyLine) -> Option<u32> {
+        let counter = format!(" {self:?}(").to_lowercase();
+        line.text.strip_prefix("s_waitcnt")?.split_once(&counter)?.1.split_once(')')?.0.parse().ok()
+    }
+
+    fn apply(self, line: &AssemblyLine, word: u32) -> Option<u32> {
+        match self {
+            Change::Barrier => (line.text == "s_barrier").then_some(S_NOP),
+            Change::Vmcnt => self.count(line).map(|count| word & !0xc00f | (count + 1) & 15 | (count + 1) >> 4 << 14),
+            Change::Lgkmcnt => self.count(line).map(|count| word & !0xf00 | (count + 1) << 8),
+        }
+    }
+}
+
+struct Mutant {
+    /// The instruction's place in the assembly.
+    index: usize,
+    change: Change,
+    image: Vec<u8>,
+}
+
+fn mutants(image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutant> {
+    let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(image).unwrap();
+    let text = file.section_by_name(".text").unwrap();
+    let mutant = |index: usize, change: Change| {
+        let offset = (assembly[index].address - text.address() + text.file_range().unwrap().0) as usize;
+        let word = change.apply(&assembly[index], bytemuck::pod_read_unaligned(&image[offset..][..4]))?;
+        Some(Mutant { index, change, image: [&image[..offset], &word.to_le_bytes(), &image[offset + 4..]].concat() })
+    };
+    let changes = [Change::Barrier, Change::Vmcnt, Change::Lgkmcnt];
+    (0..assembly.len()).flat_map(|index| changes.map(|change| mutant(index, change))).flatten().collect()
+}
+
+fn mutate(target: Target, name: &str) {
+    let instance = wavetile_instances::instances(target).find(|instance| instance.name == name).unwrap();
+    let built = builder("wavetile-instances").arch(target.name()).kernels(name).compile().unwrap();
+    let image = &built.kernels.iter().find(|kernel| kernel.name == name).unwrap().image;
+    let load = |image: &[u8]| CodeObject::parse(image).unwrap().kernel(name).unwrap().clone();
+    let (original, problems, mut profiling) = (load(image), problem::problems(), checking());
+    profiling.profile = true;
+    let reached = Vec::from_iter(problems.iter().map(|problem| {
+        let report =
+            problem.run(instance, &original, &profiling).unwrap_or_else(|error| panic!("{problem:?}: {error}"));
+        BTreeSet::from_iter(report.profile.unwrap().instructions.iter().map(|instruction| instruction.address))
+    }));
+
+    let assembly = original.inspect().unwrap().assembly;
+    let mutants = mutants(image, &assembly);
+    let (mut caught, mut passed) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, Vec<_>>::new());
+    for mutant in &mutants {
+        let (line, kernel) = (&assembly[mutant.index], load(&mutant.image));
+        let mut reaching = problems.iter().zip(&reached).filter(|(_, reached)| reached.contains(&line.address));
+        let Some(finding) =
+            reaching.find_map(|(problem, _)| findings(problem.run(instance, &kernel, &checking())).pop())
+        else {
+            let source = line.source.as_ref().map(ToString::to_string).unwrap_or_default();
+            let place = format!("{:?} in {:#x}: {} ({source})", mutant.change, line.address, line.text);
+            let reason = harmless::reason(mutant.change, line, &assembly[mutant.index + 1]);
+            let ran = reached.iter().any(|reached| reached.contains(&line.address));
+            passed.entry(reason.filter(|_| ran)).or_default().push(place);
+            continue;
+        };
+        let expected = match mutant.change {
+            Change::Barrier => &[FindingKind::Race, FindingKind::MissingWait, FindingKind::BarrierMismatch][..],
+            _ => &[FindingKind::MissingWait],
+        };
+        assert!(expected.contains(&finding.kind), "{:#x}: {finding}", line.address);
+        *caught.entry(finding.kind).or_default() += 1;
+    }
+
+    let mut summary =
+        format!("{name}: caught {} of {} mutants, as {caught:?}", caught.values().sum::<usize>(), mutants.len());
+    for (reason, places) in &passed {
+        summary += &format!("\n  {}:\n    {}", reason.unwrap_or("PASSED FOR NO KNOWN REASON"), places.join("\n    "));
+    }
+    println!("{summary}");
+    assert!(
+        !passed.contains_key(&None),
+        "the checker misses a fault, no problem runs the mutant, or harmless.rs lacks a reason"
+    );
+    let excused = passed.get(&Some(harmless::STRICTER_THAN_NEEDED)).map_or(0, Vec::len);
+    assert!(excused <= mutants.len() / 10, "so many of LLVM's waits seem needless that problem.rs must lack a path");
+    assert!(caught.contains_key(&FindingKind::Race) && caught.contains_key(&FindingKind::MissingWait));
+}
+
+#[test]
+fn four_waves() {
+    mutate(Target::Gfx942, "gemm_f16_rc_64x64x64");
+}
+
+#[test]
+fn decode() {
+    mutate(Target::Gfx942, "gemm_f16_rc_16x64x64_decode");
+}
+
+#[test]
+fn eight_waves() {
+    mutate(Target::Gfx942, "gemm_f16_rc_256x256x64_eight_waves");
+}
+
+#[test]
+fn direct() {
+    mutate(Target::Gfx950, "gemm_f16_rc_256x256x64_direct");
+}
