@@ -3,8 +3,9 @@
 mod bench;
 mod composable_kernel;
 mod matmul;
-mod run;
+mod plan;
 mod projects;
+mod run;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -3,6 +3,7 @@
 mod distributions;
 mod fp8;
 mod lds;
+mod schedules;
 
 use proptest::test_runner::{Config, RngSeed};
 
