@@ -28,7 +28,10 @@ macro_rules! include_kernels {
     };
     ($package:literal) => {
         $crate::Kernels::__from_bundle(::core::include_bytes!(::core::concat!(
-            ::core::env!("OUT_DIR"), "/", $package, ".bundle"
+            ::core::env!("OUT_DIR"),
+            "/",
+            $package,
+            ".bundle"
         )))
     };
 }

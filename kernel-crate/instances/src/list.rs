@@ -44,6 +44,7 @@ macro_rules! sixteen_bit {
                 instance!($types rc Decode [32, 64, 128] [1, 4] AMD),
                 instance!($types rc Decode [16, 64, 128] [1, 4] AMD),
                 instance!($types rc Decode [16, 64, 64] [1, 4] ALL),
+                instance!($types rr Decode [16, 64, 128] [1, 4] AMD),
                 instance!($types rr Decode [32, 128, 64] [1, 4] AMD),
                 instance!($types rr Decode [16, 128, 64] [1, 4] ALL),
                 instance!($types rc Decode [16, 32, 32] [1, 1] ALL, teams 4),

@@ -128,9 +128,11 @@ impl<S: Side> Distribution for Fetch<S> {
         } else if reads_transpose::<S>() {
             Map::coalesced(k, rows, run, waves).transposed()
         } else {
-            // Each lane loads a block by columns and stores it by rows. Four lanes cover 64 bytes of a column.
+            // Each lane loads a block by columns and stores it by rows. Neighbouring lanes cover a cache line of a
+            // column, or half of one where the swizzle cannot tell more of their rows apart.
+            let along = if size_of::<S::Element>() == 2 { 8 } else { 4 };
             let depth = gcd((rows * k / run).div_ceil(waves * lanes), run);
-            Map::ONE.then(Reg, Row, run).then(Reg, Col, depth).spread(Lane, 4, Row, rows).filling(rows, k, waves)
+            Map::ONE.then(Reg, Row, run).then(Reg, Col, depth).spread(Lane, along, Row, rows).filling(rows, k, waves)
         }
     };
 }
@@ -146,13 +148,21 @@ impl<S: Side> Arrangement for Staged<S> {
         } else if reads_transpose::<S>() {
             let by_columns = LdsLayout::new(rows, k, Axis::Row);
             // gfx950 reads 32 bytes from each of lines 0 to 3 and 8 to 11 at once.
-            let swizzle = Swizzle::NONE.flip(0, 32).flip(1, 64).flip(3, 128);
-            if Target::CURRENT.is_amd() && rows.is_multiple_of(128) { by_columns.swizzled(swizzle) } else { by_columns }
+            match gcd(rows, 128) {
+                _ if !Target::CURRENT.is_amd() => by_columns,
+                128 => by_columns.swizzled(Swizzle::NONE.flip(0, 32).flip(1, 64).flip(3, 128)),
+                64 => by_columns.swizzled(Swizzle::NONE.flip(1, 32).flip(3, 64)),
+                _ => by_columns,
+            }
         } else {
             // Neighbouring lanes store rows that are a run apart, which the default swizzle does not tell apart.
             let mut swizzle = Swizzle::for_lines(Target::CURRENT, k * size);
             if (k * size).is_multiple_of(128) {
-                swizzle = if size == 1 { swizzle.flip(4, 32).flip(5, 64) } else { swizzle.flip(3, 32).flip(4, 64) };
+                swizzle = match size {
+                    1 => swizzle.flip(4, 32).flip(5, 64),
+                    2 => swizzle.flip(3, 16).flip(4, 32).flip(5, 64),
+                    _ => swizzle.flip(3, 32).flip(4, 64),
+                };
             }
             LdsLayout::new(rows, k, Axis::Col).swizzled(swizzle)
         }
