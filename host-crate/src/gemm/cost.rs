@@ -18,11 +18,20 @@ struct Rates {
     latency: f32,
     /// From the end of one kernel to the start of the next.
     launch: f32,
+    /// Sums that its registers hold, with room left for operands.
+    accumulators: f32,
 }
 
 const fn rates(target: Target) -> Rates {
-    let amd =
-        Rates { products: 512.0, lds_bytes: 128.0, l2_bytes: 32.0, memory_bytes: 6.5, latency: 1500.0, launch: 4000.0 };
+    let amd = Rates {
+        products: 512.0,
+        lds_bytes: 128.0,
+        l2_bytes: 32.0,
+        memory_bytes: 6.5,
+        latency: 1500.0,
+        launch: 4000.0,
+        accumulators: 49152.0,
+    };
     match target {
         Target::Gfx908 => amd,
         Target::Gfx90a => Rates { memory_bytes: 8.5, ..amd },
@@ -134,9 +143,10 @@ impl Model {
             let vectors = tiling.is_aligned || sides[side].has_vectors(problem.k, tiling.k_is_contiguous(side));
             rows * if vectors { tile_k * sides[side].dtype.size() as f32 } else { tile_k * SINGLE_LOAD_BYTES }
         };
-        let busiest = arithmetic.max(lds).max((fetch(0, rows) + fetch(1, cols)) / rates.l2_bytes);
+        let loads = (fetch(0, rows) + fetch(1, cols)) / rates.l2_bytes;
         let widening = if instance.widens { (tile_m + tile_n) * tile_k / WIDENED_IN_A_CYCLE } else { 0.0 };
-        let busiest = busiest.max(widening);
+        let busiest = arithmetic.max(lds).max(loads).max(widening);
+        let others = (arithmetic + lds + loads + widening - busiest) * NOT_OVERLAPPED;
         let masks = if tiling.is_aligned { 1.0 } else { MASKED_SLOWDOWN };
 
         let bandwidth = rates.memory_bytes * compute_units as f32;
@@ -144,12 +154,12 @@ impl Model {
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
         let pack = |bytes: usize| rates.launch + 2.0 * rates.latency + 2.0 * bytes as f32 / bandwidth;
         let padded = |size: u32| size.next_multiple_of(16) as f32;
-        let by_registers = floor(ACCUMULATORS_IN_A_CU / (tile_m * tile_n * teams));
+        let by_registers = floor(rates.accumulators / (tile_m * tile_n * teams));
         Model {
             tiles: (u64::from(down) * u64::from(across)).saturating_mul(problem.batch as u64),
             steps: k.div_ceil(tiling.tile[2]),
             round: u64::from(compute_units) * u64::from(instance.teams),
-            step: busiest * masks * teams / habits.efficiency,
+            step: (busiest + others) * masks * teams / habits.efficiency,
             epilogue: rows * tile_n * teams * 4.0 / rates.l2_bytes,
             resident: ((target.lds_bytes() / instance.lds_bytes) as f32).min(by_registers).clamp(1.0, 4.0),
             memory: (input(&sides[0]) + input(&sides[1]) + output) / bandwidth,
@@ -203,10 +213,10 @@ impl Model {
 const SINGLE_LOAD_BYTES: f32 = 16.0;
 /// 8-bit floats that a CU's vector units decode.
 const WIDENED_IN_A_CYCLE: f32 = 4.0;
+/// The share of the other units' time that the busiest does not hide.
+const NOT_OVERLAPPED: f32 = 0.1;
 /// What masks and address arithmetic in the loop cost.
 const MASKED_SLOWDOWN: f32 = 1.5;
-/// Sums that a CU's registers hold, with room left for operands.
-const ACCUMULATORS_IN_A_CU: f32 = 49152.0;
 /// Parts of a tile that the summing kernel loads at once.
 const SUMS_IN_FLIGHT: f32 = 8.0;
 

@@ -17,7 +17,7 @@ fn number(choice: &Value, key: &str) -> f64 {
 #[test]
 fn large_products_get_each_chips_own_pipeline_even_if_it_was_not_built() {
     for (chip, kernel) in [
-        ("gfx908", "gemm_f16_rc_256x128x64"),
+        ("gfx908", "gemm_f16_rc_192x128x32"),
         ("gfx90a", "gemm_f16_rc_256x256x64_eight_waves"),
         ("gfx942", "gemm_f16_rc_256x256x64_eight_waves"),
         ("gfx950", "gemm_f16_rc_256x256x64_direct"),

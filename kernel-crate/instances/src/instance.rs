@@ -19,6 +19,14 @@ pub enum Kind {
     Decode,
 }
 
+impl Kind {
+    /// Workgroups that must fit on a CU. A single stage needs a second one to cover its barriers, and gfx908 has so few
+    /// registers that the compiler must be told.
+    pub(crate) const fn occupancy(self) -> u32 {
+        if matches!((self, Target::CURRENT), (Kind::FourWaves, Target::Gfx908)) { 2 } else { 1 }
+    }
+}
+
 /// Packs the arguments that every instance takes: A, B, the epilogue with C, and the work.
 pub type Launcher = for<'a> fn(AnyBatch<'a>, AnyBatch<'a>, Fused<'a>, Work<'a>) -> Call<'a>;
 
@@ -104,7 +112,7 @@ macro_rules! instance {
             None => None,
         };
 
-        #[kernel(name = NAME, waves = $down * $across * $teams, targets = *$targets)]
+        #[kernel(name = NAME, waves = $down * $across * $teams, occupancy = $crate::Kind::$kind.occupancy(), targets = *$targets)]
         fn launcher(wg: Workgroup, #[lds] lds: Lds, a: AnyBatch, b: AnyBatch, c: Fused, work: Work) {
             let (a, b, c, work) = match SHAPE {
                 Some(s) => (a.fixed(s.a, 1, 0), b.fixed(s.b, 1, 0), c.fixed(s.c, 1, 0), work.fixed(s.schedule)),

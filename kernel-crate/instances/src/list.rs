@@ -19,7 +19,6 @@ macro_rules! large {
         &[
             instance!($types $orders EightWaves [256, 256, $k] [2, 4] TURNS),
             instance!($types $orders Direct [256, 256, $k] [2, 4] &[Gfx950]),
-            instance!($types $orders FourWaves [256, 128, $k] [2, 2] &[Gfx908]),
             instance!($types $orders FourWaves [128, 128, $k] [2, 2] AMD),
             instance!($types $orders FourWaves [128, 128, $k] [2, 4] &[Sm90]),
         ]
@@ -34,6 +33,9 @@ macro_rules! sixteen_bit {
             large!($types cr 64),
             large!($types cc 64),
             &[
+                // With 256 rows the sums would need one more AGPR than two workgroups on a CU leave each other.
+                instance!($types rc FourWaves [192, 128, 32] [2, 2] &[Gfx908]),
+                instance!($types rr FourWaves [192, 128, 32] [2, 2] &[Gfx908]),
                 instance!($types rc EightWaves [192, 256, 64] [2, 4] TURNS),
                 instance!($types rc Direct [192, 256, 64] [2, 4] &[Gfx950]),
                 instance!($types rc FourWaves [128, 96, 64] [2, 2] AMD),

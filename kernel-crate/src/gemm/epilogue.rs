@@ -6,7 +6,7 @@ use crate::arch::{
     WAVE_SIZE,
     loops::{rolled, unroll},
 };
-use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, gcd};
+use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, Owner, gcd};
 use crate::tile::{Lds, Operand, Shared, Team, Tile, ViewMut, reuse};
 use core::marker::PhantomData;
 
@@ -63,8 +63,10 @@ struct Block<G>(PhantomData<G>);
 impl<G: Gemm> Distribution for Block<G> {
     const MAP: Map = {
         assert!(G::TILING.tile[1].is_multiple_of(32), "a tile's N must be a multiple of 32");
-        let cols = gcd(G::TILING.tile[1], 128);
-        Map::coalesced(8 * WAVE_SIZE / cols, cols, 8, 1)
+        let (cols, band) = (gcd(G::TILING.tile[1], 128), Band::<G>::MAP);
+        // Each block costs a hundred scalar instructions, so a wave whose share is two takes them as one.
+        let runs = if band.count(Owner::Reg).is_multiple_of(16) && cols == 128 { 2 } else { 1 };
+        Map::coalesced(runs * 8 * WAVE_SIZE / cols, cols, 8, 1)
     };
 }
 

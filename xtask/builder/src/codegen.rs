@@ -29,6 +29,8 @@ pub fn llvm_options() -> Vec<String> {
         "-enable-noalias-to-md-conversion=false",
         // It drops `readfirstlane` from values that are uniform, but that only the vector unit can compute.
         "-amdgpu-enable-uniform-intrinsic-combine=false",
+        // Broken into scalars, gfx908's accumulators would go to VGPRs and back in every step.
+        "-amdgpu-codegenprepare-break-large-phis=false",
         // A loop that stays rolled puts its register tile in memory.
         "-unroll-threshold=10000",
         "-pragma-unroll-threshold=10000000",
