@@ -12,8 +12,8 @@ const MOST_MIB: f64 = 1024.0;
 /// How many times the time, and the memory, that the checker may take.
 const MOST_CHECK_COST: [f64; 2] = [5.0, 4.0];
 
-/// The median seconds of a launch.
-fn time([batch, m, n, k]: [usize; 4], check: bool, launches: usize) -> Result<f64, Box<dyn Error>> {
+/// The median seconds of a launch, and the mean CPU seconds of all its threads.
+fn time([batch, m, n, k]: [usize; 4], check: bool, launches: usize) -> Result<[f64; 2], Box<dyn Error>> {
     let mut options = EmulatorOptions::default();
     options.check = check;
     let device = Device::open_with("emu:gfx942", &options)?;
@@ -22,14 +22,21 @@ fn time([batch, m, n, k]: [usize; 4], check: bool, launches: usize) -> Result<f6
     let input = |len: usize| device.upload(&values.repeat(len.div_ceil(values.len()))[..len]);
     let (a, b, mut c) = (input(batch * m * k)?, input(batch * n * k)?, device.alloc_uninit::<f16>(batch * m * n)?);
     let (stream, mut workspace) = (device.stream()?, device.alloc_uninit::<u8>(plan.workspace_bytes())?);
-    let mut seconds = Vec::new();
+    let (mut seconds, cpu_before) = (Vec::new(), cpu_seconds()?);
     for _ in 0..launches {
         let start = Instant::now();
         plan.launch(&stream, Operands::new(&a, &b, &mut c).workspace(&mut workspace))?;
         seconds.push(start.elapsed().as_secs_f64());
     }
     seconds.sort_by(f64::total_cmp);
-    Ok(seconds[launches / 2])
+    Ok([seconds[launches / 2], (cpu_seconds()? - cpu_before) / launches as f64])
+}
+
+fn cpu_seconds() -> Result<f64, Box<dyn Error>> {
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    // After the program's name, these are its user and system times in hundredths of a second.
+    let ticks = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    Ok(ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
 }
 
 /// The most that this process has had resident.
@@ -40,16 +47,15 @@ fn peak_mib() -> Result<f64, Box<dyn Error>> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let [plain, checked] = [false, true].map(|check| Ok::<_, Box<dyn Error>>([time(MAIN_JOB, check, 3)?, peak_mib()?]));
-    let ([seconds, mib], [checked_seconds, checked_mib]) = (plain?, checked?);
+    let ([seconds, cpu], mib) = (time(MAIN_JOB, false, 3)?, peak_mib()?);
+    let ([checked_seconds, checked_cpu], checked_mib) = (time(MAIN_JOB, true, 3)?, peak_mib()?);
     let gflops = 2e-9 * MAIN_JOB.iter().product::<usize>() as f64 / seconds;
     let cost = [checked_seconds / seconds, checked_mib / mib];
-    println!("{MAIN_JOB:?} in f16 on {} threads; these are the CPU's times", std::thread::available_parallelism()?);
-    println!("unchecked: {seconds:.2} s, {gflops:.1} GFLOP/s, {mib:.0} MiB");
-    println!("checked:   {checked_seconds:.2} s ({:.1} times), {checked_mib:.0} MiB ({:.1} times)", cost[0], cost[1]);
-    let [small, small_checked] =
-        [time(SMALL_JOB, false, 501)?, time(SMALL_JOB, true, 501)?].map(|seconds| 1e6 * seconds);
-    println!("{SMALL_JOB:?}: {small:.0} us a launch, and {small_checked:.0} us checked");
+    println!("{MAIN_JOB:?} in f16 on {} threads; no time here is a GPU's", std::thread::available_parallelism()?);
+    println!("unchecked: {seconds:.2} s, {cpu:.2} s of CPU, {mib:.0} MiB, {gflops:.1} GFLOP/s");
+    println!("checked:   {checked_seconds:.2} s, {checked_cpu:.2} s of CPU, {checked_mib:.0} MiB, {cost:.1?} times");
+    let [small, checked_small] = [time(SMALL_JOB, false, 501)?, time(SMALL_JOB, true, 501)?].map(|it| 1e6 * it[0]);
+    println!("{SMALL_JOB:?}: {small:.0} us a launch, and {checked_small:.0} us checked");
     if gflops < LEAST_GFLOPS || mib > MOST_MIB || cost[0] > MOST_CHECK_COST[0] || cost[1] > MOST_CHECK_COST[1] {
         return Err(format!("wanted {LEAST_GFLOPS} GFLOP/s, {MOST_MIB} MiB and {MOST_CHECK_COST:?} times").into());
     }

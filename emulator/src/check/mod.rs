@@ -7,6 +7,7 @@ mod log;
 mod registers;
 mod taint;
 mod touch;
+mod transfer;
 mod unwritten;
 mod waits;
 
@@ -14,16 +15,14 @@ pub(crate) use global::GlobalHistory;
 pub(crate) use log::{Actor, Log};
 pub(crate) use registers::RegisterSet;
 
+use crate::FindingKind;
 use crate::decode::Encoding;
-use crate::exec::{Access, Action, Current, Data, Direction, Fault, Machine, MemoryOp, Run, State, Wave};
+use crate::exec::{Action, Current, Data, Fault, Machine, Run, State, Wave};
 use crate::launch::Dispatch;
-use crate::memory::map;
-use crate::{FindingKind, Space};
 use handover::Moment;
 use lds::LdsHistory;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use taint::Taints;
-use touch::{Performed, Touch};
 use unwritten::Unwritten;
 use waits::{Queue, Waits};
 
@@ -107,16 +106,7 @@ impl<'a> Checker<'a> {
             }
             (Action::Barrier, _) => {
                 self.lds.settle(wave.number, waits);
-                let absent = self.dispatch.lanes(wave.number) & !exec;
-                if absent != 0 {
-                    let sides = [("reached", actor.among(exec)), ("skipped", actor.among(absent))];
-                    self.log.report(FindingKind::BarrierMismatch, None, &sides, || {
-                        format!(
-                            "{} of the wave's lanes branch around this barrier, or have returned",
-                            absent.count_ones()
-                        )
-                    });
-                }
+                self.inspect_lanes_at_barrier(actor, exec);
             }
             _ => {}
         }
@@ -126,84 +116,14 @@ impl<'a> Checker<'a> {
         }
     }
 
-    #[inline(never)]
-    fn transfer(
-        &mut self,
-        machine: &mut Machine,
-        current: Current,
-        (op, queue): (&MemoryOp, Queue),
-        wave: &mut Wave,
-        actor: Actor,
-    ) -> Result<(), Box<Fault>> {
-        let (instruction, exec, log) = (current.instruction, wave.exec(), self.log);
-        let (waits, taints) = (&mut self.waits[wave.number], &mut self.taints[wave.number]);
-        let reads = matches!(op.direction, Direction::Read);
-        op.prepare(instruction, wave, &mut machine.transfer)?;
-        let chip = self.dispatch.kernel.chip();
-        let in_global = machine.transfer.accesses().iter().find(|access| access.space == Space::Global);
-        let in_global = in_global.map(|access| Touch::of(access, instruction, chip, &machine.transfer.data));
-        let _turn = in_global.and_then(|touch| self.global.take_turn(touch));
-        for store in machine.transfer.accesses().iter().filter(|access| matches!(access.direction, Direction::Write)) {
-            let peek = Access { direction: Direction::Read, ..store.clone() };
-            // If this fails, so does the store.
-            let _ = match store.space {
-                Space::Global => machine.global.perform(&peek, &mut self.before),
-                Space::Lds => peek.perform_on(&mut machine.lds, &mut self.before),
-                Space::Scratch => Ok(()),
-            };
+    fn inspect_lanes_at_barrier(&self, actor: Actor, exec: u64) {
+        let absent = self.dispatch.lanes(actor.wave) & !exec;
+        if absent != 0 {
+            let sides = [("reached", actor.among(exec)), ("skipped", actor.among(absent))];
+            self.log.report(FindingKind::BarrierMismatch, None, &sides, || {
+                format!("this barrier is skipped by {} of the wave's lanes", absent.count_ones())
+            });
         }
-        let outcome = machine.complete(op, instruction, wave);
-        let wild = if taints.is_empty() { None } else { unwritten::wild_lanes(current, op, taints, exec) };
-        if let Some((lanes, origin)) = wild.filter(|_| outcome.is_err() || !reads) {
-            origin.report("decide an address", actor.among(lanes), log);
-        }
-        outcome?;
-
-        // A flat access is counted by the memory that it turns out to touch.
-        let accesses = machine.transfer.accesses();
-        let is_flat_lds =
-            |access: &Access| access.space == Space::Lds && queue == Queue::Vector && !instruction.flags.lds;
-        let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, registers::of(&instruction.dst)));
-        let flat_lds = accesses.iter().any(is_flat_lds).then(|| issue(Queue::Lds));
-        let only_lds = accesses.iter().all(|access| is_flat_lds(access) || access.lanes == 0);
-        let issued = flat_lds.filter(|_| only_lds).unwrap_or_else(|| issue(queue));
-        let (queue, number) = flat_lds.unwrap_or(issued);
-
-        self.now.wave = wave.number as u8;
-        self.unwritten.begin(current, op, taints);
-        for access in accesses {
-            access.runs(&mut self.runs);
-            if let Some((lanes, origin)) = wild.filter(|_| reads && matches!(access.direction, Direction::Write)) {
-                self.unwritten.spoil(lanes, origin);
-            }
-            self.unwritten.follow(access, &self.runs, &mut machine.global, actor, log);
-            let is_fixed =
-                |run: &Run| access.space == Space::Global && (map::ARGUMENTS..map::HEAP).contains(&run.start);
-            if access.space == Space::Scratch || self.runs.iter().all(is_fixed) {
-                continue;
-            }
-            let after = &machine.transfer.data;
-            let touch = in_global.filter(|_| access.space == Space::Global);
-            let touch = touch.unwrap_or_else(|| Touch::of(access, instruction, chip, after));
-            if touch.is_store() {
-                touch::drop_repeats(&mut self.runs, access.width);
-            }
-            let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after };
-            if touch.is_store() {
-                new.inspect_lanes(log);
-            }
-            if access.space == Space::Lds {
-                self.lds.settle(wave.number, waits);
-                self.lds.add(&new, queue, number, log);
-            } else {
-                self.global.add(&new, &mut self.now, self.dispatch.program, log);
-            }
-        }
-        if let Some((lanes, origin)) = wild {
-            self.unwritten.spoil(lanes, origin);
-        }
-        self.unwritten.finish(instruction, op, taints, exec);
-        Ok(())
     }
 
     /// Every wave has reached a barrier or ended.

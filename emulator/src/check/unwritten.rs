@@ -35,6 +35,9 @@ fn operands(current: Current) -> (impl Iterator<Item = usize>, impl Iterator<Ite
 
 /// The lanes whose addresses have uninitialised bits.
 pub(super) fn wild_lanes(current: Current, op: &MemoryOp, taints: &Taints, exec: u64) -> Option<(u64, Origin)> {
+    if taints.is_empty() {
+        return None;
+    }
     taints.lanes(operands(current).0, if op.is_scalar() { u64::MAX } else { exec })
 }
 

@@ -62,3 +62,22 @@ impl HotLoop {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_inner_loop_with_most_work_wins_over_the_loop_around_it() {
+        let (small, large) = ("v_mfma_f32_16x16x16_f16 v[0:3]", "v_mfma_f32_32x32x8f16 a[0:15]");
+        let texts = [large, small, "s_branch", "ds_read_b32", large, "s_branch", "s_nop 0", "s_branch", "s_branch"];
+        let mut targets = [1, 3, 6, 0].into_iter();
+        let code = Vec::from_iter(texts.into_iter().zip(0..).map(|(text, address)| {
+            let target = (text == "s_branch").then(|| targets.next()).flatten();
+            AssemblyLine { address, text: text.into(), kind: InstructionKind::of(text), target, source: None }
+        }));
+        let hot = HotLoop::find(&code).unwrap();
+        assert_eq!((hot.start, hot.end, hot.flops, hot.other_instructions_per_mflop), (3, 5, 16384, 128.0));
+        assert_eq!(HotLoop::find(&code[6..8]), None);
+    }
+}

@@ -19,7 +19,6 @@ const AFTER_A_FINDING: u64 = 1 << 18;
 const SPARE_WAVES: usize = 64;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-#[expect(clippy::vec_box, reason = "a wave is too large to move")]
 static SPARES: Mutex<Vec<Box<Wave>>> = Mutex::new(Vec::new());
 
 /// What the threads of a launch share.

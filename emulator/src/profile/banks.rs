@@ -71,3 +71,41 @@ impl Banks {
         (cycles, cycles - phases)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Space;
+
+    fn conflicts(chip: Chip, direction: Direction, width: u8, address: impl Fn(u64) -> u64) -> u64 {
+        let address = std::array::from_fn(|lane| address(lane as u64));
+        let access = Access { space: Space::Lds, direction, lanes: !0, address, len: [width; 64], width, at: 0 };
+        Banks::new(chip, !matches!(direction, Direction::Read), width.into()).cycles(&access).1
+    }
+
+    #[test]
+    fn every_lane_is_in_one_phase_and_adjacent_lanes_never_conflict() {
+        for (chip, width) in Chip::ALL.into_iter().flat_map(|chip| [1, 2, 4, 8, 16].map(|width| (chip, width))) {
+            for direction in [Direction::Read, Direction::Write] {
+                let phases = Banks::new(chip, matches!(direction, Direction::Write), width.into()).phases;
+                assert_eq!(phases.iter().map(|&lanes| u128::from(lanes)).sum::<u128>(), u64::MAX.into());
+                assert_eq!(conflicts(chip, direction, width, |lane| lane * u64::from(width)), 0);
+            }
+        }
+    }
+
+    #[test]
+    fn one_pattern_conflicts_differently_in_each_chips_phases() {
+        // Each four lanes have a row, and every other sixteen are 64 bytes along it.
+        let pattern = |lane| lane / 4 * 256 + lane / 16 % 2 * 64 + lane % 4 * 16;
+        assert_eq!(conflicts(Chip::Gfx942, Direction::Read, 16, pattern), 0);
+        assert_eq!(conflicts(Chip::Gfx942, Direction::Write, 16, pattern), 8);
+        assert_eq!(conflicts(Chip::Gfx950, Direction::Read, 16, pattern), 4);
+    }
+
+    #[test]
+    fn lanes_share_a_dword_unless_they_update_it() {
+        assert_eq!(conflicts(Chip::Gfx942, Direction::Read, 4, |_| 0), 0);
+        assert_eq!(conflicts(Chip::Gfx942, Direction::Atomic(|old, _, _| old), 4, |_| 0), 62);
+    }
+}

@@ -232,6 +232,16 @@ KERNEL(garbage_is_compared) {
     if (old == 12345) zeros[I] = 1; // <-
 }
 
+// uninitialised data in LDS
+KERNEL(garbage_is_a_loads_index) {
+    SHARED int tile[128];
+    if (T != 3) tile[OPAQUE(T)] = T;
+    SYNC();
+    int index = tile[T] & 127; // <-
+    int value = in[index];
+    out[I] = value;            // <-
+}
+
 // uninitialised data in scratch memory
 KERNEL(private_array_is_part_filled) {
     volatile int values[64];

@@ -1,0 +1,101 @@
+//! Runs a memory instruction, and shows it to each part of the checker.
+
+use super::touch::{self, Performed, Touch};
+use super::waits::Queue;
+use super::{Actor, Checker, registers, unwritten};
+use crate::Space;
+use crate::exec::{Access, Current, Data, Direction, Fault, Machine, MemoryOp, Run, Wave};
+use crate::memory::map;
+
+impl Checker<'_> {
+    #[inline(never)]
+    pub(super) fn transfer(
+        &mut self,
+        machine: &mut Machine,
+        current: Current,
+        (op, queue): (&MemoryOp, Queue),
+        wave: &mut Wave,
+        actor: Actor,
+    ) -> Result<(), Box<Fault>> {
+        let (instruction, exec, chip) = (current.instruction, wave.exec(), self.dispatch.kernel.chip());
+        op.prepare(instruction, wave, &mut machine.transfer)?;
+        let in_global = machine.transfer.accesses().iter().find(|access| access.space == Space::Global);
+        let in_global = in_global.map(|access| Touch::of(access, instruction, chip, &machine.transfer.data));
+        let _turn = in_global.and_then(|touch| self.global.take_turn(touch));
+        self.save_overwritten(machine);
+        let outcome = machine.complete(op, instruction, wave);
+
+        // A load from an uninitialised address that succeeds is no fault yet: its result may be dropped.
+        let wild = unwritten::wild_lanes(current, op, &self.taints[actor.wave], exec);
+        let is_load = matches!(op.direction, Direction::Read);
+        if let Some((lanes, origin)) = wild.filter(|_| outcome.is_err() || !is_load) {
+            origin.report("decide an address", actor.among(lanes), self.log);
+        }
+        outcome?;
+
+        let accesses = machine.transfer.accesses();
+        let flight = self.issue(current, queue, accesses, actor, exec);
+        self.unwritten.begin(current, op, &self.taints[actor.wave]);
+        for access in accesses {
+            access.runs(&mut self.runs);
+            self.unwritten.follow(access, &self.runs, &mut machine.global, actor, self.log);
+            if let Some((lanes, origin)) = wild.filter(|_| is_load) {
+                self.unwritten.spoil(lanes, origin);
+            }
+            let touch = in_global.filter(|_| access.space == Space::Global);
+            let touch = touch.unwrap_or_else(|| Touch::of(access, instruction, chip, &machine.transfer.data));
+            self.look_for_races(access, touch, &machine.transfer.data, flight, actor);
+        }
+        self.unwritten.finish(instruction, op, &mut self.taints[actor.wave], exec);
+        Ok(())
+    }
+
+    fn save_overwritten(&mut self, machine: &mut Machine) {
+        for store in machine.transfer.accesses().iter().filter(|access| matches!(access.direction, Direction::Write)) {
+            let peek = Access { direction: Direction::Read, ..store.clone() };
+            // If this fails, so does the store.
+            let _ = match store.space {
+                Space::Global => machine.global.perform(&peek, &mut self.before),
+                Space::Lds => peek.perform_on(&mut machine.lds, &mut self.before),
+                Space::Scratch => Ok(()),
+            };
+        }
+    }
+
+    /// Puts the instruction in flight, and returns the queue and the number by which its LDS accesses finish.
+    fn issue(&mut self, current: Current, queue: Queue, accesses: &[Access], actor: Actor, exec: u64) -> (Queue, u64) {
+        let (waits, results) = (&mut self.waits[actor.wave], registers::of(&current.instruction.dst));
+        let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, results.clone()));
+        let touched = |in_lds: bool| accesses.iter().any(|it| it.lanes != 0 && (it.space == Space::Lds) == in_lds);
+        // A flat access is counted by the memory that it turns out to touch, which may be both kinds.
+        if queue != Queue::Vector || current.instruction.flags.lds || !touched(true) {
+            return issue(queue);
+        }
+        if touched(false) {
+            issue(Queue::Vector);
+        }
+        issue(Queue::Lds)
+    }
+
+    /// `self.runs` are the access's.
+    fn look_for_races(&mut self, access: &Access, touch: Touch, after: &Data, flight: (Queue, u64), actor: Actor) {
+        let in_arguments = |run: &Run| (map::ARGUMENTS..map::HEAP).contains(&run.start);
+        if access.space == Space::Scratch || self.runs.iter().all(in_arguments) {
+            return;
+        }
+        if touch.is_store() {
+            touch::drop_repeats(&mut self.runs, access.width);
+        }
+        let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after };
+        if touch.is_store() {
+            new.inspect_lanes(self.log);
+        }
+        if access.space == Space::Lds {
+            self.lds.settle(actor.wave, &self.waits[actor.wave]);
+            self.lds.add(&new, flight.0, flight.1, self.log);
+        } else {
+            self.now.wave = actor.wave as u8;
+            self.global.add(&new, &mut self.now, self.dispatch.program, self.log);
+        }
+    }
+}
