@@ -4,7 +4,7 @@ use crate::support::{checking, disagreement, findings, kernel_sources, run, scra
 use std::process::Command;
 use wavetile_emulator::{Chip, CodeObject, FindingKind, Options};
 
-fn compile(name: &str, chip: Chip, level: u32) -> Option<CodeObject> {
+pub fn compile(name: &str, chip: Chip, level: u32) -> Option<CodeObject> {
     let Some(clang) = std::env::var_os("WAVETILE_TEST_CLANG") else {
         eprintln!("skipped: set WAVETILE_TEST_CLANG to a clang of version 22, with its ld.lld on the path");
         return None;

@@ -3,4 +3,5 @@
 mod clang_kernels;
 mod mutation;
 mod rust_kernels;
+mod scripts;
 mod support;
