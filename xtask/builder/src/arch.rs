@@ -86,7 +86,7 @@ impl Arch {
     }
 
     pub(crate) fn features(self) -> &'static str {
-        if self.is_amd() { "" } else { "+ptx83" }
+        if self.is_amd() { "" } else { "+ptx84" }
     }
 
     /// The file in `wavetile-kernel` that holds what Rust cannot spell.

@@ -68,7 +68,7 @@ impl Job {
             (self.link(&object)?, private_segment_bytes(&object).ok_or("its object has no metadata")?)
         } else {
             module.strip_lines();
-            let ptx = String::from_utf8_lossy(&module.emit(&machine, Output::Assembly)?).into_owned();
+            let ptx = spell_traps(&String::from_utf8_lossy(&module.emit(&machine, Output::Assembly)?));
             self.keep("s", || Ok(ptx.clone().into_bytes()))?;
             (format!("// {}\n{ptx}", self.facts.line).into_bytes(), local_depot_bytes(&ptx))
         };
@@ -172,6 +172,12 @@ fn private_segment_bytes(object: &[u8]) -> Option<u64> {
         }
         _ => None,
     }
+}
+
+/// Beside `trap`, `ptxas` may ignore the registers that `setmaxnreg` grants, and spill. `brkpt` becomes the same
+/// instruction.
+fn spell_traps(ptx: &str) -> String {
+    if ptx.contains("setmaxnreg") { ptx.replace("\ttrap;", "\tbrkpt; exit;") } else { ptx.into() }
 }
 
 /// The stack frame in PTX. Spills come later, when the driver assembles it.
