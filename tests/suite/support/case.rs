@@ -101,7 +101,7 @@ impl Case {
             problem.bias.map(|strides| Operand::new(c_type, strides, [batch, m, n], at_rest, SMALL_INTEGERS, seed + 3));
         let scales =
             [scales(problem.scale_a, m, &[0.5, 2.0, -1.0, 3.0, 0.25]), scales(problem.scale_b, n, &[1.5, -0.5, 2.0])];
-        Data { case: *self, matrices, bias, scales, passed: Vec::new() }
+        Data { case: *self, matrices, bias, scales, passed: Vec::new(), kept: None }
     }
 }
 
@@ -113,6 +113,8 @@ pub struct Data {
     scales: [Option<Operand>; 2],
     /// The last result that was right, since most instances give the same bits.
     passed: Vec<u8>,
+    /// What the last run used, since on a GPU allocating takes far longer than these products.
+    kept: Option<(Stream, Loaded)>,
 }
 
 /// A case's operands on a device.
@@ -141,6 +143,18 @@ impl Data {
         })
     }
 
+    /// Puts C and the workspace back as [`load`](Self::load) makes them.
+    fn reload(&self, plan: &Plan, mut loaded: Loaded) -> wavetile::Result<Loaded> {
+        self.matrices[2].write(&mut loaded.matrices[2], self.matrices[2].bytes.len())?;
+        let poison = vec![0xff; plan.workspace_bytes() + GUARD_BYTES];
+        match loaded.workspace.len() == poison.len() {
+            true if plan.workspace_bytes() == 0 => {}
+            true => loaded.workspace.slice_mut(..)?.write(&poison)?,
+            false => loaded.workspace = plan.device().upload(&poison)?,
+        }
+        Ok(loaded)
+    }
+
     pub fn launch(&self, plan: &Plan, stream: &Stream, loaded: &mut Loaded) -> wavetile::Result<()> {
         let ([a, b, c], [start_a, start_b, start_c]) =
             (&mut loaded.matrices, self.matrices.each_ref().map(|it| it.start));
@@ -167,9 +181,13 @@ impl Data {
 
     /// Launches once, and judges and gives the result.
     pub fn run(&mut self, plan: &Plan) -> Outcome<Vec<u8>> {
-        let mut loaded = self.load(plan)?;
-        self.launch(plan, &plan.device().stream()?, &mut loaded)?;
+        let (stream, mut loaded) = match self.kept.take().filter(|(stream, _)| stream.device() == plan.device()) {
+            Some((stream, loaded)) => (stream, self.reload(plan, loaded)?),
+            None => (plan.device().stream()?, self.load(plan)?),
+        };
+        self.launch(plan, &stream, &mut loaded)?;
         let result = self.result(&loaded)?;
+        self.kept = Some((stream, loaded)).filter(|_| !plan.device().info().is_emulated());
         self.judge(&result, plan.device().info().target)?;
         Ok(result)
     }

@@ -116,10 +116,13 @@ impl Operand {
     pub fn upload(&self, device: &Device, end_guard: bool) -> wavetile::Result<Buffer<u8>> {
         let len = self.bytes.len() - if end_guard { 0 } else { GUARD_BYTES };
         let mut buffer = device.alloc_uninit(self.pieces(len).last().map_or(0, |(host, at)| at + host.len()))?;
-        for (host, at) in self.pieces(len) {
-            buffer.slice_mut(at..at + host.len())?.write(&self.bytes[host])?;
-        }
+        self.write(&mut buffer, len)?;
         Ok(buffer)
+    }
+
+    /// Writes the first `len` host bytes to where they lie in a buffer from [`upload`](Self::upload).
+    pub fn write(&self, buffer: &mut Buffer<u8>, len: usize) -> wavetile::Result<()> {
+        self.pieces(len).try_for_each(|(host, at)| buffer.slice_mut(at..at + host.len())?.write(&self.bytes[host]))
     }
 
     /// What a buffer from [`upload`](Self::upload), with its end guard, holds now.
