@@ -35,6 +35,7 @@ extern crate self as wavetile_kernel;
 pub mod arch;
 pub mod element;
 pub mod gemm;
+pub mod hopper;
 pub mod launch;
 pub mod layout;
 pub mod target;

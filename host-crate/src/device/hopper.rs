@@ -1,9 +1,9 @@
-//! What Hopper's kernels need from the host: tensor maps, and the number of clusters that fit.
-#![allow(dead_code)]
+//! What Hopper's kernels need from the host: tensor maps, and launches in clusters that overlap.
+#![cfg_attr(not(feature = "gemm"), allow(dead_code))]
 
-use super::backend::Cuda;
-use super::{Device, Function};
-use crate::{Error, Result};
+use super::backend::{Cuda, Launch};
+use super::{Device, Stream};
+use crate::{Error, Kernel, Result};
 
 /// A tiled tensor for the tensor memory accelerator, innermost axis first. Reads outside it give zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,11 +36,25 @@ impl Device {
     }
 }
 
-impl Function {
-    /// How many clusters of `cluster` workgroups, which must be the kernel's own number, can run at once.
-    pub(crate) fn max_active_clusters(&self, cluster: u32, threads: u32, dynamic_lds: u32) -> Result<u32> {
-        let gpu = self.context().backend.as_cuda().ok_or_else(needs_cuda)?;
-        // SAFETY: the kernel is this GPU's, and this function keeps it loaded.
-        unsafe { Cuda::max_active_clusters(gpu, self.kernel(), cluster, threads, dynamic_lds) }
+impl Stream {
+    /// Queues a kernel on `workgroups` workgroups, in clusters of `cluster`. It may start while the kernel before it
+    /// still runs, which hides the launch.
+    ///
+    /// # Safety
+    /// As [`launch_packed`](Self::launch_packed). The kernel is this device's, and waits for earlier ones before it touches memory.
+    pub(crate) unsafe fn launch_overlapping(
+        &self,
+        kernel: &Kernel,
+        workgroups: u32,
+        cluster: u32,
+        args: &[u8],
+    ) -> Result<()> {
+        let (function, facts) = (kernel.function(), kernel.facts());
+        let (grid, block, dynamic_lds) = ([workgroups, 1, 1], [facts.threads, 1, 1], facts.lds_bytes);
+        function.check_launch(grid, block, dynamic_lds, args)?;
+        let gpu = function.context().backend.as_cuda().ok_or_else(needs_cuda)?;
+        let launch = Launch { kernel: function.kernel(), grid, block, dynamic_lds, args };
+        // SAFETY: the caller's contract, and the shape is checked.
+        unsafe { Cuda::launch_overlapping(gpu, self.handle, &launch, cluster) }
     }
 }

@@ -1,6 +1,6 @@
 //! Turning a choice into launches.
 
-use wavetile_instances::support;
+use wavetile_instances::{Launcher, support};
 use wavetile_kernel::gemm::{Fused, PACK_TILE, Schedule, Work};
 use wavetile_kernel::launch::{Call, PointerMut};
 use wavetile_kernel::tile::{AnyBatch, AnyBatchMut, BatchMut, Geometry, ViewMut};
@@ -8,7 +8,7 @@ use wavetile_kernel::tile::{AnyBatch, AnyBatchMut, BatchMut, Geometry, ViewMut};
 use super::intake::{Packed, Side};
 use super::piece::{Matrices, Piece};
 use super::planner::Choice;
-use super::{Addresses, Description, Instance};
+use super::{Addresses, Description, Instance, hopper};
 use crate::{DType, Device, Kernel, Kernels, Result, Stream};
 
 type Pack = for<'a> fn(AnyBatch<'a>, AnyBatchMut<'a>) -> Call<'a>;
@@ -44,7 +44,7 @@ impl Prepared {
             end += form.bytes;
         }
         let (symbol, call) = summer(choice.instance.0.output);
-        let sum = if choice.split.parts > 1 { Some((load(symbol)?, call)) } else { None };
+        let sum = if choice.keeps_partials() { Some((load(symbol)?, call)) } else { None };
         let piece = Piece::first(problem, choice.instance.tile());
         let first = (piece, schedule(&choice, problem, &piece));
         let kernel = load(choice.instance.name())?;
@@ -61,11 +61,15 @@ impl Prepared {
 
     pub fn workspace_bytes(&self) -> usize {
         let (schedule, [rows, cols]) = (&self.first.1, self.first.1.partial_shape());
-        self.partials_offset + schedule.partials() as usize * (rows * cols) as usize * size_of::<u32>()
+        self.partials_offset + self.partials(schedule) as usize * (rows * cols) as usize * size_of::<u32>()
+    }
+
+    fn partials(&self, schedule: &Schedule) -> u32 {
+        if self.choice.keeps_partials() { schedule.partials() } else { 0 }
     }
 
     pub fn grid(&self) -> [u32; 3] {
-        [self.first.1.items().div_ceil(self.choice.instance.0.teams), 1, 1]
+        [self.choice.workgroups_for(self.first.1.items().into()) as u32, 1, 1]
     }
 
     pub fn block(&self) -> [u32; 3] {
@@ -108,17 +112,33 @@ impl Prepared {
         // SAFETY: the caller's contract covers the operands, and `workspace_bytes` counts these partial sums.
         let (a, b, c, work) = unsafe {
             let work = || {
+                if !self.choice.keeps_partials() {
+                    return Work::in_clusters(schedule);
+                }
                 let first = ViewMut::from_raw(partials, Geometry::row_major(rows, cols));
                 Work::with_partials(schedule, BatchMut::from_raw(first, schedule.partials(), (rows * cols).into()))
             };
             (inputs[0].read(), inputs[1].transposed().read(), || piece.output(&self.problem, addresses), work)
         };
-        let instance = self.choice.instance.0;
-        stream.launch(
-            &self.kernel,
-            schedule.items().div_ceil(instance.teams),
-            (instance.launcher)(a, b, c(), work()),
-        )?;
+        let (instance, workgroups) =
+            (self.choice.instance.0, self.choice.workgroups_for(schedule.items().into()) as u32);
+        match (instance.launcher, &self.choice.deal) {
+            (Launcher::Tensors(launcher), Some(deal)) => {
+                let matrices = [inputs[0], inputs[1], piece.c(&self.problem, addresses)];
+                // SAFETY: the caller's contract, and the inputs were packed unless the instance takes them.
+                unsafe {
+                    hopper::launch(
+                        stream,
+                        (instance, &self.kernel, launcher),
+                        (deal, workgroups),
+                        matrices,
+                        (c(), work()),
+                    )
+                }
+            }
+            (Launcher::Batches(launcher), _) => stream.launch(&self.kernel, workgroups, launcher(a, b, c(), work())),
+            _ => Err(crate::Error::Unsupported(format!("{} was planned as another kind of kernel", instance.name))),
+        }?;
         match &self.sum {
             Some((kernel, call)) => stream.launch(kernel, schedule.sum_grid(), call(c(), work())),
             None => Ok(()),

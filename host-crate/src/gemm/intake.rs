@@ -5,7 +5,7 @@ use wavetile_kernel::gemm::StaticShape;
 use wavetile_kernel::tile::Geometry;
 
 use super::addresses::VECTOR_BYTES;
-use super::{Description, Strides};
+use super::{Description, Strides, hopper};
 use crate::DType;
 
 /// Aligned kernels address a tile with 32-bit offsets.
@@ -24,7 +24,7 @@ pub(super) struct Side {
     pub strides: Strides,
     /// How many different matrices there are.
     pub matrices: usize,
-    unaligned: bool,
+    pub unaligned: bool,
 }
 
 impl Side {
@@ -78,6 +78,7 @@ pub(super) type Copies = [Option<Packed>; 2];
 pub(super) enum Refusal {
     Inputs,
     Output,
+    NoK,
     Shape(&'static StaticShape),
     Layout { side: usize },
     CopyTooLarge { side: usize },
@@ -92,6 +93,7 @@ impl Refusal {
                 format!("multiplies {a} by {b}, not {} by {}", problem.a_type, problem.b_type)
             }
             Refusal::Output => format!("writes {} or f32, not {}", instance.output, problem.c_type),
+            Refusal::NoK => "needs a K of at least 1".into(),
             Refusal::Shape(StaticShape { a, b, schedule, .. }) => {
                 let (m, n, k, parts) = (a.rows, b.cols, a.cols, schedule.parts());
                 format!("is compiled for one packed, aligned product of {m}x{n}x{k} with K in {parts} parts")
@@ -131,12 +133,17 @@ pub(super) fn intake(instance: &'static Instance, problem: &Description, sides: 
         return Err(Refusal::Shape(shape));
     }
     let (tiling, mut copies) = (&instance.tiling, [None; 2]);
+    let tensors = hopper::takes_tensors(instance);
+    if tensors && problem.k == 0 {
+        return Err(Refusal::NoK);
+    }
     for (side, copy) in copies.iter_mut().enumerate() {
-        if !widened && (!tiling.is_aligned || sides[side].has_vectors(problem.k, tiling.k_is_contiguous(side))) {
+        let reads = if tensors { hopper::has_tensor } else { Side::has_vectors };
+        if !widened && (!tiling.is_aligned || reads(&sides[side], problem.k, tiling.k_is_contiguous(side))) {
             continue;
         }
-        // A copy may pad K, which the other side must then do too.
-        if !(tiling.k_is_contiguous(0) && tiling.k_is_contiguous(1)) {
+        // A copy may pad K, which the other side must then do too, unless the copy engine pads it.
+        if !(tiling.k_is_contiguous(side) && (tensors || tiling.k_is_contiguous(1 - side))) {
             return Err(Refusal::Layout { side });
         }
         let dtype = if widened { DType::Bf16 } else { sides[side].dtype };

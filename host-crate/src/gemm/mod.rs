@@ -23,6 +23,7 @@ mod cache;
 mod cost;
 mod description;
 mod dispatch;
+mod hopper;
 mod instance;
 mod intake;
 mod layout;

@@ -87,6 +87,10 @@ impl Piece {
         })
     }
 
+    pub fn c(&self, problem: &Description, addresses: &Addresses) -> Matrices {
+        Matrices::of(problem.c_type, addresses.c, problem.c, self.start, self.size)
+    }
+
     /// This piece of C, with the operations on it.
     ///
     /// # Safety
@@ -100,7 +104,7 @@ impl Piece {
             };
             let scale_a = scales(addresses.scale_a, problem.scale_a.map(Scale::strides));
             let scale_b = scales(addresses.scale_b, problem.scale_b.map(|scale| scale.strides().transposed()));
-            let c = Fused::new(like_c(problem.c_type, addresses.c, problem.c).write());
+            let c = Fused::new(self.c(problem, addresses).write());
             let c = c.alpha_beta(problem.alpha, problem.beta).scales(scale_a, scale_b).activation(problem.activation);
             match problem.bias {
                 Some(strides) => c.bias(like_c(problem.c_type, addresses.bias, strides).read()),

@@ -1,10 +1,11 @@
 //! Choosing an instance and a split for a problem.
 
+use wavetile_instances::Kind;
 use wavetile_kernel::gemm::Schedule;
 
 use super::cost::{Estimate, Model, Split};
 use super::intake::{Copies, Side, intake};
-use super::{Description, Instance};
+use super::{Description, Instance, hopper};
 use crate::{Error, Result, Target};
 
 /// The most partial sums that a plan keeps. A split that would need more gets fewer parts.
@@ -19,18 +20,34 @@ pub(crate) struct Choice {
     pub(super) split: Split,
     pub(super) estimate: Estimate,
     pub(super) dies: u32,
+    /// For the kernels that use Hopper's copy engine.
+    pub(super) deal: Option<hopper::Deal>,
 }
 
 impl Choice {
     /// The schedule for `count` products of `[m, n, k]`: the whole problem if it is split, and else any piece of it.
     pub(super) fn schedule(&self, count: u32, size: [u32; 3]) -> Schedule {
-        let schedule = self.instance.0.tiling.schedule(count, size).on_dies(self.dies);
+        let schedule = match (self.deal, self.instance.tile()) {
+            (Some(deal), [m, n, k]) => {
+                Schedule::new([m * deal.tiles[0], n * deal.tiles[1], k], count, size).grouped(deal.group)
+            }
+            (None, tile) => Schedule::new(tile, count, size).on_dies(self.dies),
+        };
         if self.split.parts > 1 { schedule.split_after(self.split.whole as u32, self.split.parts) } else { schedule }
     }
 
     pub(crate) fn workgroups(&self) -> u64 {
-        let items = self.split.whole + (self.tiles - self.split.whole) * u64::from(self.split.parts);
-        items.div_ceil(self.instance.0.teams.into())
+        self.workgroups_for(self.split.whole + (self.tiles - self.split.whole) * u64::from(self.split.parts))
+    }
+
+    /// The workgroups to launch for a schedule of `items`.
+    pub(super) fn workgroups_for(&self, items: u64) -> u64 {
+        self.deal.map_or(items.div_ceil(self.instance.0.teams.into()), |deal| deal.workgroups(items))
+    }
+
+    /// Whether partial sums go through the workspace to a second kernel.
+    pub(super) fn keeps_partials(&self) -> bool {
+        self.split.parts > 1 && self.instance.0.kind != Kind::Swapped
     }
 }
 
@@ -52,12 +69,22 @@ pub(super) fn choose(
     let (mut best, mut least) = (None, f32::INFINITY);
     for instance in instances {
         let Ok(copies) = intake(instance.0, problem, &sides) else { continue };
+        if hopper::takes_tensors(instance.0) {
+            let hopper::Candidate { tiles, split, deal, estimate } =
+                hopper::best(compute_units, instance.0, problem, &sides, &copies);
+            if estimate.cycles < least || best.is_none() {
+                best = Some(Choice { instance, copies, tiles, split, estimate, dies, deal: Some(deal) });
+                least = estimate.cycles;
+            }
+            continue;
+        }
         let model = Model::new((target, compute_units), instance.0, problem, &sides, &copies);
         let mut consider = |split: Split, discount: f32| {
             let estimate = model.estimate(split);
             let score = score(target, &estimate) * discount;
             if score < least || best.is_none() {
-                (best, least) = (Some(Choice { instance, copies, tiles: model.tiles, split, estimate, dies }), score);
+                (best, least) =
+                    (Some(Choice { instance, copies, tiles: model.tiles, split, estimate, dies, deal: None }), score);
             }
         };
         match (&instance.0.shape, problem.split_k) {

@@ -1,5 +1,6 @@
 //! What one prebuilt GEMM kernel is, and the macro that declares it.
 
+use wavetile_kernel::gemm::hopper::Job;
 use wavetile_kernel::gemm::{Fused, StaticShape, Tiling, Work};
 use wavetile_kernel::launch::Call;
 use wavetile_kernel::tile::AnyBatch;
@@ -17,6 +18,10 @@ pub enum Kind {
     FourWaves,
     /// [`wavetile_kernel::gemm::Decode`].
     Decode,
+    /// [`wavetile_kernel::gemm::hopper::Persistent`].
+    Persistent,
+    /// [`wavetile_kernel::gemm::hopper::Swapped`].
+    Swapped,
 }
 
 impl Kind {
@@ -27,8 +32,14 @@ impl Kind {
     }
 }
 
-/// Packs the arguments that every instance takes: A, B, the epilogue with C, and the work.
-pub type Launcher = for<'a> fn(AnyBatch<'a>, AnyBatch<'a>, Fused<'a>, Work<'a>) -> Call<'a>;
+/// What packs an instance's arguments.
+#[derive(Clone, Copy, Debug)]
+pub enum Launcher {
+    /// It takes A, B, the epilogue with C, and the work.
+    Batches(for<'a> fn(AnyBatch<'a>, AnyBatch<'a>, Fused<'a>, Work<'a>) -> Call<'a>),
+    /// It takes them as Hopper's copy engine does.
+    Tensors(for<'a> fn(Job<'a>) -> Call<'a>),
+}
 
 /// A prebuilt GEMM kernel.
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +145,7 @@ macro_rules! instance {
             lds_bytes: Lds::BYTES,
             shape: SHAPE,
             targets: $targets,
-            launcher: |a, b, c, work| launcher(a, b, c, work),
+            launcher: $crate::Launcher::Batches(|a, b, c, work| launcher(a, b, c, work)),
         }
     }};
     (@orders rc) => { [RowMajor, ColMajor] };

@@ -20,7 +20,6 @@ macro_rules! large {
             instance!($types $orders EightWaves [256, 256, $k] [2, 4] TURNS),
             instance!($types $orders Direct [256, 256, $k] [2, 4] &[Gfx950]),
             instance!($types $orders FourWaves [128, 128, $k] [2, 2] AMD),
-            instance!($types $orders FourWaves [128, 128, $k] [2, 4] &[Sm90]),
         ]
     };
 }
@@ -39,16 +38,16 @@ macro_rules! sixteen_bit {
                 instance!($types rc EightWaves [192, 256, 64] [2, 4] TURNS),
                 instance!($types rc Direct [192, 256, 64] [2, 4] &[Gfx950]),
                 instance!($types rc FourWaves [128, 96, 64] [2, 2] AMD),
-                instance!($types rc FourWaves [64, 64, 64] [2, 2] ALL),
-                instance!($types rr FourWaves [64, 64, 64] [2, 2] ALL),
+                instance!($types rc FourWaves [64, 64, 64] [2, 2] AMD),
+                instance!($types rr FourWaves [64, 64, 64] [2, 2] AMD),
                 instance!($types rc Decode [128, 64, 64] [2, 2] AMD),
                 instance!($types rc Decode [64, 64, 128] [2, 2] AMD),
                 instance!($types rc Decode [32, 64, 128] [1, 4] AMD),
                 instance!($types rc Decode [16, 64, 128] [1, 4] AMD),
-                instance!($types rc Decode [16, 64, 64] [1, 4] ALL),
+                instance!($types rc Decode [16, 64, 64] [1, 4] AMD),
                 instance!($types rr Decode [16, 64, 128] [1, 4] AMD),
                 instance!($types rr Decode [32, 128, 64] [1, 4] AMD),
-                instance!($types rr Decode [16, 128, 64] [1, 4] ALL),
+                instance!($types rr Decode [16, 128, 64] [1, 4] AMD),
                 instance!($types rc Decode [16, 32, 32] [1, 1] ALL, teams 4),
                 instance!($types rc FourWaves [64, 64, 32] [2, 2] ALL, any_strides),
             ],
@@ -58,23 +57,23 @@ macro_rules! sixteen_bit {
 
 /// One pair of 8-bit float formats, on the chip that multiplies them by `$large`.
 macro_rules! fp8 {
-    ($types:tt $large:ident $amd:ident $($nvidia:ident)?) => {
+    ($types:tt $large:ident $amd:ident) => {
         &[
             instance!($types rc $large [256, 256, 128] [2, 4] &[$amd]),
-            instance!($types rc FourWaves [64, 64, 128] [2, 2] &[$amd $(, $nvidia)?]),
+            instance!($types rc FourWaves [64, 64, 128] [2, 2] &[$amd]),
         ]
     };
 }
 
 /// Inference multiplies e4m3 by e4m3, so that pair gets more tiles.
 macro_rules! e4m3 {
-    ($types:tt $amd:ident $($nvidia:ident)?) => {
+    ($types:tt $amd:ident) => {
         &[
             instance!($types rc FourWaves [128, 128, 128] [2, 2] &[$amd]),
             instance!($types rc FourWaves [128, 96, 128] [2, 2] &[$amd]),
             instance!($types rr FourWaves [128, 128, 128] [2, 2] &[$amd]),
             instance!($types rc Decode [32, 64, 256] [1, 4] &[$amd]),
-            instance!($types rc Decode [16, 64, 128] [1, 4] &[$amd $(, $nvidia)?]),
+            instance!($types rc Decode [16, 64, 128] [1, 4] &[$amd]),
         ]
     };
 }
@@ -85,6 +84,7 @@ macro_rules! other {
         &[
             large!($types rc $k),
             &[
+                instance!($types rc FourWaves [128, 128, $k] [2, 4] &[Sm90]),
                 instance!($types rc Decode [16, 64, $k] [1, 4] ALL),
                 instance!($types rc FourWaves [64, 64, $half] [2, 2] ALL, any_strides),
             ],
@@ -94,6 +94,7 @@ macro_rules! other {
 
 #[rustfmt::skip]
 const LIST: &[&[&[Instance]]] = &[
+    crate::hopper::LIST,
     sixteen_bit!(("f16", f16, f16, f16)),
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
     other!(("f32", f32, f32, f32) 32 16),
@@ -104,11 +105,11 @@ const LIST: &[&[&[Instance]]] = &[
         fp8!(("e4m3fnuz_e5m2fnuz", E4m3Fnuz, E5m2Fnuz, f16) EightWaves Gfx942),
         fp8!(("e5m2fnuz_e4m3fnuz", E5m2Fnuz, E4m3Fnuz, f16) EightWaves Gfx942),
         e4m3!(("e4m3fnuz", E4m3Fnuz, E4m3Fnuz, f16) Gfx942),
-        fp8!(("e4m3", E4m3, E4m3, f16) Direct Gfx950 Sm90),
-        fp8!(("e5m2", E5m2, E5m2, f16) Direct Gfx950 Sm90),
-        fp8!(("e4m3_e5m2", E4m3, E5m2, f16) Direct Gfx950 Sm90),
-        fp8!(("e5m2_e4m3", E5m2, E4m3, f16) Direct Gfx950 Sm90),
-        e4m3!(("e4m3", E4m3, E4m3, f16) Gfx950 Sm90),
+        fp8!(("e4m3", E4m3, E4m3, f16) Direct Gfx950),
+        fp8!(("e5m2", E5m2, E5m2, f16) Direct Gfx950),
+        fp8!(("e4m3_e5m2", E4m3, E5m2, f16) Direct Gfx950),
+        fp8!(("e5m2_e4m3", E5m2, E4m3, f16) Direct Gfx950),
+        e4m3!(("e4m3", E4m3, E4m3, f16) Gfx950),
         // Every 8-bit float is a normal f16 but the smallest e5m2, which gfx90a would flush; bf16 holds them all.
         &[
             instance!(("fp8_as_bf16", bf16, bf16, f16) rc FourWaves [64, 64, 32] [2, 2] ALL, widens any_strides),

@@ -4,10 +4,13 @@ use wavetile_kernel::gemm::{self, Fused, PACK_WAVES, PackLds, SUM_WAVES, Work};
 use wavetile_kernel::prelude::*;
 use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
 
+/// Left to itself, `ptxas` takes so many registers for addresses that too few loads are in flight.
+const PACK_OCCUPANCY: u32 = if Target::CURRENT.is_amd() { 1 } else { 4 };
+
 macro_rules! packs {
     ($($name:ident $bits:ty;)*) => {$(
         /// Copies elements of one size, whatever their type: see [`gemm::pack`].
-        #[kernel(waves = PACK_WAVES)]
+        #[kernel(waves = PACK_WAVES, occupancy = PACK_OCCUPANCY)]
         pub fn $name(wg: Workgroup, #[lds] lds: PackLds<$bits>, from: AnyBatch, to: AnyBatchMut) {
             gemm::pack(&wg, lds, from.bits(), to.bits(), |bits| bits);
         }
@@ -21,7 +24,7 @@ packs! {
 }
 
 /// Widens 8-bit floats of any format to bf16, which holds them all exactly.
-#[kernel(waves = PACK_WAVES)]
+#[kernel(waves = PACK_WAVES, occupancy = PACK_OCCUPANCY)]
 pub fn pack_fp8_as_bf16(wg: Workgroup, #[lds] lds: PackLds<u8>, from: AnyBatch, to: AnyBatchMut) {
     gemm::pack(&wg, lds, from.bits(), to.typed::<bf16>(), |byte| from.decode_fp8(byte));
 }

@@ -5,6 +5,7 @@
 
 use crate::Target;
 
+pub(crate) mod hopper;
 pub mod loops;
 pub mod math;
 

@@ -20,7 +20,8 @@ impl Divisor {
     /// The quotient and remainder of `n`, which must be under 2^31.
     #[inline]
     pub const fn divide(self, n: u32) -> (u32, u32) {
-        let quotient = (((2 * n) as u64 * self.magic as u64) >> 32) as u32 >> self.shift;
+        // SAFETY: `new` makes a shift of at most 31. Masking it would take a register for each divisor on NVIDIA.
+        let quotient = unsafe { ((((2 * n) as u64 * self.magic as u64) >> 32) as u32).unchecked_shr(self.shift) };
         (quotient, n - quotient * self.value)
     }
 }

@@ -14,12 +14,12 @@ use core::marker::PhantomData;
 /// arithmetic is wrapping i32 instead: alpha and beta are whole, there are no scales, and the only activation is ReLU.
 #[derive(Argument, Debug)]
 pub struct Fused<'a> {
-    c: AnyBatchMut<'a>,
-    bias: AnyBatch<'a>,
-    scales: [Batch<'a, f32>; 2],
-    alpha: f32,
-    beta: f32,
-    activation: u32,
+    pub(super) c: AnyBatchMut<'a>,
+    pub(super) bias: AnyBatch<'a>,
+    pub(super) scales: [Batch<'a, f32>; 2],
+    pub(super) alpha: f32,
+    pub(super) beta: f32,
+    pub(super) activation: u32,
 }
 
 impl<'a> Fused<'a> {
@@ -75,7 +75,7 @@ impl<'a> Fused<'a> {
 }
 
 /// A [`Fused`] epilogue that writes `T` or f32.
-pub struct FusedInto<'a, T>(Fused<'a>, PhantomData<T>);
+pub struct FusedInto<'a, T>(pub(super) Fused<'a>, PhantomData<T>);
 
 #[inline]
 fn gather<T: Element, D: Distribution>(batch: Batch<'_, T>, spot: Spot) -> Tile<T, D> {

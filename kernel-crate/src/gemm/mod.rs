@@ -38,6 +38,7 @@ mod divisor;
 mod driver;
 mod epilogue;
 mod fused;
+pub mod hopper;
 mod input;
 mod output;
 mod pack;

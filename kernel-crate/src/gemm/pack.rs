@@ -1,13 +1,14 @@
 //! Copies an operand that no fast kernel takes into one that they all do: aligned, with K contiguous.
 
 use crate::Element;
+use crate::arch::WAVE_SIZE;
 use crate::layout::{Map, RowMajor, Transposed};
 use crate::tile::{Batch, BatchMut, Lds, Team, Workgroup};
 
 /// The rows and columns that one workgroup of [`pack`] copies.
 pub const PACK_TILE: u32 = 64;
 /// Waves in a kernel that calls [`pack`].
-pub const PACK_WAVES: u32 = 4;
+pub const PACK_WAVES: u32 = 256 / WAVE_SIZE;
 /// The LDS of a kernel that calls [`pack`].
 pub type PackLds<T> = Lds<T, RowMajor<PACK_TILE, PACK_TILE>>;
 

@@ -25,6 +25,12 @@ impl<'a> Work<'a> {
         Self::with_partials(schedule, BatchMut::empty())
     }
 
+    /// Work that keeps no partial sums: it splits no tile, or is for a pipeline whose clusters add them up.
+    #[inline]
+    pub fn in_clusters(schedule: Schedule) -> Self {
+        Self { schedule, partials: BatchMut::empty() }
+    }
+
     /// Work whose partial sums go to `partials`, which needs no clearing. Launch [`sum_partials`] after [`run`](super::run).
     ///
     /// # Panics

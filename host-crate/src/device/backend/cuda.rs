@@ -1,4 +1,4 @@
-//! NVIDIA GPUs, through the driver interface of CUDA 12 or later.
+//! NVIDIA GPUs, through the driver interface of CUDA 12.4 or later.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -51,7 +51,7 @@ table!(CudaApi {
     pop_context: cuCtxPopCurrent_v2(*mut Handle);
     function_attribute: cuFuncGetAttribute(*mut u32, i32, Handle);
     set_function_attribute: cuFuncSetAttribute(Handle, i32, u32);
-    max_active_clusters: cuOccupancyMaxActiveClusters(*mut u32, Handle, *const LaunchConfig);
+    launch_configured: cuLaunchKernelEx(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void);
     encode_tiled: cuTensorMapEncodeTiled(
         *mut TensorMap, u32, u32, u64, *const u64, *const u64, *const u32, *const u32, u32, u32, u32, u32
     );
@@ -126,12 +126,8 @@ impl Vendor for Cuda {
     }
 
     unsafe fn launch(&self, stream: Handle, launch: &Launch<'_>) -> Result<()> {
-        let Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], dynamic_lds, args } = *launch;
-        // A pointer to each, because the driver's own packing of a 64-aligned parameter is not the natural one.
-        let mut parameters = [MaybeUninit::<*const c_void>::uninit(); MAX_PARAMETERS];
-        for (parameter, &offset) in parameters.iter_mut().zip(&kernel.offsets) {
-            parameter.write(args.as_ptr().wrapping_add(offset).cast());
-        }
+        let Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], dynamic_lds, .. } = *launch;
+        let mut parameters = parameters(launch);
         let (api, list) = (self.api, parameters.as_mut_ptr().cast());
         // SAFETY: the caller's contract. The driver reads one pointer for each parameter, and copies before it returns.
         unsafe { call!(api, api.launch, kernel.handle, gx, gy, gz, bx, by, bz, dynamic_lds, stream, list, null_mut()) }
@@ -183,29 +179,41 @@ impl Cuda {
         Ok(map.0)
     }
 
+    /// Queues a kernel in clusters of `cluster` workgroups, which may start before the kernel ahead of it has ended.
+    ///
     /// # Safety
-    /// The kernel is loaded on `gpu`.
-    pub unsafe fn max_active_clusters(
-        gpu: &Gpu<Cuda>,
-        kernel: &Kernel,
-        cluster: u32,
-        threads: u32,
-        shared_bytes: u32,
-    ) -> Result<u32> {
+    /// As `Backend::launch`, and the kernel waits for the one ahead before it touches memory.
+    pub unsafe fn launch_overlapping(gpu: &Gpu<Cuda>, stream: Handle, launch: &Launch<'_>, cluster: u32) -> Result<()> {
         const CLUSTER_DIMENSION: u32 = 4;
-        let mut attribute = LaunchAttribute { id: CLUSTER_DIMENSION, padding: 0, value: [0; 16] };
-        attribute.value[..3].copy_from_slice(&[cluster, 1, 1]);
-        let config = LaunchConfig {
-            grid: [cluster, 1, 1],
-            block: [threads, 1, 1],
-            shared_bytes,
-            stream: 0,
-            attributes: &attribute,
-            attribute_count: 1,
+        const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+        let attribute = |id, words: [u32; 3]| LaunchAttribute {
+            id,
+            padding: 0,
+            value: std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)),
         };
-        let (Cuda { api, cuda, .. }, mut clusters) = (&gpu.vendor, 0);
-        // SAFETY: the caller's contract, and it writes one integer.
-        gpu.outside_capture(|| unsafe { call!(api, cuda.max_active_clusters, &mut clusters, kernel.handle, &config) })?;
-        Ok(clusters)
+        let attributes =
+            [attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [1, 0, 0]), attribute(CLUSTER_DIMENSION, [cluster, 1, 1])];
+        let config = LaunchConfig {
+            grid: launch.grid,
+            block: launch.block,
+            shared_bytes: launch.dynamic_lds,
+            stream,
+            attributes: attributes.as_ptr(),
+            attribute_count: if cluster > 1 { 2 } else { 1 },
+        };
+        let (Cuda { api, cuda, .. }, mut parameters) = (&gpu.vendor, parameters(launch));
+        let (kernel, list) = (launch.kernel.handle, parameters.as_mut_ptr().cast());
+        // SAFETY: the caller's contract. The driver copies the parameters and the attributes before it returns.
+        gpu.vendor.current(|| unsafe { call!(api, cuda.launch_configured, &config, kernel, list, null_mut()) })
     }
+}
+
+/// A pointer to each parameter, because the driver's own packing of a 64-aligned one is not the natural one.
+#[inline]
+fn parameters(launch: &Launch<'_>) -> [MaybeUninit<*const c_void>; MAX_PARAMETERS] {
+    let mut parameters = [MaybeUninit::uninit(); MAX_PARAMETERS];
+    for (parameter, &offset) in parameters.iter_mut().zip(&launch.kernel.offsets) {
+        parameter.write(launch.args.as_ptr().wrapping_add(offset).cast());
+    }
+    parameters
 }

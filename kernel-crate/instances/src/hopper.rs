@@ -1,0 +1,117 @@
+//! The prebuilt GEMM kernels that use Hopper's copy engine and warpgroup products.
+//!
+//! A line is: types, the orders of A and B, pipeline and tile.
+
+use crate::Instance;
+use crate::instance::instance;
+use wavetile_kernel::{E4m3, E5m2, bf16, f16};
+
+/// Declares a kernel and evaluates to its [`Instance`].
+macro_rules! hopper {
+    ($types:tt $orders:ident Persistent $tile:tt) => {
+        hopper!(@declare $types $orders Persistent $tile "_persistent")
+    };
+    ($types:tt $orders:ident Swapped $tile:tt) => {
+        hopper!(@declare $types $orders Swapped $tile "_swapped")
+    };
+    (@declare ($name:literal, $a:ty, $b:ty, $c:ty) $orders:ident $kind:ident [$m:tt, $n:tt, $k:tt] $suffix:literal) => {{
+        use wavetile_kernel::gemm::hopper::{Job, $kind};
+        use wavetile_kernel::gemm::{Gemm, Order::*, Tiling};
+        use wavetile_kernel::tile::{Shared, Workgroup};
+        use wavetile_kernel::{Element, Target, hopper::Ring, kernel};
+
+        struct This;
+        impl Gemm for This {
+            type A = $a;
+            type B = $b;
+            const TILING: Tiling = {
+                let [a, b] = instance!(@orders $orders);
+                Tiling::new($m, $n, $k).orders(a, b).aligned()
+            };
+        }
+        type Loop = $kind<This>;
+        const NAME: &str = concat!("gemm_", $name, "_", stringify!($orders), "_", $m, "x", $n, "x", $k, $suffix);
+
+        #[kernel(name = NAME, waves = Loop::WAVES, occupancy = Loop::RESIDENT, targets = [Sm90])]
+        fn launcher(wg: Workgroup, #[lds] ring: Ring<Loop>, job: Job) {
+            Loop::run::<$c>(&wg, ring, job);
+        }
+
+        Instance {
+            name: NAME,
+            kind: $crate::Kind::$kind,
+            types: [<$a>::DTYPE, <$b>::DTYPE],
+            widens: false,
+            output: <$c>::DTYPE,
+            tiling: This::TILING,
+            teams: 1,
+            lds_bytes: Ring::<Loop>::BYTES,
+            shape: None,
+            targets: &[Target::Sm90],
+            launcher: $crate::Launcher::Tensors(|job| launcher(job)),
+        }
+    }};
+}
+
+macro_rules! sixteen_bit {
+    ($types:tt) => {
+        &[
+            hopper!($types rc Persistent [128, 256, 64]),
+            hopper!($types rr Persistent [128, 256, 64]),
+            hopper!($types cr Persistent [128, 256, 64]),
+            hopper!($types cc Persistent [128, 256, 64]),
+            hopper!($types rc Persistent [128, 224, 64]),
+            hopper!($types rc Persistent [128, 192, 64]),
+            hopper!($types rr Persistent [128, 192, 64]),
+            hopper!($types rc Persistent [128, 160, 64]),
+            hopper!($types rc Persistent [128, 128, 64]),
+            hopper!($types rr Persistent [128, 128, 64]),
+            hopper!($types cr Persistent [128, 128, 64]),
+            hopper!($types cc Persistent [128, 128, 64]),
+            hopper!($types rc Persistent [128, 96, 64]),
+            hopper!($types rc Persistent [128, 64, 64]),
+            hopper!($types rr Persistent [128, 64, 64]),
+            hopper!($types rc Persistent [64, 128, 64]),
+            hopper!($types rc Persistent [64, 64, 64]),
+            hopper!($types rr Persistent [64, 128, 64]),
+            hopper!($types rc Swapped [16, 64, 64]),
+            hopper!($types rr Swapped [16, 64, 64]),
+            hopper!($types rc Swapped [32, 64, 64]),
+            hopper!($types rr Swapped [32, 64, 64]),
+            hopper!($types rc Swapped [64, 64, 64]),
+            hopper!($types rr Swapped [64, 64, 64]),
+            hopper!($types rc Swapped [128, 64, 64]),
+        ]
+    };
+}
+
+macro_rules! fp8 {
+    ($types:tt) => {
+        &[hopper!($types rc Persistent [128, 128, 128]), hopper!($types rc Swapped [32, 64, 128])]
+    };
+}
+
+/// Inference multiplies e4m3 by e4m3, so that pair gets more tiles.
+macro_rules! e4m3 {
+    ($types:tt) => {
+        &[
+            hopper!($types rc Persistent [128, 192, 128]),
+            hopper!($types rc Persistent [128, 160, 128]),
+            hopper!($types rc Persistent [128, 64, 128]),
+            hopper!($types rc Persistent [64, 128, 128]),
+            hopper!($types rc Swapped [16, 64, 128]),
+            hopper!($types rc Swapped [64, 64, 128]),
+            hopper!($types rc Swapped [128, 64, 128]),
+        ]
+    };
+}
+
+pub(crate) const LIST: &[&[Instance]] = &[
+    sixteen_bit!(("f16", f16, f16, f16)),
+    sixteen_bit!(("bf16", bf16, bf16, bf16)),
+    e4m3!(("e4m3", E4m3, E4m3, f16)),
+    fp8!(("e4m3", E4m3, E4m3, f16)),
+    fp8!(("e5m2", E5m2, E5m2, f16)),
+    fp8!(("e4m3_e5m2", E4m3, E5m2, f16)),
+    fp8!(("e5m2_e4m3", E5m2, E4m3, f16)),
+];

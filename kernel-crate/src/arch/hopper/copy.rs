@@ -1,0 +1,118 @@
+//! The copy engine (TMA), which moves boxes of a three-dimensional tensor. Positions are innermost axis first.
+
+use crate::{DType, Element};
+
+/// Starts fetching a tensor map, which the first copy would otherwise wait for.
+#[inline]
+pub fn prefetch_map(map: *const u8) {
+    // SAFETY: a prefetch changes nothing that a program can see.
+    unsafe { ptx!("prefetch.tensormap [{}];", in(reg64) map,) }
+}
+
+/// Starts bringing a box into L2.
+///
+/// # Safety
+/// `map` describes memory of this GPU.
+#[inline]
+pub unsafe fn prefetch_box(map: *const u8, at: [u32; 3]) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "cp.async.bulk.prefetch.tensor.3d.L2.global [{}, {{{}, {}, {}}}];",
+            in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2],
+        )
+    }
+}
+
+/// Starts loading a box to `to` on the account of `barrier`, in each of the cluster's first `workgroups` if there
+/// are several, and else in this one.
+///
+/// # Safety
+/// `map` describes memory of this GPU. In each of those workgroups `barrier` is one, and `to` has room for the box.
+#[inline]
+pub unsafe fn load_box(map: *const u8, at: [u32; 3], to: u32, barrier: u32, workgroups: u32, policy: u64) {
+    macro_rules! load {
+        ($multicast:literal, $mask:literal, $($operand:tt)*) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                ptx!(
+                    concat!(
+                        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes", $multicast,
+                        ".L2::cache_hint [{}], [{}, {{{}, {}, {}}}], [{}], ", $mask, "{};"
+                    ),
+                    in(reg32) to, in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) barrier,
+                    $($operand)* in(reg64) policy,
+                )
+            }
+        };
+    }
+    if workgroups > 1 {
+        load!(".multicast::cluster", "{}, ", in(reg16) ((1u32 << workgroups) - 1) as u16,)
+    } else {
+        load!("", "",)
+    }
+}
+
+/// Starts storing the box at `from`, and drops what lies outside the tensor.
+///
+/// # Safety
+/// `map` describes writable memory of this GPU, and `from` holds a box until [`wait_for_stores`] says that it has left.
+#[inline]
+pub unsafe fn store_box(map: *const u8, at: [u32; 3], from: u32, policy: u64) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [{}, {{{}, {}, {}}}], [{}], {};",
+            "cp.async.bulk.commit_group;",
+            in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) from, in(reg64) policy,
+        )
+    }
+}
+
+/// Waits until all but the latest `PENDING` of this thread's boxes have left LDS.
+#[inline]
+pub fn wait_for_stores<const PENDING: u32>() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("cp.async.bulk.wait_group.read {};", const PENDING,) }
+}
+
+/// Lets the copy engine see what this thread has written to LDS.
+#[inline]
+pub fn show_to_copies() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("fence.proxy.async.shared::cta;",) }
+}
+
+/// `stmatrix`: each lane names a 16-byte line of one of four 8x8 blocks, and gives four bytes of each block.
+///
+/// # Safety
+/// `to` is 16 aligned bytes of LDS, and every lane is active.
+#[inline]
+pub unsafe fn write_block(words: [u32; 4], to: u32) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "stmatrix.sync.aligned.m8n8.x4.shared.b16 [{}], {{{}, {}, {}, {}}};",
+            in(reg32) to, in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
+        )
+    }
+}
+
+/// Two neighbours rounded to `T`, which is f16 or bf16, in one register.
+#[inline]
+pub fn round_pair<T: Element>(first: f32, second: f32) -> u32 {
+    macro_rules! round {
+        ($pair:literal) => {{
+            let word;
+            // SAFETY: arithmetic on registers.
+            unsafe {
+                ptx!(
+                    concat!("cvt.rn.", $pair, ".f32 {}, {}, {};"),
+                    out(reg32) word, in(reg32) second, in(reg32) first, options(pure, nomem),
+                )
+            };
+            word
+        }};
+    }
+    if const { T::DTYPE.is(DType::F16) } { round!("f16x2") } else { round!("bf16x2") }
+}

@@ -1,0 +1,121 @@
+//! `wgmma`: four waves multiply 64 rows by up to 256 columns over 32 bytes of K, from LDS and in the background.
+
+use crate::{DType, Element};
+use core::mem::MaybeUninit;
+
+/// The compile-time part of a product.
+pub trait Wgmma {
+    type A: Element;
+    type B: Element;
+    const COLS: u32;
+    /// For each operand, whether K is not its contiguous axis.
+    const TRANSPOSED: [bool; 2];
+}
+
+/// What `wgmma` takes for the operand at `address + offset`, in swizzled panels of 128-byte lines, `panel_bytes` apart.
+#[inline]
+pub fn describe_operand(address: u32, panel_bytes: u32, offset: u32) -> u64 {
+    const EIGHT_LINES: u64 = 1024;
+    const SWIZZLE_128: u64 = 1 << 62;
+    // The address's high bits name the workgroup within its cluster.
+    SWIZZLE_128
+        | (EIGHT_LINES / 16) << 32
+        | (address % (1 << 18) / 16 + ((panel_bytes / 16) << 16) + offset / 16) as u64
+}
+
+/// Comes before the first product, and after any other use of the sums.
+#[inline]
+pub fn open_products() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("wgmma.fence.sync.aligned;",) }
+}
+
+/// Makes a group of the products since the last one.
+#[inline]
+pub fn close_products() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("wgmma.commit_group.sync.aligned;",) }
+}
+
+/// Waits for all but the latest `PENDING` groups.
+#[inline]
+pub fn wait_for_products<const PENDING: u32>() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("wgmma.wait_group.sync.aligned {};", const PENDING,) }
+}
+
+/// The same value, which the optimiser cannot use ahead of a wait that comes before this.
+#[inline]
+pub fn settled(mut sum: f32) -> f32 {
+    // SAFETY: no instruction.
+    unsafe { ptx!("// {}", inout(reg32) sum,) };
+    sum
+}
+
+/// Bits of exponent in an 8-bit float.
+const fn exponent(dtype: DType) -> u32 {
+    if dtype.is(DType::E5m2) { 5 } else { 4 }
+}
+
+macro_rules! issue {
+    ($form:literal $tail:literal [$($constants:tt)*] $d:ident $a:ident $b:ident $add:ident $($reg:literal)*) => {
+        ptx!(
+            concat!("wgmma.mma_async.sync.aligned.m64n{cols}", $form, " {{{0}", $(", {", $reg, "}",)* "}}, {a}, {b}, {add}, 1, 1", $tail, ";"),
+            inout(reg32) *$d, $(inout(reg32) *$d.add($reg),)*
+            a = in(reg64) $a, b = in(reg64) $b, add = const $add as u32, cols = const W::COLS, $($constants)*
+        )
+    };
+}
+
+/// Each width adds its registers to those of the one before.
+macro_rules! widths {
+    ($d:ident $a:ident $b:ident $add:ident [$($reg:literal)*]) => {
+        const { assert!(W::COLS.is_multiple_of(32) && W::COLS <= 256 || W::COLS == 16, "a warpgroup multiplies 16 columns, or a multiple of 32 up to 256") }
+    };
+    ($d:ident $a:ident $b:ident $add:ident [$($reg:literal)*] $cols:literal: $($more:literal)*; $($rest:tt)*) => {
+        if const { W::COLS != $cols } {
+            widths!($d $a $b $add [$($reg)* $($more)*] $($rest)*)
+        } else if const { W::A::DTYPE.is_fp8() } {
+            issue!(
+                "k32.f32.e{ae}m{am}.e{be}m{bm}" "" [
+                    ae = const exponent(W::A::DTYPE), am = const 7 - exponent(W::A::DTYPE),
+                    be = const exponent(W::B::DTYPE), bm = const 7 - exponent(W::B::DTYPE),
+                ] $d $a $b $add $($reg)* $($more)*
+            )
+        } else if const { W::A::DTYPE.is(DType::F16) } {
+            issue!(
+                "k16.f32.f16.f16" ", {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
+                $d $a $b $add $($reg)* $($more)*
+            )
+        } else {
+            issue!(
+                "k16.f32.bf16.bf16" ", {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
+                $d $a $b $add $($reg)* $($more)*
+            )
+        }
+    };
+}
+
+/// Starts setting `sums` to the product of the operands that `a` and `b` describe, or with `ADD` adding it to them.
+///
+/// # Safety
+/// `sums` is `W::COLS / 2` values that nothing else touches until they are waited for. The operands lie in LDS, and
+/// all four waves of a warpgroup make the call.
+#[inline]
+#[rustfmt::skip]
+pub unsafe fn wgmma<W: Wgmma, const ADD: bool>(sums: *mut MaybeUninit<f32>, a: u64, b: u64) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        widths!(sums a b ADD []
+            16: 1 2 3 4 5 6 7;
+            32: 8 9 10 11 12 13 14 15;
+            64: 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31;
+            96: 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47;
+            128: 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63;
+            160: 64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79;
+            192: 80 81 82 83 84 85 86 87 88 89 90 91 92 93 94 95;
+            224: 96 97 98 99 100 101 102 103 104 105 106 107 108 109 110 111;
+            256: 112 113 114 115 116 117 118 119 120 121 122 123 124 125 126 127;
+        )
+    }
+}

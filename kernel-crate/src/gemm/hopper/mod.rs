@@ -1,0 +1,55 @@
+//! GEMM on Hopper's copy engine and warpgroup products, a pipeline to a file.
+//!
+//! Both take a [`Gemm`] of f16, bf16 or OCP 8-bit floats whose tile has a K of 128 bytes, and a problem whose K is
+//! not 0. They may be launched to overlap the kernel before them.
+
+mod epilogue;
+mod multiply;
+mod persistent;
+mod produce;
+mod swapped;
+
+pub use persistent::Persistent;
+pub use swapped::Swapped;
+
+use super::{Fused, Gemm, Work};
+use crate::Target;
+use crate::hopper::{GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Tensor, TensorMut};
+use crate::launch::Argument;
+
+/// What a kernel with either pipeline takes.
+#[derive(Argument, Debug)]
+pub struct Job<'a> {
+    /// A and B, each as its rows by K.
+    pub inputs: [Tensor<'a>; 2],
+    /// The C of `output` once more, if the copy engine can write it.
+    pub c: TensorMut<'a>,
+    /// C, and what is done to it.
+    pub output: Fused<'a>,
+    /// The tiles.
+    pub work: Work<'a>,
+    /// How it overlaps the kernels before and after it.
+    pub overlap: Overlap,
+}
+
+/// How far a kernel reaches into those before and after it in its stream, in steps along K.
+#[derive(Argument, Clone, Copy, Debug)]
+pub struct Overlap {
+    /// What each workgroup brings into L2 while the kernel before it ends.
+    pub head_start: u32,
+    /// What it still has to load when it lets the next kernel be placed. With 0, that waits for its end.
+    pub handover: u32,
+}
+
+/// The most stages of `G` that leave room for `resident` workgroups on a CU, and for outboxes for the tile's `rows`.
+const fn stages<G: Gemm>(resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
+    /// The driver's share of each workgroup's LDS.
+    const RESERVED: u32 = 1024;
+    const BARRIERS: u32 = 512;
+    const MOST: u32 = 12;
+    let [m, n, k] = G::TILING.tile;
+    assert!(k * size_of::<G::A>() as u32 == LINE_BYTES, "this pipeline needs a K of 128 bytes");
+    let room = (Target::Sm90.lds_bytes() + RESERVED) / resident - RESERVED - BARRIERS;
+    let stages = (room - rows / GROUP_ROWS * GROUP_WAVES * outbox_bytes) / ((m + n) * LINE_BYTES);
+    if stages < MOST { stages } else { MOST }
+}

@@ -1,0 +1,46 @@
+//! A consumer's loop along K.
+
+use crate::arch::loops::rolled;
+use crate::hopper::{Consumer, Products, Staging, Sums};
+use crate::tile::Tile;
+
+/// The registers of a lane that [`multiply`] keeps sums in.
+pub(super) const fn registers<S: Staging>() -> u32 {
+    if size_of::<S::A>() == 1 { S::ROWS[1] } else { S::ROWS[1] / 2 }
+}
+
+/// Sums the products of the next `steps` stages, at least one.
+///
+/// `meanwhile` runs once for each, while the tensor cores have work, and is told whether the step is the last.
+#[inline]
+pub(super) fn multiply<S: Staging>(
+    consumer: &mut Consumer<S>,
+    steps: u32,
+    mut meanwhile: impl FnMut(bool),
+) -> Tile<f32, Sums<S>> {
+    if const { size_of::<S::A>() == 1 } {
+        // The tensor cores keep too few bits of a long sum of 8-bit products, so each stage's sums are added up in
+        // f32. While one warpgroup adds, another multiplies.
+        let mut step = |total, is_last| {
+            let stage = consumer.take();
+            let products = Products::start(&stage);
+            meanwhile(is_last);
+            total + products.finish(|| consumer.release(stage))
+        };
+        let total = rolled(steps - 1, Tile::zero(), |total, _| step(total, false));
+        return step(total, true);
+    }
+    let first = consumer.take();
+    let mut products = Products::start(&first);
+    // Each stage's products are queued before those of the one before are waited for, so the tensor cores never rest.
+    let last = rolled(steps - 1, first, |earlier, _| {
+        let stage = consumer.take();
+        products.add(&stage);
+        products.wait::<1>();
+        consumer.release(earlier);
+        meanwhile(false);
+        stage
+    });
+    meanwhile(true);
+    products.finish(|| consumer.release(last))
+}

@@ -1,0 +1,118 @@
+//! Products that a warpgroup has started and not yet waited for.
+
+use super::{LINE_BYTES, Ring, Stage, Staging};
+use crate::arch::hopper::{self as ptx, Wgmma};
+use crate::arch::loops::{rolled, unroll};
+use crate::layout::{Distribution, Map, MmaPlan};
+use crate::tile::{Tile, has_mma};
+use crate::{DType, Element, Target};
+use core::marker::PhantomData;
+
+/// How one wave holds its 16 rows by `cols` of a warpgroup's sums.
+pub const fn fragment(cols: u32) -> Map {
+    MmaPlan::for_target(Target::Sm90, DType::F16).tile(16, cols).c()
+}
+
+/// Stops the build unless `map` is a [`fragment`], and gives its registers.
+pub(super) const fn fragment_regs(map: &Map) -> u32 {
+    assert!(map.rows() == 16 && map.starts_with(&fragment(map.cols())), "the distribution is not a `fragment`");
+    map.cols() / 2
+}
+
+/// A wave's 16 rows of the product of a stage's operands.
+pub struct Sums<S>(PhantomData<S>);
+
+impl<S: Staging> Distribution for Sums<S> {
+    const MAP: Map = fragment(S::ROWS[1]);
+}
+
+/// A wave's sums while the tensor cores still write them. All four waves of a warpgroup must make each call.
+///
+/// Keep whatever can panic out of its lifetime: `ptxas` answers a trap there with waits and spills.
+pub struct Products<S>(Tile<f32, Sums<S>>);
+
+impl<S: Staging> Wgmma for Products<S> {
+    type A = S::A;
+    type B = S::B;
+    const COLS: u32 = S::ROWS[1];
+    const TRANSPOSED: [bool; 2] = [!S::K_CONTIGUOUS[0], !S::K_CONTIGUOUS[1]];
+}
+
+impl<S: Staging> Products<S> {
+    /// Starts multiplying the warpgroup's rows of the stage's A by its B.
+    #[inline]
+    pub fn start(stage: &Stage<S>) -> Self {
+        // SAFETY: the first product overwrites every register.
+        let mut products = Self(unsafe { Tile::uninit() });
+        products.issue::<false>(stage);
+        products
+    }
+
+    /// As [`start`](Self::start), adding to the sums.
+    #[inline]
+    pub fn add(&mut self, stage: &Stage<S>) {
+        self.issue::<true>(stage);
+    }
+
+    #[inline]
+    fn issue<const ADD: bool>(&mut self, stage: &Stage<S>) {
+        /// The bytes of K that one instruction takes.
+        const SLICE: u32 = 32;
+        const { assert!(has_mma(Target::Sm90, S::A::DTYPE, S::B::DTYPE) && size_of::<S::A>() <= 2) };
+        let operand = |side: usize, slice: u32| {
+            let (step, panel) = match S::K_CONTIGUOUS[side] {
+                true => (SLICE, 16),
+                false => (SLICE / size_of::<S::A>() as u32 * LINE_BYTES, Ring::<S>::DEPTH * LINE_BYTES),
+            };
+            ptx::describe_operand(stage.addresses[side], panel, slice * step)
+        };
+        let sums = self.0.address_mut(0).cast();
+        ptx::open_products();
+        // SAFETY: the tile has the instruction's registers, which only `finish` reads, and the operands are in the stage.
+        unsafe {
+            ptx::wgmma::<Self, ADD>(sums, operand(0, 0), operand(1, 0));
+            unroll(LINE_BYTES / SLICE - 1, |i| ptx::wgmma::<Self, true>(sums, operand(0, i + 1), operand(1, i + 1)));
+        }
+        ptx::close_products();
+    }
+
+    /// Waits for all but the latest `PENDING` stages' products, after which those stages can be released.
+    #[inline]
+    pub fn wait<const PENDING: u32>(&self) {
+        ptx::wait_for_products::<PENDING>();
+    }
+
+    /// Waits for the sums, and calls `then` at once.
+    #[inline]
+    pub fn finish(self, then: impl FnOnce()) -> Tile<f32, Sums<S>> {
+        self.wait::<0>();
+        let sums = self.0.map(ptx::settled);
+        then();
+        sums
+    }
+}
+
+/// Calls `update` on each `Part` of the columns of `sums`, with its first column, in a loop that keeps one copy of it.
+/// Both distributions are [`fragment`]s.
+#[inline]
+pub fn update_columns<D: Distribution, Part: Distribution>(
+    sums: &mut Tile<f32, D>,
+    mut update: impl FnMut(u32, &mut Tile<f32, Part>),
+) {
+    let (regs, parts) = const { (fragment_regs(&Part::MAP), fragment_regs(&D::MAP) / fragment_regs(&Part::MAP)) };
+    rolled(parts, (), |(), number| {
+        // Told that `part == number`, the optimiser would index the registers by `number` and move them to memory.
+        let (chosen, mut tile) = (ptx::pinned(1 << number), Tile::zero());
+        unroll(parts, |part| {
+            if chosen >> part & 1 == 1 {
+                tile = Tile::from_regs(|reg| sums.get(part * regs + reg));
+            }
+        });
+        update(number * 2 * regs, &mut tile);
+        unroll(parts, |part| {
+            if chosen >> part & 1 == 1 {
+                unroll(regs, |reg| sums.set(part * regs + reg, tile.get(reg)));
+            }
+        });
+    });
+}

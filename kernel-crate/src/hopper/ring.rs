@@ -1,0 +1,290 @@
+//! A ring of LDS stages between one thread that fills them and warpgroups that multiply them.
+//!
+//! Each stage has two barriers in LDS. `full` ends a phase when the stage's bytes have landed, and `empty` when every
+//! wave that reads them has handed the stage back, in each workgroup that shares loads with this one.
+
+use super::{Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Outbox, Tensor, lane};
+use crate::Target;
+use crate::arch::{self, hopper as ptx, loops::unroll};
+use crate::tile::{Operand, Shared, Team, Workgroup};
+use core::{marker::PhantomData, mem::ManuallyDrop};
+
+/// What a [`Ring`] holds: for each of two operands, some rows over [`LINE_BYTES`] of K.
+pub trait Staging {
+    /// The operand whose rows the warpgroups share out, 64 to each: f16, bf16 or an OCP 8-bit float.
+    type A: Operand<Acc = f32>;
+    /// The operand that every warpgroup multiplies whole. Its rows become the columns of the sums.
+    type B: Operand<Acc = f32>;
+    /// The rows of each.
+    const ROWS: [u32; 2];
+    /// Whether K is the contiguous axis of each. If not, its elements have 16 bits and its rows are a multiple of 64.
+    const K_CONTIGUOUS: [bool; 2];
+    /// Stages in the ring.
+    const STAGES: u32;
+    /// The size of each consumer wave's [`Outbox`]: a multiple of 1024.
+    const OUTBOX_BYTES: u32;
+}
+
+/// The LDS of a ring. It must start on a multiple of 1024 bytes.
+pub struct Ring<S> {
+    pub(super) offset: u32,
+    staging: PhantomData<S>,
+}
+
+// SAFETY: the stages with two barriers each, and an outbox and a barrier for each consumer wave.
+unsafe impl<S: Staging> Shared for Ring<S> {
+    const BYTES: u32 = S::STAGES * (Self::STAGE_BYTES + 16) + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8);
+
+    #[inline]
+    unsafe fn at(offset: u32) -> Self {
+        Self { offset, staging: PhantomData }
+    }
+
+    #[inline]
+    fn offset(&self) -> u32 {
+        self.offset
+    }
+}
+
+/// What a wave does with a [`Ring`].
+pub enum Role<S: Staging> {
+    /// It comes after the consumers. One thread among such waves gets the producer.
+    Producer(Option<Producer<S>>),
+    /// It is in one of the first warpgroups.
+    Consumer(Consumer<S>, Outbox<S>),
+}
+
+impl<S: Staging> Ring<S> {
+    /// Waves that multiply. They are the workgroup's first, and at least one more must follow.
+    pub const CONSUMER_WAVES: u32 = S::ROWS[0] / GROUP_ROWS * GROUP_WAVES;
+    /// Elements of K in a stage.
+    pub const DEPTH: u32 = LINE_BYTES / size_of::<S::A>() as u32;
+    pub(super) const STAGE_BYTES: u32 = (S::ROWS[0] + S::ROWS[1]) * LINE_BYTES;
+
+    /// An operand lies in panels of lines: one of all its rows, or one of all of K for each 64 rows.
+    #[inline]
+    pub(super) const fn panel_lines(side: usize) -> u32 {
+        if S::K_CONTIGUOUS[side] { S::ROWS[side] } else { Self::DEPTH }
+    }
+
+    #[inline]
+    pub(super) fn address(&self, stage: u32, side: usize) -> u32 {
+        ptx::address_of(self.offset) + stage * Self::STAGE_BYTES + side as u32 * S::ROWS[0] * LINE_BYTES
+    }
+
+    /// The `full` barriers, then the `empty` ones, then those of the consumer waves.
+    #[inline]
+    pub(super) fn barrier(&self, number: u32) -> u32 {
+        self.address(S::STAGES, 0) + Self::CONSUMER_WAVES * S::OUTBOX_BYTES + 8 * number
+    }
+
+    /// Makes the barriers. The whole cluster must call it, with the same `shared`: the operand, if any, of which each
+    /// workgroup loads a part for all of them. Meanwhile the producer calls `early`, which can only prefetch.
+    #[inline]
+    pub fn open(self, wg: &Workgroup, shared: Option<usize>, early: impl FnOnce(&Producer<S>)) -> OpenRing<S> {
+        const {
+            assert!(Target::CURRENT.is(Target::Sm90), "a ring needs sm_90");
+            assert!(S::ROWS[0].is_multiple_of(GROUP_ROWS) && S::ROWS[1].is_multiple_of(8) && S::STAGES >= 2);
+            let (narrow, [a, b]) = (size_of::<S::A>() == 1, S::K_CONTIGUOUS);
+            assert!(b && (a || !narrow) || !narrow && S::ROWS[1].is_multiple_of(64), "this operand needs K contiguous");
+        }
+        assert!(self.offset.is_multiple_of(1024) && wg.waves() > Self::CONSUMER_WAVES);
+        let (wave, cluster) = (wg.wave(), Cluster::of(wg));
+        let sharers = if shared.is_some() { cluster.size } else { 1 };
+        if wg.thread() < 2 * S::STAGES + Self::CONSUMER_WAVES {
+            let is_empty = (S::STAGES..2 * S::STAGES).contains(&wg.thread());
+            // SAFETY: `BYTES` counts these barriers.
+            unsafe {
+                ptx::make_barrier(self.barrier(wg.thread()), if is_empty { Self::CONSUMER_WAVES * sharers } else { 1 })
+            }
+        }
+        let ring = OpenRing { ring: self, wave, waves: wg.waves(), shared, sharers, rank: cluster.rank };
+        if wave == Self::CONSUMER_WAVES && ptx::elect() {
+            early(&ManuallyDrop::new(ring.producer()));
+        }
+        arch::sync_wave();
+        if sharers > 1 {
+            ptx::sync_cluster();
+        }
+        arch::sync_workgroup();
+        ring
+    }
+}
+
+/// A [`Ring`] whose barriers are made.
+#[must_use = "the other waves wait for this one to play its role"]
+pub struct OpenRing<S> {
+    ring: Ring<S>,
+    wave: u32,
+    waves: u32,
+    shared: Option<usize>,
+    sharers: u32,
+    rank: u32,
+}
+
+impl<S: Staging> OpenRing<S> {
+    #[inline]
+    fn producer(&self) -> Producer<S> {
+        let sharers = [0, 1].map(|side| if self.shared == Some(side) { self.sharers } else { 1 });
+        Producer { ring: Ring { ..self.ring }, turn: Turn::FIRST, sharers, rank: self.rank }
+    }
+
+    /// Calls `roles` with this wave's. If one whole warpgroup follows two of consumers, it gives them most of its
+    /// registers, which is why each role has a call of its own.
+    #[inline]
+    pub fn play(self, roles: impl FnOnce(Role<S>)) {
+        let (Self { wave, sharers, .. }, consumers) = (&self, Ring::<S>::CONSUMER_WAVES);
+        let trades_registers = self.waves == 3 * GROUP_WAVES && consumers == 2 * GROUP_WAVES;
+        if *wave >= consumers {
+            if trades_registers {
+                ptx::shed_registers::<24>();
+            }
+            return roles(Role::Producer((*wave == consumers && ptx::elect()).then(|| self.producer())));
+        }
+        if trades_registers {
+            ptx::claim_registers::<240>();
+        }
+        let (empty, signals) = (self.ring.barrier(S::STAGES), lane() < *sharers);
+        let empty = if *sharers > 1 { ptx::in_workgroup(empty, if signals { lane() } else { 0 }) } else { empty };
+        let outbox = Outbox::new(self.ring.offset + S::STAGES * Ring::<S>::STAGE_BYTES + wave * S::OUTBOX_BYTES);
+        roles(Role::Consumer(Consumer { wave: *wave, ring: self.ring, turn: Turn::FIRST, empty, signals }, outbox))
+    }
+}
+
+/// A place in the endless sequence of stages.
+#[derive(Clone, Copy)]
+struct Turn {
+    stage: u32,
+    parity: u32,
+}
+
+impl Turn {
+    const FIRST: Turn = Turn { stage: 0, parity: 0 };
+
+    /// Moves on, and gives the turn that it was.
+    #[inline]
+    fn take(&mut self, stages: u32) -> Turn {
+        let Turn { stage, parity } = *self;
+        *self =
+            if stage + 1 == stages { Turn { stage: 0, parity: parity ^ 1 } } else { Turn { stage: stage + 1, parity } };
+        Turn { stage, parity }
+    }
+}
+
+/// The thread that fills a [`Ring`]. Dropping it waits for the other workgroups that still signal to this one.
+pub struct Producer<S: Staging> {
+    ring: Ring<S>,
+    turn: Turn,
+    /// For each operand, the workgroups that each load a part of it.
+    sharers: [u32; 2],
+    rank: u32,
+}
+
+impl<S: Staging> Producer<S> {
+    /// Calls `copy` for each box that this workgroup loads of one operand, with its position and its place in the stage.
+    #[inline]
+    fn boxes(&self, side: usize, tensor: &Tensor<'_>, row: u32, step: u32, mut copy: impl FnMut([u32; 2], u32)) {
+        let (lines, k) = (Ring::<S>::panel_lines(side), step * Ring::<S>::DEPTH);
+        let first = if self.sharers[side] > 1 { self.rank * tensor.shape[0] } else { 0 };
+        unroll(S::ROWS[side] / lines, |panel| {
+            let at = if S::K_CONTIGUOUS[side] { [row + first, k] } else { [k + first, row + panel * lines] };
+            copy(at, (panel * lines + first) * LINE_BYTES)
+        });
+    }
+
+    /// Starts bringing into L2 what [`fill`](Self::fill) would load of one operand. It is harmless at any time.
+    #[inline]
+    pub fn prefetch(&self, side: usize, tensor: &Tensor<'_>, matrix: u32, row: u32, step: u32) {
+        self.boxes(side, tensor, row, step, |at, _| tensor.prefetch(matrix, at));
+    }
+
+    /// Waits for the next stage to be free, and starts loading step `step` along K of each operand, from these `rows`.
+    ///
+    /// # Panics
+    /// Unless a tensor's box is one panel (all its rows, or 64 lines if K is not contiguous) over the workgroups that
+    /// share it, in lines of [`LINE_BYTES`].
+    #[inline]
+    pub fn fill(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2], step: u32) {
+        let fits = |side: usize| {
+            let [lines, bytes] = tensors[side].shape;
+            (lines * self.sharers[side] == Ring::<S>::panel_lines(side)) & (lines % 8 == 0) & (bytes == LINE_BYTES)
+        };
+        assert!(fits(0) & fits(1));
+        let stage = self.next_free();
+        let full = self.ring.barrier(stage);
+        // SAFETY: every reader has left the stage, the boxes tile it, and the consumers wait for them before they end.
+        unsafe {
+            ptx::arrive_expecting(full, Ring::<S>::STAGE_BYTES);
+            unroll(2, |side| {
+                let (side, tensor) = (side as usize, &tensors[side as usize]);
+                self.boxes(side, tensor, rows[side], step, |at, offset| {
+                    tensor.load(matrix, at, self.ring.address(stage, side) + offset, full, self.sharers[side])
+                })
+            });
+        }
+    }
+
+    #[inline]
+    fn next_free(&mut self) -> u32 {
+        let Turn { stage, parity } = self.turn.take(S::STAGES);
+        // SAFETY: `open` made it.
+        unsafe { ptx::wait_for_phase(self.ring.barrier(S::STAGES + stage), parity ^ 1) };
+        stage
+    }
+}
+
+impl<S: Staging> Drop for Producer<S> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.sharers != [1, 1] {
+            arch::loops::rolled(S::STAGES, (), |(), _| _ = self.next_free());
+        }
+    }
+}
+
+/// One wave of a warpgroup that reads a [`Ring`]. Every consumer takes and releases each stage that is filled.
+pub struct Consumer<S> {
+    pub(super) ring: Ring<S>,
+    turn: Turn,
+    pub(super) wave: u32,
+    /// The first `empty` barrier of the workgroup that this lane tells, if it `signals`.
+    empty: u32,
+    signals: bool,
+}
+
+/// A stage whose loads have landed.
+#[must_use = "the producer waits until the stage is released"]
+pub struct Stage<S> {
+    number: u32,
+    /// This warpgroup's rows of A, and B.
+    pub(super) addresses: [u32; 2],
+    staging: PhantomData<S>,
+}
+
+impl<S: Staging> Consumer<S> {
+    /// The first of this wave's 16 rows of A.
+    #[inline]
+    pub fn row(&self) -> u32 {
+        self.wave * (GROUP_ROWS / GROUP_WAVES)
+    }
+
+    /// Waits for the next stage.
+    #[inline]
+    pub fn take(&mut self) -> Stage<S> {
+        let Turn { stage, parity } = self.turn.take(S::STAGES);
+        // SAFETY: `open` made it.
+        unsafe { ptx::wait_for_phase(self.ring.barrier(stage), parity) };
+        let ours = self.wave / GROUP_WAVES * GROUP_ROWS * LINE_BYTES;
+        let addresses = [self.ring.address(stage, 0) + ours, self.ring.address(stage, 1)];
+        Stage { number: stage, addresses, staging: PhantomData }
+    }
+
+    /// Hands back a stage whose products have been waited for.
+    #[inline]
+    pub fn release(&self, stage: Stage<S>) {
+        if self.signals {
+            // SAFETY: `open` made it, and dropping that workgroup's producer waits for this.
+            unsafe { ptx::arrive(self.empty + 8 * stage.number) }
+        }
+    }
+}
