@@ -86,9 +86,12 @@ fn a_bad_request_creates_nothing_and_overwrites_nothing() {
 
 #[test]
 fn doctor_finds_what_this_build_used() {
-    let report = Folder::new().succeeds("doctor");
-    assert!(["rust-src", "libLLVM", "prebuilt for"].iter().all(|word| report.contains(word)), "{report}");
-    assert!(!report.contains("MISSING"), "{report}");
+    // A machine may have a GPU with no driver, so the exit code follows the report.
+    let ran = Folder::new().run("doctor");
+    for name in ["rustc", "LLVM", "rust-lld", "rust-src", "cargo", "C linker", "cache", "device", "kernels"] {
+        assert!(ran.stdout.contains(&format!("ok       {name} ")), "{name}: {ran:#?}");
+    }
+    assert_eq!(ran.code, Some(ran.stdout.contains("MISSING").into()));
 }
 
 #[test]
@@ -106,7 +109,7 @@ fn doctor_names_each_thing_that_is_missing_and_its_remedy() {
         &["missing: rustc, cargo, C linker", "rustup.rs", "install gcc"],
     );
     doctor(&[("WAVETILE_ARCH", "gfx1100")], &["missing: builds for", "choose from gfx908"]);
-    doctor(&[("WAVETILE_DEVICE", "hip:999")], &["missing: device", "unset WAVETILE_DEVICE"]);
+    doctor(&[("WAVETILE_DEVICE", "hip:999")], &["MISSING  device", "unset WAVETILE_DEVICE"]);
     doctor(&[("WAVETILE_CACHE", "file/cache")], &["MISSING  cache", "WAVETILE_CACHE"]);
 
     // A compiler that says what it is, and has nothing else.

@@ -64,10 +64,8 @@ impl Toolchain {
             // It fails unless it can list the new environment in a home folder.
             if let Some(home) = std::env::home_dir().filter(|home| !cache::is_writable(home)) {
                 conda.env("HOME", &scratch);
-                drop(
-                    fs::create_dir_all(&scratch)
-                        .and_then(|()| fs::copy(home.join(".condarc"), scratch.join(".condarc"))),
-                );
+                drop(fs::create_dir_all(&scratch));
+                drop(fs::copy(home.join(".condarc"), scratch.join(".condarc")));
             }
             run(&mut conda)?;
             fs::rename(draft, self.conda_prefix(cache)).map_err(|error| Error::io(draft)(error).to_string())
