@@ -41,7 +41,7 @@ impl Builder {
         }
 
         let shared = project_target(&out);
-        let target = self.target.get_or_insert_with(|| shared.join("wavetile")).clone();
+        let target = self.target.get_or_insert_with(|| gpu_target(shared)).clone();
         if settings::get(settings::KEEP).is_some_and(|value| value == "1") {
             self.keep.get_or_insert_with(|| shared.join("kernels"));
         }
@@ -66,6 +66,16 @@ impl Builder {
 fn project_target(out: &Path) -> &Path {
     let is_target = |folder: &&Path| folder.join("CACHEDIR.TAG").exists() || folder.join(".rustc_info.json").exists();
     out.ancestors().take(6).find(is_target).unwrap_or(out)
+}
+
+/// Where Cargo builds for GPUs. It takes the files in its own downloads never to change, and knows a workspace's crates
+/// by their relative paths, so it would take one revision of a repository for the next if they shared a folder.
+fn gpu_target(shared: &Path) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    let is_checkout = |folder: &&Path| folder.join(".cargo-ok").exists() && folder.join(".git").exists();
+    let mut target = shared.join("wavetile");
+    target.extend(here.ancestors().find(is_checkout).map(|root| format!("git-{}", &cache::digest(root)[..12])));
+    target
 }
 
 /// A folder that the build script of a dependency with a `links` key has announced.
