@@ -18,7 +18,10 @@ mod bundle;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod device;
+pub mod draw;
 mod error;
+#[cfg(all(any(test, fuzzing), feature = "cli"))]
+pub mod fuzz;
 #[cfg(feature = "gemm")]
 pub mod gemm;
 #[cfg(feature = "reference")]

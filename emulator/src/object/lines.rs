@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 /// Rows read from one code object, which bounds what a corrupt table can cost.
 const MAX_ROWS: usize = 1 << 22;
+const MAX_UNITS: usize = 1 << 10;
 /// Longer paths, and more files, are taken for corruption.
 const MAX_PATH: usize = 4096;
 const MAX_FILES: usize = 1 << 14;
@@ -53,15 +54,18 @@ impl LineTable {
         let text = |bytes: EndianSlice<'_, LittleEndian>| {
             String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_PATH)]).into_owned()
         };
-        let mut units = dwarf.units();
-        while let Some(header) = units.next()? {
+        // Units may all share one long table, so the rows that are skipped count too.
+        let (mut units, mut rows_read) = (dwarf.units(), 0);
+        for _ in 0..MAX_UNITS {
+            let Some(header) = units.next()? else { break };
             let unit = dwarf.unit(header)?;
             let Some(program) = unit.line_program.clone() else { continue };
             let directory = unit.comp_dir.map(text).unwrap_or_default();
             let mut known = HashMap::new();
             let mut rows = program.rows();
             while let Some((header, row)) = rows.next_row()? {
-                if self.rows.len() >= MAX_ROWS || self.files.len() >= MAX_FILES {
+                rows_read += 1;
+                if rows_read > MAX_ROWS || self.files.len() >= MAX_FILES {
                     return Ok(());
                 }
                 if row.end_sequence() {

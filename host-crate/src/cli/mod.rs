@@ -1,12 +1,13 @@
 //! The `wavetile` command, for programs that offer it under their own name. Unlike the rest of this crate, it prints.
 
-mod arrays;
+pub(crate) mod arrays;
 mod batched_gemm;
 mod bench;
 mod ck;
 mod device;
 mod devices;
 mod doctor;
+mod draw;
 mod failure;
 mod flags;
 mod gemm;
@@ -20,7 +21,7 @@ mod plan;
 mod profile;
 mod progress;
 mod run;
-mod shapes;
+pub(crate) mod shapes;
 mod spelling;
 mod text;
 
@@ -45,6 +46,7 @@ enum Command {
     Plan(plan::Args),
     Run(run::Args),
     Inspect(inspect::Args),
+    Draw(draw::Args),
     Devices(devices::Args),
     New(new::Args),
     Doctor(doctor::Args),
@@ -59,6 +61,7 @@ fn run(command: Command) -> Outcome {
         Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
         Command::Inspect(args) => inspect::run(args),
+        Command::Draw(args) => draw::run(args),
         Command::Devices(args) => devices::run(args),
         Command::New(args) => new::run(args),
         Command::Doctor(args) => doctor::run(args),

@@ -23,7 +23,7 @@ pub struct Args {
     json: bool,
 }
 
-fn target(name: &str) -> Result<Target, String> {
+pub fn target(name: &str) -> Result<Target, String> {
     Target::from_name(name).ok_or_else(|| format!("expected one of {}", Target::ALL.map(Target::name).join(", ")))
 }
 

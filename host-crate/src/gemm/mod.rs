@@ -37,7 +37,7 @@ mod piece;
 mod plan;
 mod planner;
 mod problem;
-mod tuning;
+pub(crate) mod tuning;
 
 pub use addresses::Addresses;
 pub use array::Array;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod composable_kernel;
+mod draw;
 mod matmul;
 mod plan;
 mod projects;

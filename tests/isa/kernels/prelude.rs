@@ -63,8 +63,8 @@ use wavetile_kernel::{launch::{Pointer, PointerMut}, tile::Workgroup};
 macro_rules! program {
     ($name:ident, $case:ident, $body:block) => {
         #[wavetile_kernel::kernel(waves = 2, allow_scratch)]
-        pub fn $name(wg: Workgroup, inputs: Pointer<u64>, records: PointerMut<u64>) {
-            let mut $case = Case::new(inputs.as_ptr(), records.as_ptr(), wg.id()[0], wg.thread());
+        pub fn $name(wg: Workgroup, inputs: Pointer<f64>, records: PointerMut<f64>) {
+            let mut $case = Case::new(inputs.as_ptr().cast(), records.as_ptr().cast(), wg.id()[0], wg.thread());
             $body
         }
     };

@@ -1,7 +1,7 @@
 //! Our decoder against LLVM's, text for text.
 
 use crate::llvm::Disassembler;
-use crate::support::{Random, assert_none, checkout, effort, kernel_target};
+use crate::support::{Random, assert_none, checkout, effort, shipped};
 use object::{Object, ObjectSection};
 use std::collections::BTreeMap;
 use wavetile_emulator::{Chip, CodeObject, disassemble};
@@ -25,10 +25,7 @@ pub fn compare_code(image: &[u8], faults: &mut Vec<String>) -> usize {
 
 #[test]
 fn agrees_with_llvm_on_every_shipped_kernel() {
-    let builder = wavetile_build::Builder::new("wavetile-instances").manifest(checkout().join("Cargo.toml"));
-    let built = builder.target_dir(kernel_target()).compile().unwrap();
-    let images: Vec<_> =
-        built.kernels.iter().map(|kernel| &kernel.image).filter(|it| it.starts_with(b"\x7fELF")).collect();
+    let images = shipped();
     if images.is_empty() {
         return eprintln!("skipped: WAVETILE_ARCH and WAVETILE_KERNELS leave no AMD kernel");
     }
@@ -39,7 +36,7 @@ fn agrees_with_llvm_on_every_shipped_kernel() {
 }
 
 /// An encoding's fixed bits, its opcode's first bit and width, and its other fields likewise.
-struct Family(u128, (u32, u32), &'static [(u32, u32)]);
+pub struct Family(u128, (u32, u32), &'static [(u32, u32)]);
 
 const VOP3: &[(u32, u32)] = &[(0, 8), (8, 3), (11, 4), (15, 1), (32, 9), (41, 9), (50, 9), (59, 2), (61, 3)];
 const VOP3P: &[(u32, u32)] = &[(0, 8), (8, 3), (11, 3), (14, 1), (15, 1), (32, 9), (41, 9), (50, 9), (59, 2), (61, 3)];
@@ -69,7 +66,7 @@ const OFF: u128 = 0x7f << 48;
 /// Sources of a matrix instruction that are vector registers.
 const VECTORS: u128 = 1 << 40 | 1 << 49 | 1 << 58;
 
-const FAMILIES: &[Family] = &[
+pub const FAMILIES: &[Family] = &[
     Family(0x8000_0000, (23, 7), &[(0, 8), (8, 8), (16, 7), (32, 32)]),
     Family(0xb000_0000, (23, 5), &[(0, 16), (16, 7), (32, 32)]),
     // With `hwreg(HW_REG_MODE)`.
@@ -105,7 +102,7 @@ const FAMILIES: &[Family] = &[
 ];
 
 /// Every opcode of a family: first with its other fields zero, and then with a few of them random.
-fn encodings(&Family(fixed, (first, width), fields): &Family, tries: usize, random: &mut Random) -> Vec<u128> {
+pub fn encodings(&Family(fixed, (first, width), fields): &Family, tries: usize, random: &mut Random) -> Vec<u128> {
     let mut vary = |mut bits: u128, changes: usize| {
         for _ in 0..changes.min(fields.len()) {
             let &(first, width) = random.pick(fields);

@@ -1,5 +1,6 @@
 //! The emulator against outside witnesses: LLVM's disassembler, AMD's tables, and the same source run on the host.
 
+mod bad_input;
 mod clang;
 mod compare;
 mod decoder;
@@ -9,3 +10,4 @@ mod object_file;
 mod programs;
 mod rustc;
 mod support;
+mod wild;

@@ -37,6 +37,13 @@ pub fn kernel_target() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("wavetile")
 }
 
+/// The code objects of the prebuilt kernels that `WAVETILE_ARCH` and `WAVETILE_KERNELS` choose.
+pub fn shipped() -> Vec<Vec<u8>> {
+    let builder = wavetile_build::Builder::new("wavetile-instances").manifest(checkout().join("Cargo.toml"));
+    let kernels = builder.target_dir(kernel_target()).compile().unwrap().kernels;
+    kernels.into_iter().map(|kernel| kernel.image).filter(|image| image.starts_with(b"\x7fELF")).collect()
+}
+
 /// A folder for a test's files, which are left there to be looked at.
 pub fn scratch(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("isa").join(name);

@@ -111,7 +111,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
 }
 
 /// The problems, and remarks on what was passed over.
-fn parse(text: &str) -> Result<(Vec<Shape>, Vec<String>), String> {
+pub fn parse(text: &str) -> Result<(Vec<Shape>, Vec<String>), String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (header, rows) = (b",;\t|".iter())
         .find_map(|&separator| {

@@ -1,6 +1,6 @@
 //! A problem as flags and shapes files state it, before a chip gives `fp8` its meaning.
 
-mod file;
+pub mod file;
 mod number;
 
 use std::path::PathBuf;

@@ -10,17 +10,17 @@ const HEADER: &str = "wavetile tuning, format 1";
 const FOOTER: &str = "end";
 const MAX_BYTES: u64 = 64 << 20;
 
-pub(super) type Table = BTreeMap<String, Winner>;
+pub(crate) type Table = BTreeMap<String, Winner>;
 
 #[derive(Clone)]
-pub(super) struct Winner {
+pub(crate) struct Winner {
     pub instance: String,
     /// `None` is the planner's choice for that instance.
     pub split_k: Option<u32>,
 }
 
 /// No file is an empty table.
-pub(super) fn read(path: &Path) -> Result<Table, String> {
+pub(crate) fn read(path: &Path) -> Result<Table, String> {
     contents(path).map_err(|why| why.to_string())?.map_or_else(|| Ok(Table::new()), |text| parse(&text))
 }
 

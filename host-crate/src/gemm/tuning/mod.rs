@@ -1,6 +1,6 @@
 //! Measured choices, which take the place of the planner's for the problems that were measured.
 
-mod file;
+pub(crate) mod file;
 mod measure;
 
 use std::path::PathBuf;
