@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use example_host::launch::{self, Attend};
 use example_host::reference::{self, Expected, compare, random};
 use example_kernels::attention::Heads;
+use example_kernels::rms_norm::Norm;
 use wavetile::{Buffer, Device, Element, Stream, bf16, f16};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -31,10 +32,11 @@ fn run() -> Result<()> {
     for shape in [[16384, 16384], [10000, 12000], [8191, 8193]] {
         bench.transpose(shape)?;
     }
-    for shape in [[131072, 1024], [32768, 4096], [16384, 8192], [4096, 32768], [2048, 50257]] {
+    for shape in [1024, 2048, 4096, 4097, 8192, 12288, 16384, 32768, 50257, 131072].map(|cols| [(1 << 27) / cols, cols])
+    {
         bench.softmax(shape)?;
     }
-    for shape in [[131072, 2048], [65536, 4096], [49152, 5120], [32768, 8192], [16384, 16384]] {
+    for shape in [768, 1024, 2048, 3072, 4096, 5120, 7168, 8192, 16384].map(|cols| [(1 << 28) / cols, cols]) {
         bench.rms_norm(shape)?;
     }
     for (size, causal) in [(128, true), (128, false), (64, true)] {
@@ -108,8 +110,10 @@ impl Bench {
 
     fn rms_norm(&self, shape @ [rows, cols]: [usize; 2]) -> Result<()> {
         let (x, weight, mut y) = (self.input(1, rows * cols)?, self.input(2, cols)?, self.device.alloc(rows * cols)?);
-        let seconds =
-            self.time(|| launch::rms_norm(&self.stream, x.view(shape)?, weight.view(cols)?, 1e-5, y.view_mut(shape)?))?;
+        let seconds = self.time(|| {
+            let (x, weight, y) = (x.view(shape)?, weight.view(cols)?, y.view_mut(shape)?);
+            launch::rms_norm(&self.stream, Norm { x, weight, epsilon: 1e-5, y })
+        })?;
         compare(&last(&y, cols)?, &reference::rms_norm(&last(&x, cols)?, &weight.to_vec()?, 1e-5))?;
         self.report(&format!("rms_norm bf16 {rows}x{cols}"), seconds, 2, &x)
     }

@@ -2,7 +2,8 @@
 
 use example_kernels::attention::{self, Heads};
 use example_kernels::fused::{self, Finish, Layer};
-use example_kernels::{add, gemm, rms_norm, softmax, transpose};
+use example_kernels::rms_norm::{self, Norm};
+use example_kernels::{add, gemm, softmax, transpose};
 use wavetile::{Error, Result, Stream};
 use wavetile_kernel::gemm::{Gemm, Work};
 use wavetile_kernel::launch::Call;
@@ -22,12 +23,23 @@ pub fn transpose(stream: &Stream, x: View<f32>, y: ViewMut<f32>) -> Result<()> {
 
 /// Queues the softmax of each row of `x` into `y`.
 pub fn softmax(stream: &Stream, x: View<f32>, y: ViewMut<f32>) -> Result<()> {
-    stream.launch(&KERNELS, x.rows(), softmax::softmax(x, y))
+    let call = match x.cols() {
+        ..3072 => softmax::softmax_1024(x, y),
+        3072..12288 => softmax::softmax_4096(x, y),
+        _ => softmax::softmax_16384(x, y),
+    };
+    stream.launch(&KERNELS, x.rows(), call)
 }
 
-/// Queues the RMSNorm of each row of `x` into `y`.
-pub fn rms_norm(stream: &Stream, x: View<bf16>, weight: View<bf16>, epsilon: f32, y: ViewMut<bf16>) -> Result<()> {
-    stream.launch(&KERNELS, x.rows(), rms_norm::rms_norm(x, weight, epsilon, y))
+/// Queues the RMSNorm of each row.
+pub fn rms_norm(stream: &Stream, norm: Norm) -> Result<()> {
+    let [rows, cols] = norm.x.shape();
+    let call = match cols {
+        ..3072 => rms_norm::rms_norm_1024(norm),
+        3072..6144 => rms_norm::rms_norm_2048(norm),
+        _ => rms_norm::rms_norm_4096(norm),
+    };
+    stream.launch(&KERNELS, rows, call)
 }
 
 /// Queues `c = a b` for each matrix of the batch.

@@ -2,22 +2,21 @@
 
 use wavetile_kernel::prelude::*;
 
-const WIDTH: u32 = 4096;
-const WAVES: u32 = 4;
-
 distribution! {
     /// As much of a row as a workgroup holds at once.
-    Piece: [1, WIDTH] = Map::coalesced(1, WIDTH, 4, WAVES);
+    Piece<const WIDTH: u32, const WAVES: u32>: [1, WIDTH] = Map::coalesced(1, WIDTH, 1, WAVES);
 }
 
-/// Each row of `y` is `exp(x) / sum(exp(x))`. The grid counts rows.
-#[kernel(waves = WAVES)]
-pub fn softmax(wg: Workgroup, #[lds] mut lds: Lds<f32, Partials<Piece>>, x: View<f32>, mut y: ViewMut<f32>) {
-    let (row, pieces) = (wg.index(), x.cols().div_ceil(WIDTH));
-    let load = |index: u32| x.window::<Piece>([row, index * WIDTH]).load_or(f32::NEG_INFINITY);
+/// Where the waves that share a row combine their results.
+type Meeting<D> = Lds<f32, Partials<D>>;
+
+fn softmax<D: Distribution>(wg: Workgroup, mut lds: Meeting<D>, x: View<f32>, mut y: ViewMut<f32>) {
+    let (row, width) = (wg.index(), D::MAP.cols());
+    let load = |index: u32| x.window::<D>([row, index * width]).load_or(f32::NEG_INFINITY);
+    let pieces = x.cols().div_ceil(width);
 
     // `sum` is that of exp(x - max), and shrinks when `max` grows. A finite start keeps -inf - -inf out of it.
-    let (mut max, mut sum) = (Tile::<f32, Rows<Piece>>::splat(f32::MIN), Tile::<f32, Rows<Piece>>::zero());
+    let (mut max, mut sum) = (Tile::<f32, Rows<D>>::splat(f32::MIN), Tile::<f32, Rows<D>>::zero());
     let mut piece = Tile::zero();
     for index in 0..pieces {
         piece = load(index);
@@ -31,6 +30,22 @@ pub fn softmax(wg: Workgroup, #[lds] mut lds: Lds<f32, Partials<Piece>>, x: View
         if index + 1 < pieces {
             piece = load(index);
         }
-        y.window([row, index * WIDTH]).store(&((piece - max).map(math::exp) * sum.map(math::recip)));
+        y.window([row, index * width]).store(&((piece - max).map(math::exp) * sum.map(math::recip)));
     }
+}
+
+macro_rules! kernels {
+    ($($name:ident: $width:literal, $waves:literal;)*) => {$(
+        /// Each row of `y` is `exp(x) / sum(exp(x))`. The grid counts rows.
+        #[kernel(waves = $waves)]
+        pub fn $name(wg: Workgroup, #[lds] lds: Meeting<Piece<$width, $waves>>, x: View<f32>, y: ViewMut<f32>) {
+            softmax(wg, lds, x, y);
+        }
+    )*};
+}
+
+kernels! {
+    softmax_1024: 1024, 2;
+    softmax_4096: 4096, 4;
+    softmax_16384: 16384, 16;
 }

@@ -2,6 +2,7 @@
 
 use example_host::launch;
 use example_host::reference::{self, compare, random};
+use example_kernels::rms_norm::Norm;
 use wavetile::bf16;
 use wavetile_kernel::tile::Geometry;
 
@@ -51,7 +52,11 @@ fn transpose_has_no_bank_conflicts() -> Outcome {
 
 /// Rows shorter than a workgroup's piece, as long, and several times as long.
 fn shapes() -> Vec<(usize, usize)> {
-    cases([(0, 3), (3, 0), (2, 1), (3, 4096), (2, 4097), (2, 8200), (1, 20_000)], 4, (1..4usize, 1..10_000usize))
+    cases(
+        [(0, 3), (3, 0), (2, 1), (2, 2504), (3, 4096), (2, 4097), (2, 8200), (1, 40_000)],
+        4,
+        (1..4usize, 1..10_000usize),
+    )
 }
 
 fn check_softmax(x: &[f32], shape: [usize; 2]) {
@@ -92,7 +97,8 @@ fn rms_norm_takes_any_shape() {
         let expected: Vec<_> = x.chunks(cols.max(1)).flat_map(|x| reference::rms_norm(x, &weight, epsilon)).collect();
         on_every_device((rows, cols), |device, stream| {
             let (x, weight, mut y) = (device.upload(&x)?, device.upload(&weight)?, device.alloc_uninit(x.len())?);
-            launch::rms_norm(stream, x.view([rows, cols])?, weight.view(cols)?, epsilon, y.view_mut([rows, cols])?)?;
+            let (x, weight) = (x.view([rows, cols])?, weight.view(cols)?);
+            launch::rms_norm(stream, Norm { x, weight, epsilon, y: y.view_mut([rows, cols])? })?;
             Ok(compare(&y.to_vec()?, &expected)?)
         });
     }
