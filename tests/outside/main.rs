@@ -6,7 +6,6 @@ use outside_library::{Block, cube, cubes};
 use wavetile::{Device, Element, EmulatorOptions, Kernels, Result, f16};
 use wavetile_kernel::gemm::Work;
 use wavetile_kernel::launch::Call;
-use wavetile_kernel::layout::Distribution;
 use wavetile_kernel::tile::{View, ViewMut, tile_count};
 
 static KERNELS: Kernels = wavetile::include_kernels!("outside-kernels");

@@ -6,7 +6,7 @@ use crate::support::{assert_refused, device, skip};
 
 /// A prebuilt kernel's symbol and file.
 fn some_kernel(target: Target) -> Option<(String, Vec<u8>)> {
-    let symbol = Kernels::prebuilt().symbols(target).ok()?.into_iter().next()?.to_string();
+    let symbol = Kernels::prebuilt().symbols(target).ok()?.next()?.to_string();
     let image = Kernels::prebuilt().image(target, &symbol).unwrap().to_vec();
     Some((symbol, image))
 }

@@ -185,12 +185,12 @@ impl Runtime {
                 launch(memory, &kernel, &Launch { grid, block, dynamic_lds, args: &args }, &Options::default())
                     .map(drop)
             }
-            // SAFETY: HIP's caller keeps host memory alive until the copy is done.
             Work::Write { to, from, bytes } => {
+                // SAFETY: HIP's caller keeps host memory alive until the copy is done.
                 memory.write(to, unsafe { std::slice::from_raw_parts(from as _, bytes) })
             }
-            // SAFETY: as above.
             Work::Read { to, from, bytes } => {
+                // SAFETY: as above.
                 memory.read(from, unsafe { std::slice::from_raw_parts_mut(to as _, bytes) })
             }
             Work::Copy { to, from, bytes } => {

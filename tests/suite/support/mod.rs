@@ -15,7 +15,7 @@ use wavetile::{Device, EmulatorOptions, Target, gemm};
 /// Says so even when the test's output is captured.
 pub fn skip(why: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(std::io::stderr(), "skipped {test}: {why}").unwrap();
+    std::io::stderr().write_all(format!("skipped {test}: {why}\n").as_bytes()).unwrap();
 }
 
 pub fn checking() -> EmulatorOptions {

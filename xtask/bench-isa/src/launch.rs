@@ -2,7 +2,7 @@
 
 use wavetile::emulator::{CodeObject, Profile};
 use wavetile::{DType, Device, EmulatorOptions, Geometry, Target};
-use wavetile_instances::Instance;
+use wavetile_instances::{Instance, Launcher};
 use wavetile_kernel::gemm::{Fused, StaticShape, Work};
 use wavetile_kernel::launch::{Pointer, PointerMut};
 use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
@@ -30,7 +30,8 @@ pub fn profile(target: Target, instance: &Instance, image: &[u8], shape: &Static
             AnyBatchMut::from_raw(instance.output, PointerMut::new(c.address()), shape.c, 1, 0),
         )
     };
-    let call = (instance.launcher)(a, b, Fused::new(c), work);
+    let Launcher::Batches(launcher) = instance.launcher else { return Err("not an AMD kernel".into()) };
+    let call = launcher(a, b, Fused::new(c), work);
     device.stream()?.launch(&kernel, shape.schedule.items().div_ceil(instance.teams), call)?;
     device.synchronize()?;
     Ok(device.take_reports().pop().and_then(|report| report.profile).ok_or("the emulator gave no profile")?)

@@ -87,7 +87,10 @@ impl Problem {
             let work =
                 Work::with_partials(schedule, BatchMut::from_raw(partials, schedule.partials(), (rows * cols).into()));
             let [a, b] = [Geometry::row_major(m, k), Geometry::col_major(k, n)].map(|shape| input(DType::F16, shape));
-            (instance.launcher)(a, b, c, work)
+            let wavetile_instances::Launcher::Batches(launcher) = instance.launcher else {
+                panic!("not an AMD kernel")
+            };
+            launcher(a, b, c, work)
         };
         let (grid, block) = ([schedule.items(), 1, 1], [kernel.metadata().max_threads, 1, 1]);
         launch(&memory, kernel, &Launch { grid, block, dynamic_lds: 0, args: call.arguments() }, options)
