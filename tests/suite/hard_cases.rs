@@ -71,6 +71,8 @@ fn no_k_leaves_only_the_operations() {
     let sevens = |problem: Problem| Case::from(problem).old_c(Fill::Cycle(&[7.0]));
     sweep(|form| sevens(form.packed(2, 2, 0)).expect(0.0));
     sweep(|form| sevens(form.packed(2, 2, 0).beta(2.0)).expect(14.0));
+    // With no elements, nothing bounds an input's strides.
+    sweep(|form| form.packed(16, 16, 0).batch(2).a(form.layout(0).batch_stride(1 << 62)));
     sweep(|form| form.padded(3, 5, 0).batch(2).split_k(4).bias(Bias::PerRow).activation(Activation::Relu));
 }
 

@@ -265,3 +265,18 @@ fn the_check_fails_on_a_wrong_result() {
         assert!(verdict(start - 1, 1).contains("guard") && verdict(right.len() - 1, 1).contains("guard"));
     }
 }
+
+#[test]
+fn few_rows_read_each_cache_line_of_b_once() {
+    let mut options = wavetile::EmulatorOptions::default();
+    options.profile = true;
+    let device = Device::open_with("emu:gfx942", &options).unwrap();
+    for (m, layout) in [1, 16].into_iter().flat_map(|m| [(m, Layout::ROW_MAJOR), (m, Layout::COLUMN_MAJOR)]) {
+        let [a, b, mut c] = [m * 2048, 2048 * 640, m * 640].map(|len| device.alloc::<f16>(len).unwrap());
+        matmul(&device.stream().unwrap(), &Problem::new(m, 640, 2048).b(layout), &a, &b, &mut c).unwrap();
+        let buffers = device.take_reports().into_iter().flat_map(|report| report.profile.unwrap().buffers);
+        let fetched: u64 =
+            buffers.filter(|buffer| buffer.address == b.address()).map(|buffer| buffer.read.fetched).sum();
+        assert_eq!(fetched, 2 * b.len() as u64, "{m} rows, {layout:?}");
+    }
+}

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Outcome {
     let (shapes, cus) = (args.shapes.read()?, args.cus.unwrap_or(usual_compute_units(args.arch)));
     let plan = |shape: &Shape| {
         outline(&shape.problem(args.arch), args.arch, cus)
-            .map_err(|why| Failure::run(format!("row {}: {why}", shape.row)))
+            .map_err(|why| Failure::usage(format!("row {}: {why}", shape.row)))
     };
     let outlines = shapes.iter().map(plan).collect::<Outcome<Vec<_>>>()?;
     let pairs = || shapes.iter().zip(outlines.iter().map(Option::as_ref));

@@ -100,7 +100,7 @@ impl Refusal {
             }
             Refusal::Layout { side } => format!(
                 "needs {} to be {:?}, with an address, strides and contiguous extent that are multiples of 16 bytes \
-                 and a leading stride under 4 MiB (with a column-major C, A and B trade places)",
+                 and a leading stride under 4 MiB",
                 ["A", "B"][side],
                 instance.tiling.orders[side]
             ),

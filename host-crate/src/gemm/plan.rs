@@ -15,7 +15,10 @@ pub fn instances(target: Target) -> Vec<&'static Instance> {
 impl Instance {
     /// Whether this instance can run the problem, and if not, why not.
     pub fn supports<A: Element, B: Element, C: Element>(&self, problem: &Problem<A, B, C>) -> Result<()> {
-        planner::accepts(self, &problem.describe()?.canonical().0).map_err(Error::Unsupported)
+        let (canonical, transposed) = problem.describe()?.canonical();
+        let aside =
+            if transposed { " (C's columns are contiguous, so A and B are transposed and trade places)" } else { "" };
+        planner::accepts(self, &canonical).map_err(|why| Error::Unsupported(why + aside))
     }
 }
 
@@ -79,6 +82,9 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
 
     fn choose(device: &Device, problem: &Problem<A, B, C>, only: Option<&'static Instance>) -> Result<Self> {
         let description = problem.describe()?;
+        if let Some(instance) = only.filter(|_| !description.is_empty()) {
+            instance.supports(problem)?;
+        }
         let (canonical, transposed) = description.canonical();
         let prepared = if description.is_empty() { None } else { Some(prepare(device, &canonical, only)?) };
         let requirements = Requirements::new(&description, prepared.as_ref().map_or(0, Prepared::workspace_bytes));
@@ -156,7 +162,6 @@ fn prepare(device: &Device, canonical: &Description, only: Option<&'static Insta
         if !available.iter().any(|&built| std::ptr::eq(built, instance)) {
             return Err(Error::Unsupported(format!("{} is not one of the instances for {target}", instance.name())));
         }
-        planner::accepts(instance, canonical).map_err(Error::Unsupported)?;
         choose(canonical, &[instance])
     } else {
         let tuned = |(winner, split_k)| choose(&Description { split_k, ..*canonical }, &[winner]);

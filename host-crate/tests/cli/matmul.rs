@@ -88,6 +88,8 @@ fn a_linear_layer_runs_from_safetensors() {
     folder.succeeds(&format!("{layer} -o c.npy"));
     assert_result(&folder, "<f4", "1, 2, ", bytemuck::cast_slice(&[17f32, 0.0]));
     folder.fails(&format!("{layer} -o m.safetensors:y"), 2, "holds 2 tensors");
+    folder.fails(&format!("{layer} -o x.safetensors:y"), 2, "holds the tensor \"x\"");
+    folder.fails(&format!("{layer} -o z.safetensors:__metadata__"), 2, "reserves");
 }
 
 #[test]

@@ -48,6 +48,8 @@ macro_rules! sixteen_bit {
                 instance!($types rr Decode [16, 64, 128] [1, 4] AMD),
                 instance!($types rr Decode [32, 128, 64] [1, 4] AMD),
                 instance!($types rr Decode [16, 128, 64] [1, 4] AMD),
+                // A column-major C makes few rows into few columns.
+                instance!($types rc Decode [64, 32, 128] [4, 1] AMD),
                 instance!($types rc Decode [16, 32, 32] [1, 1] ALL, teams 4),
                 instance!($types rc FourWaves [64, 64, 32] [2, 2] ALL, any_strides),
             ],
@@ -61,6 +63,7 @@ macro_rules! fp8 {
         &[
             instance!($types rc $large [256, 256, 128] [2, 4] &[$amd]),
             instance!($types rc FourWaves [64, 64, 128] [2, 2] &[$amd]),
+            instance!($types rc Decode [16, 64, 128] [1, 4] &[$amd]),
         ]
     };
 }
@@ -73,7 +76,7 @@ macro_rules! e4m3 {
             instance!($types rc FourWaves [128, 96, 128] [2, 2] &[$amd]),
             instance!($types rr FourWaves [128, 128, 128] [2, 2] &[$amd]),
             instance!($types rc Decode [32, 64, 256] [1, 4] &[$amd]),
-            instance!($types rc Decode [16, 64, 128] [1, 4] &[$amd]),
+            instance!($types rr Decode [16, 128, 128] [1, 4] &[$amd]),
         ]
     };
 }
@@ -86,6 +89,7 @@ macro_rules! other {
             &[
                 instance!($types rc FourWaves [128, 128, $k] [2, 4] &[Sm90]),
                 instance!($types rc Decode [16, 64, $k] [1, 4] ALL),
+                instance!($types rr Decode [16, 128, $k] [1, 4] AMD),
                 instance!($types rc FourWaves [64, 64, $half] [2, 2] ALL, any_strides),
             ],
         ]

@@ -82,7 +82,9 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
         let Geometry { rows, cols, row_stride, col_stride } = view.geometry;
         let (rows, cols) = (arch::scalar(rows), arch::scalar(cols));
         view.geometry = Geometry { rows, cols, row_stride: wide(row_stride), col_stride: wide(col_stride) };
-        view.data = Pointer::from_ptr(view.data.as_ptr().map_addr(|address| wide(address as u64) as usize));
+        // An empty view's address may have wrapped, and its high bits would spill into a descriptor's other fields.
+        let kept = if (rows == 0) | (cols == 0) { 0 } else { u64::MAX };
+        view.data = Pointer::from_ptr(view.data.as_ptr().map_addr(|address| wide(address as u64 & kept) as usize));
         assert!(Self::fits(view));
         Self { view, wave: arch::uniform(arch::thread_id() / WAVE_SIZE), distribution: PhantomData }
     }
@@ -114,7 +116,7 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
         let stride = if Self::AXIS == 1 { 1 } else { self.view.geometry.col_stride as usize };
         let second = self.view.data.as_ptr().wrapping_add((self.width(0) as usize).wrapping_mul(stride));
         let base = second.wrapping_add((step as usize).wrapping_mul(Coords::<D>::SHAPE[1] as usize * stride));
-        Step { base: base.cast(), open: step + 1 < self.steps(), width: None }
+        Step { base: base.cast(), open: step < self.steps().saturating_sub(1), width: None }
     }
 
     /// The byte offset of the run at `at` in a tile, or `OUTSIDE`.

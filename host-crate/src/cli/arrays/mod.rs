@@ -76,23 +76,31 @@ impl Location {
 
     /// `-o model.safetensors:c` reads like adding a tensor, and must not wipe out the model.
     pub fn refuse_to_drop_tensors(&self) -> Outcome {
-        let count = || {
+        if self.tensor.as_deref() == Some("__metadata__") {
+            return Err(Failure::usage("safetensors reserves the name __metadata__; give the result another"));
+        }
+        let names = || {
             let mut source = Source::open(&self.path).ok()?;
             let length = bytemuck::pod_read_unaligned(&source.take(8, "the header").ok()?);
-            Some(safetensors::read_header(&mut source, length).ok()?.offset_keys().len())
+            Some(safetensors::read_header(&mut source, length).ok()?.offset_keys())
         };
-        match self.path.is_file().then(count).flatten() {
-            Some(count @ 2..) => Err(Failure::usage(format!(
-                "{} holds {count} tensors, which the result would replace; write it to another file",
-                self.path.display()
-            ))),
-            _ => Ok(()),
-        }
+        let held = match self.path.is_file().then(names).flatten().unwrap_or_default().as_slice() {
+            [] => return Ok(()),
+            [only] if only == self.result_name() => return Ok(()),
+            [only] => format!("the tensor {only:?}"),
+            several => format!("{} tensors", several.len()),
+        };
+        let path = self.path.display();
+        Err(Failure::usage(format!("{path} holds {held}, which the result would replace; write it to another file")))
+    }
+
+    fn result_name(&self) -> &str {
+        self.tensor.as_deref().unwrap_or("c")
     }
 
     pub fn write(&self, output: &Output, array: &Array) -> Outcome {
         output.write(|sink| match self.is_safetensors() {
-            true => safetensors::write(sink, self.tensor.as_deref().unwrap_or("c"), array),
+            true => safetensors::write(sink, self.result_name(), array),
             false => npy::write(sink, array),
         })
     }
