@@ -20,9 +20,6 @@ class Library(ABC):
 
     name: str
 
-    def owns(self, value: Any) -> bool:
-        return library_of(value) is self
-
     def usable(self, array: Any) -> Any:
         """The array, or a copy if it is in a form that cannot be described."""
         return array
@@ -63,7 +60,7 @@ class Library(ABC):
 
     def accept(self, name: str, value: Any) -> Any:
         """An argument as a usable array."""
-        if not self.owns(value):
+        if library_of(value) is not self:
             kind = type(value)
             raise TypeError(f"{name} must be {self.name} like the first array, not {kind.__module__}.{kind.__name__}")
         return self.usable(value)

@@ -15,6 +15,7 @@ import wavetile
 _GRAPH_US = 2000
 _WARMUP_ROUNDS = 2
 _MOST_COPIES = 2048
+_MOST_PRODUCTS = 256
 _CHECKED_LINES = 64
 _EAGER_CALLS = 32
 
@@ -166,17 +167,17 @@ def _mark() -> Any:
 
 def _capture(product: Product, copies: list[Operands]) -> tuple[Any, int]:
     """A graph that goes through the copies a whole number of times, and the products in it."""
-    a, b, c = copies[0]
-    start = _mark()
-    product(a, b, out=c)
-    end = _mark()
-    end.synchronize()
-    wanted = min(max(_GRAPH_US / max(1e3 * start.elapsed_time(end), 1), 1), 256)
-    passes, graph = math.ceil(wanted / len(copies)), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for a, b, c in copies * passes:
-            product(a, b, out=c)
-    return graph, passes * len(copies)
+
+    def record(passes: int) -> tuple[Any, int]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for a, b, c in copies * passes:
+                product(a, b, out=c)
+        return graph, passes * len(copies)
+
+    # Timing an eager call would time Python, and give the graphs of small products too few of them.
+    [estimate] = _replay_in_turn([record(1)], rounds=1)
+    return record(math.ceil(min(_GRAPH_US / estimate, _MOST_PRODUCTS) / len(copies)))
 
 
 def _replay_in_turn(graphs: list[tuple[Any, int]], rounds: int) -> list[float]:

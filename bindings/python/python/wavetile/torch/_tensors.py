@@ -22,8 +22,8 @@ _current_stream = getattr(
 class _Torch(Library):
     name = "a torch.Tensor"
 
-    def owns(self, value: Any) -> bool:
-        return isinstance(value, torch.Tensor)
+    def accept(self, name: str, value: Any) -> Any:
+        return value if isinstance(value, torch.Tensor) and not value.is_neg() else super().accept(name, value)
 
     def usable(self, array: torch.Tensor) -> torch.Tensor:
         # DLPack would lose a negation that is still pending.
