@@ -1,4 +1,4 @@
-"""Runs kernels that Triton compiles on the emulator, under the checker, and compares them with NumPy.
+"""Runs Triton kernels that need less common instructions on the emulator, and compares them with NumPy.
 
 pip install triton numpy
 python tests/isa/triton_kernels.py target/debug/wavetile gfx942 [CASE...]
@@ -9,16 +9,16 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import triton  # type: ignore[import-untyped]
-import triton.language as tl  # type: ignore[import-untyped]
+import triton
+import triton.language as tl
 from numpy.typing import NDArray
-from triton.backends.compiler import GPUTarget  # type: ignore[import-untyped]
-from triton.language.extra import libdevice  # type: ignore[import-untyped]
+from triton.backends.compiler import GPUTarget
+from triton.language.extra import libdevice
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 Run = Callable[..., list[Array]]
 POINTERS = {"float16": "*fp16", "float32": "*fp32", "float64": "*fp64", "int32": "*i32", "int8": "*i8", "uint8": "*u8"}
 random = np.random.default_rng(0)
@@ -48,28 +48,11 @@ def runner(wavetile: str, chip: str, folder: Path) -> Run:
 
 
 def normal(*shape: int, dtype: str = "float32") -> Array:
-    return random.standard_normal(shape).astype(dtype)
-
-
-def softmax_of(x: Array) -> Array:
-    powers = np.exp(x - x.max(-1, keepdims=True))
-    return np.asarray(powers / powers.sum(-1, keepdims=True))
-
-
-def softmax(run: Run) -> None:
-    @triton.jit
-    def kernel(x: tl.tensor, y: tl.tensor, n: tl.tensor) -> None:
-        at = tl.arange(0, 1024)
-        row = tl.load(x + tl.program_id(0) * n + at, at < n, -float("inf"))
-        powers = tl.exp(row - tl.max(row))
-        tl.store(y + tl.program_id(0) * n + at, powers / tl.sum(powers), at < n)
-
-    x = normal(3, 777)
-    np.testing.assert_allclose(run(kernel, 3, x, 0 * x, 777)[1], softmax_of(x), rtol=1e-5)
+    return np.asarray(random.standard_normal(shape), dtype)
 
 
 def layernorm(run: Run) -> None:
-    @triton.jit
+    @triton.jit  # type: ignore[untyped-decorator]
     def kernel(x: tl.tensor, y: tl.tensor, n: tl.tensor) -> None:
         at = tl.arange(0, 512)
         row = tl.load(x + tl.program_id(0) * n + at, at < n, 0).to(tl.float32)
@@ -83,29 +66,8 @@ def layernorm(run: Run) -> None:
     np.testing.assert_allclose(run(kernel, 2, x, 0 * x, 500)[1], expected, rtol=2**-8, atol=1e-6)
 
 
-def attention(run: Run) -> None:
-    @triton.jit
-    def kernel(q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, n: tl.tensor) -> None:
-        rows, at = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64)
-        query = tl.load(q + rows[:, None] * 64 + at[None, :])
-        most, total, sums = tl.full([64], -1e30, tl.float32), tl.zeros([64], tl.float32), tl.zeros([64, 64], tl.float32)
-        for start in range(0, n, 64):
-            block = (start + at)[:, None] * 64 + at[None, :]
-            scores = tl.dot(query, tl.trans(tl.load(k + block))) / 8
-            scores = tl.where(rows[:, None] >= start + at[None, :], scores, -1e30)
-            higher = tl.maximum(most, tl.max(scores, 1))
-            powers, shrink = tl.exp(scores - higher[:, None]), tl.exp(most - higher)
-            sums = tl.dot(powers.to(tl.float16), tl.load(v + block), sums * shrink[:, None])
-            most, total = higher, total * shrink + tl.sum(powers, 1)
-        tl.store(out + rows[:, None] * 64 + at[None, :], sums / total[:, None])
-
-    q, k, v = (normal(192, 64, dtype="float16") for _ in range(3))
-    expected = softmax_of(np.where(np.tri(192), q.astype(float) @ k.T / 8, -np.inf)) @ v
-    np.testing.assert_allclose(run(kernel, 3, q, k, v, normal(192, 64), 192)[3], expected, atol=2e-3)
-
-
 def scans(run: Run) -> None:
-    @triton.jit
+    @triton.jit  # type: ignore[untyped-decorator]
     def kernel(x: tl.tensor, y: tl.tensor) -> None:
         at = tl.arange(0, 512)
         row = tl.load(x + at)
@@ -119,7 +81,7 @@ def scans(run: Run) -> None:
 
 
 def atomics(run: Run) -> None:
-    @triton.jit
+    @triton.jit  # type: ignore[untyped-decorator]
     def kernel(x: tl.tensor, sums: tl.tensor, halves: tl.tensor, most: tl.tensor, lock: tl.tensor) -> None:
         at = tl.arange(0, 512)
         row = tl.load(x + tl.program_id(0) * 512 + at)
@@ -133,14 +95,14 @@ def atomics(run: Run) -> None:
         tl.atomic_xchg(lock, 0)
 
     x = random.integers(-9, 9, (5, 512)).astype("float32")
-    zeros = np.zeros(7, "float32"), np.zeros(512, "float16"), np.full(512, -99, "float32"), np.zeros(2, "int32")
+    starts: list[Array] = [np.zeros(7, "f4"), np.zeros(512, "f2"), np.full(512, -99, "f4"), np.zeros(2, "i4")]
     expected = np.bincount(np.arange(512) % 7, x.sum(0)), x.sum(0), x.max(0), [0, 5]
-    for ours, theirs in zip(run(kernel, 5, x, *zeros)[1:], expected, strict=True):
+    for ours, theirs in zip(run(kernel, 5, x, *starts)[1:], expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
 def math_library(run: Run) -> None:
-    @triton.jit
+    @triton.jit  # type: ignore[untyped-decorator]
     def kernel(x: tl.tensor, y: tl.tensor) -> None:
         at = tl.arange(0, 256)
         a = tl.load(x + at)
@@ -172,7 +134,7 @@ def math_library(run: Run) -> None:
 
 
 def products(run: Run) -> None:
-    @triton.jit
+    @triton.jit  # type: ignore[untyped-decorator]
     def kernel(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> None:
         at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
         tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at), out_dtype=c.dtype.element_ty))
@@ -182,10 +144,23 @@ def products(run: Run) -> None:
         np.testing.assert_array_equal(run(kernel, 1, a, b, np.zeros((64, 64), wide))[2], a.astype(float) @ b)
 
 
+def fp8_casts(run: Run) -> None:
+    @triton.jit  # type: ignore[untyped-decorator]
+    def kernel(x: tl.tensor, y: tl.tensor) -> None:
+        at = tl.arange(0, 1024)
+        tl.store(y + at, tl.load(x + at).to(tl.float8e5).to(tl.float32))
+        tl.store(y + 1024 + at, tl.load(x + at).to(tl.float16, fp_downcast_rounding="rtz").to(tl.float32))
+
+    x = np.ldexp(1 + random.random(1024, "float32"), random.integers(-14, 14, 1024, "int32"))
+    fraction, exponent = np.frexp(x)
+    expected = [np.ldexp(np.round(fraction * 8), exponent - 3), np.ldexp(np.trunc(fraction * 2048), exponent - 11)]
+    np.testing.assert_array_equal(run(kernel, 1, x, np.zeros((2, 1024), "float32"))[1], expected)
+
+
 def scaled_product(run: Run) -> None:
     """fp8 by fp4 with block scales, which gfx950 has an instruction for and the other chips convert."""
 
-    @triton.jit
+    @triton.jit  # type: ignore[untyped-decorator]
     def kernel(a: tl.tensor, a_scales: tl.tensor, b: tl.tensor, b_scales: tl.tensor, c: tl.tensor) -> None:
         rows = tl.arange(0, 64)[:, None]
         left, right = (
@@ -207,7 +182,7 @@ def scaled_product(run: Run) -> None:
 def main(wavetile: str, chip: str, *names: str) -> int:
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
-        for case in softmax, layernorm, attention, scans, atomics, math_library, products, scaled_product:
+        for case in layernorm, scans, atomics, math_library, products, fp8_casts, scaled_product:
             if names and case.__name__ not in names:
                 continue
             try:

@@ -241,6 +241,10 @@ impl Instruction {
         parts.flag("offen", flags.offen);
         parts.number("offset", self.immediate);
         let names = if chip >= Chip::Gfx942 { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
+        if self.name() == "buffer_wbl2" && chip == Chip::Gfx90a {
+            // Its cache bits are fixed.
+            return;
+        }
         let is_store = self.name() == "buffer_store_lds_dword";
         parts.flag("lds", is_store);
         names.iter().zip([flags.glc, flags.slc, flags.scc]).for_each(|(name, set)| parts.flag(name, set));

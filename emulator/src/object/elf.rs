@@ -16,6 +16,8 @@ type Result<T> = std::result::Result<T, String>;
 
 const MAX_IMAGE_BYTES: u64 = 1 << 30;
 const MAX_CODE_BYTES: u64 = 64 << 20;
+const MAX_NAME_BYTES: usize = 256 << 20;
+const MAX_RELOCATIONS: usize = 1 << 22;
 const MAX_SEGMENTS: usize = 16;
 const MAX_ARGUMENT_BYTES: u32 = 1 << 20;
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -35,6 +37,7 @@ pub(super) fn load(bytes: &[u8]) -> Result<(Chip, Vec<Kernel>)> {
     let flags = header.e_flags(LE);
     let chip = Chip::from_elf_flags(flags)
         .ok_or_else(|| format!("its chip ({:#x}) is not gfx908, gfx90a, gfx942 or gfx950", flags & 0xff))?;
+    check_tables(&file)?;
     let segments = segments(&file)?;
     relocate(&file, &segments)?;
     let section = |name: &str| file.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default();
@@ -54,6 +57,19 @@ pub(super) fn load(bytes: &[u8]) -> Result<(Chip, Vec<Kernel>)> {
         .collect();
     let kernels = notes(&file)?.iter().map(|note| kernel(note, &symbols, &image)).collect::<Result<_>>()?;
     Ok((chip, kernels))
+}
+
+/// Names and tables may overlap, so a small file could otherwise take hours to read.
+fn check_tables(file: &File) -> Result<()> {
+    let sections = file.sections().map(|section| section.name_bytes());
+    let mut names = sections.chain(file.symbols().chain(file.dynamic_symbols()).map(|symbol| symbol.name_bytes()));
+    let fit = names.try_fold(MAX_NAME_BYTES, |left, name| left.checked_sub(name.ok()?.len())).is_some();
+    if !fit || file.dynamic_relocations().into_iter().flatten().nth(MAX_RELOCATIONS).is_some() {
+        return Err(format!(
+            "its names are corrupt or over {MAX_NAME_BYTES} bytes, or it has over {MAX_RELOCATIONS} relocations"
+        ));
+    }
+    Ok(())
 }
 
 fn segments(file: &File) -> Result<Vec<Arc<Region>>> {

@@ -89,8 +89,9 @@ impl Picture {
         self.tables.iter().for_each(|table| canvas.table(table));
         let (width, height) = (canvas.right + MARGIN, canvas.top + MARGIN);
         format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-             font-family=\"monospace\" font-size=\"11\" text-anchor=\"middle\">\n<title>{}</title>\n\
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
+             viewBox=\"0 0 {width} {height}\" font-family=\"monospace\" font-size=\"11\" \
+             text-anchor=\"middle\">\n<title>{}</title>\n\
              <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{}</svg>\n",
             escape(&self.title),
             canvas.body

@@ -47,6 +47,52 @@ KERNEL(sums) {
     PUT_EITHER(B(alignbyte)(a, b, c), (u32)(((u64)a << 32 | b) >> c % 4 * 8));
 }
 
+#define CLAMP(x, least, most) E(min)(E(max)((i64)(x), (i64)(least)), (i64)(most))
+#define THREE(text) ASM(u32, text, "v"(a), "v"(b), "v"(c))
+
+KERNEL(saturation) {
+    u32 a = INT(0), b = INT(1), c = INT(2);
+    PUT_EITHER((u16)THREE("v_mad_i16 %0, %1, %2, %3 op_sel:[1,0,0,0] clamp"),
+               (u16)CLAMP((i16)(a >> 16) * (i16)b + (i16)c, -32768, 32767));
+    PUT_EITHER(THREE("v_mad_u32_u24 %0, %1, %2, %3 clamp"),
+               (u32)CLAMP(field(a, 24, 0, 0) * field(b, 24, 0, 0) + c, 0, ~0u));
+    PUT_EITHER(THREE("v_mad_i32_i16 %0, %1, %2, %3"), (i16)a * (i16)b + c);
+    PUT_EITHER(THREE("v_sat_pk_u8_i16 %0, %1"), (u32)(CLAMP((i16)a, 0, 255) | CLAMP((i32)a >> 16, 0, 255) << 8));
+    PUT_EITHER(THREE("v_cvt_pk_i16_i32 %0, %1, %2") >> 16, (u16)CLAMP((i32)b, -32768, 32767));
+    PUT_EITHER(THREE("v_mov_b32 %0, %3\nv_sub_u16_sdwa %0, sext(%1), %2 "
+                     "dst_sel:BYTE_2 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_1 src1_sel:WORD_1"),
+               c & ~0xff0000 | (u32)(u8)((a >> 8) - (b >> 16)) << 16);
+    f32 x = REAL(0), y = REAL(1), z = REAL(2), major = E(max)(E(max)(E(abs)(x), E(abs)(y)), E(abs)(z));
+    PUT_EITHER(B(cvt_pknorm_i16)(x / 4, y)[0], (i16)E(rint)(32767.0 * E(min)(E(max)(x / 4, -1.0f), 1.0f)));
+    PUT_EITHER(E(abs)(B(cubema)(x, y, z)), 2 * major);
+    PUT_EITHER(ASM(f32, "v_add_f32 %0, %1, %2 clamp", "v"(x), "v"(y)), E(min)(E(max)(x + y, 0.0f), 1.0f));
+}
+
+#ifdef __OPENCL_C_VERSION__
+#define LDS_POINTER(T) __local T *
+#else
+#define LDS_POINTER(T) __attribute__((address_space(3))) T *
+#endif
+
+KERNEL_WITH_LDS(counters, i32, 2) {
+    // Each wave has a word of LDS and two of `shared`.
+    u64 *own = shared + 2 * (ID / 64);
+    if (LANE == 0) lds[THREAD / 64] = 5;
+    BARRIER();
+#ifdef __AMDGPU__
+    u32 value;
+    __asm__ volatile("v_readfirstlane_b32 s40, %1\nv_readfirstlane_b32 s41, %2\ns_mov_b32 s42, 7\n"
+                     "s_store_dword s42, s[40:41], 0\ns_atomic_add s42, s[40:41], 8 glc\n"
+                     "s_waitcnt lgkmcnt(0)\nv_mov_b32 %0, s42"
+                     : "=v"(value) : "v"((u32)(u64)own), "v"((u32)((u64)own >> 32)) : "s40", "s41", "s42", "memory");
+#else
+    own[0] = own[1] = 7, lds[THREAD / 64] = 5 + 64;
+#endif
+    PUT_EITHER(value + B(ds_append)((LDS_POINTER(i32))(lds + THREAD / 64)), 5);
+    BARRIER();
+    PUT(lds[THREAD / 64]);
+}
+
 #define TURN 6.283185307179586
 
 KERNEL(approximations) {
@@ -97,6 +143,8 @@ KERNEL(modes) {
     PUT_EITHER(IN_MODE(f32, 4, 2, 3, "v_mul_f32 %0, %1, %2", "v"(a), "v"(b)), flushed(a) * flushed(b));
     PUT_EITHER(IN_MODE(f64, 6, 0, 3, "v_mul_f64 %0, %1, 1.0", "v"(x)), E(abs)(x) < 0x1p-1022 ? x * 0 : x);
     f16 nearest = a;
+    f16 clamped = __builtin_isinf(nearest) && !__builtin_isinf(a) ? (f16)E(copysign)(65504.0f, a) : nearest;
+    PUT_EITHER(BITS(f16, (u16)IN_MODE(u32, 23, 1, 0, "v_cvt_f16_f32 %0, %1", "v"(a))), clamped);
     u32 truncated = BITS(u16, nearest) - (E(abs)((f32)nearest) > E(abs)(a));
     if (a == a) PUT_EITHER(BITS(u32, B(cvt_pkrtz)(a, 0)), truncated);
 }

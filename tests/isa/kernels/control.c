@@ -68,7 +68,11 @@ TABLE u8 bytes[] = {3, 1, 4, 1, 5, 9, 2};
 TABLE i16 shorts[] = {-300, 200, -100, 7, 32767};
 TABLE f64 doubles[] = {0.1, -2.5, 1e300};
 
+VARIABLE volatile u32 mailboxes[GROUPS * THREADS], answer = 42;
+
 KERNEL(tables) {
+    mailboxes[ID] = INT(3);
+    PUT(mailboxes[ID] + answer);
     PUT(bytes[INT(0) % 7]); PUT(shorts[INT(1) % 5]); PUT(doubles[INT(2) % 3]);
     PUT(bytes[UNIFORM(0) % 7]); PUT(shorts[UNIFORM(1) % 5]); PUT(doubles[UNIFORM(2) % 3]);
 }
@@ -84,7 +88,9 @@ VECTOR(u32, 16); VECTOR(u32, 32); VECTOR(u64, 16);
     PUT(__builtin_reduce_xor(v)); \
 })
 
-KERNEL(indexing) { INDEXING(u32x16, 16, INT); INDEXING(u32x32, 32, INT); INDEXING(u32x16, 16, UNIFORM); INDEXING(u64x16, 16, UNIFORM); }
+KERNEL(indexing) {
+    INDEXING(u32x16, 16, INT); INDEXING(u32x32, 32, INT); INDEXING(u32x16, 16, UNIFORM); INDEXING(u64x16, 16, UNIFORM);
+}
 
 KERNEL(sorting) {
     i16 items[70];
@@ -100,7 +106,8 @@ KERNEL(sorting) {
 }
 
 KERNEL(dispatch) {
-    PUT_EITHER((u32)__builtin_amdgcn_workgroup_size_x(), THREADS); PUT_EITHER((u32)__builtin_amdgcn_workgroup_size_z(), 1);
+    PUT_EITHER((u32)__builtin_amdgcn_workgroup_size_x(), THREADS);
+    PUT_EITHER((u32)__builtin_amdgcn_workgroup_size_z(), 1);
     PUT_EITHER(__builtin_amdgcn_grid_size_x(), GROUPS * THREADS); PUT_EITHER(__builtin_amdgcn_grid_size_y(), 1);
     PUT_EITHER(__builtin_amdgcn_workitem_id_y() + __builtin_amdgcn_workgroup_id_z(), 0);
 }

@@ -41,7 +41,8 @@ KERNEL(division) {
     V a = {INPUT(0), INPUT(1)}, b = {INPUT(2), INPUT(3)}, c = {INPUT(4), INPUT(5)}; \
     PUT_PAIR(a + b); PUT_PAIR(a - b.yx); PUT_PAIR(a * b.xx); PUT_PAIR(a * (V)(T)2); PUT_PAIR(a + (V)(T)0.3); \
     PUT_PAIR(E(fma)(a, -b, c.yy)); PUT_PAIR(E(fma)(a, (V)(T)0.5, (V)(T)-4)); PUT_PAIR(E(abs)(a) * c); PUT_PAIR(a / c); \
-    PUT_PAIR(E(maximum)(a, b)); PUT_PAIR(__builtin_convertvector(a, f16x2)); PUT_PAIR(__builtin_convertvector(b, f32x2)); \
+    PUT_PAIR(E(maximum)(a, b)); PUT_PAIR(__builtin_convertvector(a, f16x2)); \
+    PUT_PAIR(__builtin_convertvector(b, f32x2)); \
 })
 
 KERNEL(packed) { PAIRS(f16x2, f16, HALF); PAIRS(f32x2, f32, SINGLE); }

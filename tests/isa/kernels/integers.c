@@ -11,7 +11,8 @@
     PUT(MIN(x, y)); PUT(MAX(s, t)); PUT(MIN(MIN(s, t), r)); PUT(MAX(MAX(x, y), z)); \
     PUT(MAX(MIN(s, t), MIN(MAX(s, t), r))); PUT((U)(x > y ? x - y : y - x)); PUT((U)(s < 0 ? -x : x)); \
     PUT((x < y) + 2 * (s <= t) + 4 * (x == z) + 8 * (s > r) + 16 * (y >= z) + 32 * (t != 5)); \
-    PUT(__builtin_popcountg(x)); PUT(__builtin_clzg(x, n)); PUT(__builtin_ctzg(x, n)); PUT((U)__builtin_bitreverse##n(x)); \
+    PUT(__builtin_popcountg(x)); PUT(__builtin_clzg(x, n)); PUT(__builtin_ctzg(x, n)); \
+    PUT((U)__builtin_bitreverse##n(x)); \
     PUT(__builtin_add_overflow(x, y, &z) + 0); PUT(z); PUT(__builtin_sub_overflow(s, t, &r) + 0); PUT(r); \
     PUT(__builtin_mul_overflow(s, t, &r) + 0); PUT((U)(x >> 3 & 31)); PUT((U)(x | (U)1 << by)); \
 })

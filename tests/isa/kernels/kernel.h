@@ -27,6 +27,7 @@ enum { THREADS = 128, GROUPS = 2, POOL = 4096, SLOTS = 256, SHARED_WORDS = 1024 
 #define ENTRY
 #define GLOBAL
 #define LDS static
+#define VARIABLE static
 #define TABLE static const
 #define EITHER(gpu, host) (host)
 extern u32 host_thread, host_group;
@@ -38,11 +39,13 @@ void host_barrier(void);
 #define ENTRY __kernel
 #define GLOBAL __global
 #define LDS __local
+#define VARIABLE static __global
 #define TABLE static __constant
 #elif defined(__HIP__)
 #define ENTRY extern "C" __attribute__((global))
 #define GLOBAL
 #define LDS __attribute__((shared))
+#define VARIABLE static __attribute__((device))
 #define TABLE static __attribute__((constant)) const
 #undef INLINE
 #undef CALLED
@@ -52,6 +55,7 @@ void host_barrier(void);
 #define ENTRY __attribute__((amdgpu_kernel))
 #define GLOBAL
 #define LDS static __attribute__((address_space(3), loader_uninitialized))
+#define VARIABLE static
 #define TABLE static const
 #endif
 #endif
@@ -61,7 +65,8 @@ void host_barrier(void);
 #define LANE (THREAD % 64)
 #define ID (GROUP * THREADS + THREAD)
 #define FENCE(order) __builtin_amdgcn_fence(order, "workgroup")
-#define BARRIER() EITHER((FENCE(__ATOMIC_RELEASE), __builtin_amdgcn_s_barrier(), FENCE(__ATOMIC_ACQUIRE)), host_barrier())
+#define BARRIER() \
+    EITHER((FENCE(__ATOMIC_RELEASE), __builtin_amdgcn_s_barrier(), FENCE(__ATOMIC_ACQUIRE)), host_barrier())
 
 typedef struct { u64 bits; u32 line; u16 float_bits, ulps; } Record;
 

@@ -34,8 +34,9 @@ impl Case {
     }
 
     fn put(&mut self, int: u64, real: f64, line: u32) {
+        let records = [int, line.into(), real.to_bits(), u64::from(line) | 64 << 32];
         // SAFETY: a program records fewer values than a thread has slots.
-        unsafe { self.records.cast::<[u64; 4]>().write([int, line.into(), real.to_bits(), u64::from(line) | 64 << 32]) };
+        unsafe { self.records.cast::<[u64; 4]>().write(records) };
         self.records = self.records.wrapping_add(4);
     }
 }

@@ -38,10 +38,12 @@ impl Variant {
         let Variant { chip, level, version, .. } = self;
         let language = match self.language {
             "hip" => format!(
-                "-x hip --offload-arch={chip} --offload-device-only --no-gpu-bundle-output -nogpuinc -munsafe-fp-atomics"
+                "-x hip --offload-arch={chip} --offload-device-only --no-gpu-bundle-output \
+                 -nogpuinc -munsafe-fp-atomics"
             ),
             "cl" => format!(
-                "-x cl -cl-std=CL2.0 -cl-no-stdinc -cl-fp32-correctly-rounded-divide-sqrt --target=amdgcn-amd-amdhsa -mcpu={chip}"
+                "-x cl -cl-std=CL2.0 -cl-no-stdinc -cl-fp32-correctly-rounded-divide-sqrt \
+                 --target=amdgcn-amd-amdhsa -mcpu={chip}"
             ),
             _ => format!("--target=amdgcn-amd-amdhsa -mcpu={chip}"),
         };

@@ -129,7 +129,7 @@ fn could_be_emitted(chip: Chip, text: &str) -> bool {
     let (name, last) = (words[0], words[words.len() - 1 - usize::from(text.ends_with("clamp"))]);
     let overruns = |word: &&str| {
         word.rsplit_once(':')
-            .and_then(|(_, end)| end.strip_suffix(']')?.parse::<u32>().ok())
+            .and_then(|(_, end)| end.split_once(']')?.0.parse::<u32>().ok())
             .is_some_and(|end| end > 255)
     };
     let has_mask = ["v_cndmask", "v_addc", "v_subb"].iter().any(|stem| name.starts_with(stem));
@@ -137,6 +137,8 @@ fn could_be_emitted(chip: Chip, text: &str) -> bool {
         MARKS.split(' ').any(|mark| text.contains(mark)),
         words.iter().any(overruns),
         name.starts_with("v_") && words.get(1).is_some_and(|result| result.starts_with("src_")),
+        name.ends_with("f8f6f4")
+            && words.iter().any(|word| word.len() == 6 && word.ends_with(['5', '6', '7']) && word.contains(':')),
         has_mask && last.starts_with("v["),
         matches!(name, "v_accvgpr_mov_b32" | "v_accvgpr_read_b32") && !last.starts_with('a'),
         chip == Chip::Gfx908 && !name.starts_with("v_") && words.get(1).is_some_and(|it| it.starts_with('a')),

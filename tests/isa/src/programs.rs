@@ -56,7 +56,8 @@ const INTEGER: &[Operation] = &[
 const FLOAT: &[Operation] = &[
     ["(f64)($F)(($F)$f0 + ($F)$f1)", "($f0 as $F + $f1 as $F) as f64"],
     ["(f64)($F)(($F)$f0 - __builtin_elementwise_abs(($F)$f1))", "($f0 as $F - ($f1 as $F).abs()) as f64"],
-    ["(f64)($F)(($F)$f0 * -($F)$f1)", "($f0 as $F * -($f1 as $F)) as f64"],
+    // Volatile, because LLVM 22 makes a product that is cast to f16 a `v_fma_mixlo_f16` with +0, which loses a -0.
+    ["({ volatile $F x = ($F)$f0 * -($F)$f1; (f64)x; })", "($f0 as $F * -($f1 as $F)) as f64"],
     ["(f64)($F)(($F)$f0 / ($F)$f1)", "($f0 as $F / $f1 as $F) as f64"],
     ["(f64)__builtin_elementwise_fma(($F)$f0, ($F)$f1, ($F)$f2)", "($f0 as $F * $f1 as $F + $f2 as $F) as f64"],
     ["(f64)__builtin_elementwise_floor(($F)$f0)", "($f0 as $F).clamp(-2.0, 9.0) as f64"],

@@ -24,7 +24,8 @@ fn run_on_host(library: &Library, kernel: &str, inputs: &[u64]) -> Outputs {
 fn random_programs() {
     let (folder, mut faults) = (scratch("rustc"), Vec::new());
     let manifest = format!(
-        "[package]\nname = 'programs'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[workspace]\n[dependencies]\nwavetile-kernel.path = {:?}\n",
+        "[package]\nname = 'programs'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[workspace]\n\
+         [dependencies]\nwavetile-kernel.path = {:?}\n",
         checkout().join("kernel-crate")
     );
     fs::write(folder.join("Cargo.toml"), manifest).unwrap();
