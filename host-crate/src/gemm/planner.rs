@@ -28,9 +28,9 @@ impl Choice {
     /// The schedule for `count` products of `[m, n, k]`: the whole problem if it is split, and else any piece of it.
     pub(super) fn schedule(&self, count: u32, size: [u32; 3]) -> Schedule {
         let schedule = match (self.deal, self.instance.tile()) {
-            (Some(deal), [m, n, k]) => {
-                Schedule::new([m * deal.tiles[0], n * deal.tiles[1], k], count, size).grouped(deal.group)
-            }
+            (Some(deal), [m, n, k]) => Schedule::new([m * deal.tiles[0], n * deal.tiles[1], k], count, size)
+                .grouped(deal.group)
+                .on_dies(deal.strands),
             (None, tile) => Schedule::new(tile, count, size).on_dies(self.dies),
         };
         if self.split.parts > 1 { schedule.split_after(self.split.whole as u32, self.split.parts) } else { schedule }

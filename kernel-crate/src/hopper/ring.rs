@@ -202,19 +202,23 @@ impl<S: Staging> Producer<S> {
     ///
     /// # Panics
     /// Unless a tensor's box is one panel (all its rows, or 64 lines if K is not contiguous) over the workgroups that
-    /// share it, in lines of [`LINE_BYTES`].
+    /// share it, in lines of [`LINE_BYTES`]. If K is contiguous and nothing is shared it may have fewer rows, which is
+    /// faster than having the engine write zeros; the sums of the other rows then mean nothing.
     #[inline]
     pub fn fill(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2], step: u32) {
-        let fits = |side: usize| {
-            let [lines, bytes] = tensors[side].shape;
-            (lines * self.sharers[side] == Ring::<S>::panel_lines(side)) & (lines % 8 == 0) & (bytes == LINE_BYTES)
+        let bytes = |side: usize| {
+            let ([lines, line_bytes], sharers) = (tensors[side].shape, self.sharers[side]);
+            let (panel, may_be_short) = (Ring::<S>::panel_lines(side), S::K_CONTIGUOUS[side] & (sharers == 1));
+            let fits = if may_be_short { lines <= panel } else { (lines * sharers == panel) & (lines % 8 == 0) };
+            assert!(fits & (line_bytes == LINE_BYTES));
+            lines * sharers * (S::ROWS[side] / panel) * LINE_BYTES
         };
-        assert!(fits(0) & fits(1));
+        let bytes = bytes(0) + bytes(1);
         let stage = self.next_free();
         let full = self.ring.barrier(stage);
-        // SAFETY: every reader has left the stage, the boxes tile it, and the consumers wait for them before they end.
+        // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
         unsafe {
-            ptx::arrive_expecting(full, Ring::<S>::STAGE_BYTES);
+            ptx::arrive_expecting(full, bytes);
             unroll(2, |side| {
                 let (side, tensor) = (side as usize, &tensors[side as usize]);
                 self.boxes(side, tensor, rows[side], step, |at, offset| {
@@ -277,6 +281,23 @@ impl<S: Staging> Consumer<S> {
         let ours = self.wave / GROUP_WAVES * GROUP_ROWS * LINE_BYTES;
         let addresses = [self.ring.address(stage, 0) + ours, self.ring.address(stage, 1)];
         Stage { number: stage, addresses, staging: PhantomData }
+    }
+
+    /// In the second of two warpgroups, waits until the first has called [`lead`](Self::lead). Each must call its
+    /// own once in a kernel, or neither.
+    #[inline]
+    pub fn trail(&self) {
+        if self.wave >= GROUP_WAVES {
+            ptx::wait_for_warpgroup();
+        }
+    }
+
+    /// In the first of two warpgroups, lets the second go on from [`trail`](Self::trail).
+    #[inline]
+    pub fn lead(&self) {
+        if self.wave < GROUP_WAVES {
+            ptx::signal_warpgroup();
+        }
     }
 
     /// Hands back a stage whose products have been waited for.

@@ -25,6 +25,8 @@ pub(in crate::gemm) struct Deal {
     most_clusters: u32,
     /// Rows of the clusters' tiles that are numbered together.
     pub group: u32,
+    /// Workgroups that start one after another take their tiles from this many runs of the numbering in turn.
+    pub strands: u32,
     pub overlap: Overlap,
     /// Of A, B and C.
     pub reuse: [Reuse; 3],
@@ -55,14 +57,21 @@ impl Deal {
         let first_round = count.saturating_mul(parts.into()).min(slots.into());
         let head_start =
             if is_swapped { (HEAD_START_BYTES / (first_round * u64::from(n * LINE_BYTES))).min(16) as u32 } else { 2 };
-        let is_long = problem.k >= 32 * k as usize;
+        let is_long = problem.k >= 16 * k as usize;
         Deal {
             tiles,
             cluster,
             most_clusters: if is_swapped && parts > 1 { u32::MAX } else { (slots / cluster).max(1) },
             group: GROUP_ROWS / (m * tiles[0]),
-            overlap: Overlap { head_start, handover: HANDOVER_STEPS },
-            reuse: [streams[0], streams[1], is_large].map(|once| if once { Reuse::Never } else { Reuse::Unknown }),
+            // Those that start last then find their first steps in L2, where their neighbours have brought them.
+            strands: if is_swapped || parts > 1 || count > u64::from(slots / cluster) {
+                1
+            } else {
+                count.div_ceil(3) as u32
+            },
+            overlap: Overlap { head_start, handover: HANDOVER_STEPS, lead: 2 },
+            reuse: [streams[0], streams[1], is_large && !is_long]
+                .map(|once| if once { Reuse::Never } else { Reuse::Unknown }),
             fetch_bytes: if !is_swapped && is_long && streams.contains(&true) { 256 } else { 128 },
         }
     }

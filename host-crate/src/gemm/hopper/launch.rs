@@ -24,12 +24,14 @@ pub(in crate::gemm) unsafe fn launch<'a>(
 ) -> Result<()> {
     let (device, tiling) = (stream.device(), &instance.tiling);
     let input = |side: usize, matrices: Matrices| {
+        // The workgroups along the other axis of a cluster each load a part.
+        let sharers = deal.tiles[1 - side];
         let (matrices, lines) = match tiling.k_is_contiguous(side) {
+            true if sharers == 1 => (matrices, tiling.tile[side].min(matrices.geometry.rows)),
             true => (matrices, tiling.tile[side]),
             false => (matrices.transposed(), tiling.tile[2]),
         };
-        // The workgroups along the other axis of a cluster each load a part.
-        let shape = [lines / deal.tiles[1 - side], LINE_BYTES];
+        let shape = [lines / sharers, LINE_BYTES];
         let map = tensor_map(device, &matrices, shape, deal.fetch_bytes)?;
         // SAFETY: the caller's contract, and the map has this box.
         Ok::<_, crate::Error>(unsafe { Tensor::from_raw(map, shape, matrices.stride == 0, deal.reuse[side]) })

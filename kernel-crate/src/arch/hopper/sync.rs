@@ -43,6 +43,19 @@ pub fn sync_cluster() {
     unsafe { ptx!("barrier.cluster.arrive.relaxed; barrier.cluster.wait;",) }
 }
 
+/// Waits until another warpgroup has called [`signal_warpgroup`].
+#[inline]
+pub fn wait_for_warpgroup() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("bar.sync 1, 256;",) }
+}
+
+#[inline]
+pub fn signal_warpgroup() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("bar.arrive 1, 256;",) }
+}
+
 /// Waits until the kernels before this one have ended, and their writes can be seen.
 #[inline]
 pub fn wait_for_earlier_kernels() {

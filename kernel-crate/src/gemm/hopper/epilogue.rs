@@ -126,10 +126,10 @@ impl<T: Element, S: Staging> Vectors<T, S> {
 
 #[inline]
 fn by_row<T: Element, S: Staging>(values: Batch<'_, T>, spot: Spot) -> Tile<T, Rows<Sums<S>>> {
-    values.matrix(spot.matrix).window(spot.at).gather_or(T::zeroed())
+    values.matrix(spot.matrix).window(spot.at).load()
 }
 
 #[inline]
 fn by_column<T: Element, S: Staging>(values: Batch<'_, T>, spot: Spot) -> Tile<T, PerColumn<S>> {
-    values.matrix(spot.matrix).transposed().window([spot.at[1], spot.at[0]]).gather_or(T::zeroed())
+    values.matrix(spot.matrix).transposed().window([spot.at[1], spot.at[0]]).load()
 }

@@ -39,6 +39,8 @@ pub struct Overlap {
     pub head_start: u32,
     /// What it still has to load when it lets the next kernel be placed. With 0, that waits for its end.
     pub handover: u32,
+    /// How far one warpgroup ends ahead of the other, which shortens the stores that nothing hides.
+    pub lead: u32,
 }
 
 /// The most stages of `G` that leave room for `resident` workgroups on a CU, and for outboxes for the tile's `rows`.

@@ -1,7 +1,7 @@
 //! A consumer's loop along K.
 
 use crate::arch::loops::rolled;
-use crate::hopper::{Consumer, Products, Staging, Sums};
+use crate::hopper::{Consumer, GROUP_ROWS, Products, Staging, Sums};
 use crate::tile::Tile;
 
 /// The registers of a lane that [`multiply`] keeps sums in.
@@ -12,10 +12,12 @@ pub(super) const fn registers<S: Staging>() -> u32 {
 /// Sums the products of the next `steps` stages, at least one.
 ///
 /// `meanwhile` runs once for each, while the tensor cores have work, and is told whether the step is the last.
+/// The first of two warpgroups multiplies the last `lead` steps alone, so that it stores while the second multiplies.
 #[inline]
 pub(super) fn multiply<S: Staging>(
     consumer: &mut Consumer<S>,
     steps: u32,
+    lead: u32,
     mut meanwhile: impl FnMut(bool),
 ) -> Tile<f32, Sums<S>> {
     if const { size_of::<S::A>() == 1 } {
@@ -30,17 +32,24 @@ pub(super) fn multiply<S: Staging>(
         let total = rolled(steps - 1, Tile::zero(), |total, _| step(total, false));
         return step(total, true);
     }
+    let leads = const { S::ROWS[0] == 2 * GROUP_ROWS } && (1..S::STAGES.min(steps - 1)).contains(&lead);
     let first = consumer.take();
     let mut products = Products::start(&first);
     // Each stage's products are queued before those of the one before are waited for, so the tensor cores never rest.
-    let last = rolled(steps - 1, first, |earlier, _| {
+    let last = rolled(steps - 1, first, |earlier, index| {
         let stage = consumer.take();
         products.add(&stage);
         products.wait::<1>();
         consumer.release(earlier);
         meanwhile(false);
+        if leads && index + 2 + lead == steps {
+            consumer.trail();
+        }
         stage
     });
+    if leads {
+        consumer.lead();
+    }
     meanwhile(true);
     products.finish(|| consumer.release(last))
 }

@@ -57,9 +57,16 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         };
         assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
         let turns = schedule.items().saturating_sub(cluster.index).div_ceil(cluster.count.max(1));
+        // The copy engine is slow to write zeros, so a tile that would hang over an edge moves back inside. Its overlap
+        // with its neighbour is then written twice, with the same bits.
+        let moves_back = (output.beta == 0.0) & (schedule.parts() == 1);
+        let shape = output.c.geometry().shape();
+        let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(8);
         let item = |turn: u32| {
             let item = schedule.item(cluster.index + turn * cluster.count);
-            Item { origin: [item.origin[0] + within[0], item.origin[1] + within[1]], ..item }
+            let origin =
+                |side: usize| (item.origin[side] + within[side]).min(if moves_back { last(side) } else { u32::MAX });
+            Item { origin: [origin(0), origin(1)], ..item }
         };
         let early = |producer: &Producer<Self>| {
             head_start(producer, &inputs, overlap, item(0), true);
@@ -78,7 +85,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                     let Item { matrix, origin, steps, partial, .. } = next;
                     let spot = Spot { matrix, at: [origin[0] + consumer.row(), origin[1]] };
                     let (mut vectors, has_operations) = (Vectors::none(), !is_plain & partial.is_none());
-                    let mut sums = multiply(&mut consumer, steps, |is_last| {
+                    let lead = if turn + 1 == turns { overlap.lead } else { 0 };
+                    let mut sums = multiply(&mut consumer, steps, lead, |is_last| {
                         if Self::OVERLAPS {
                             outbox.send(&mut parcel, &mut c, if is_last { u32::MAX } else { 1 });
                         }

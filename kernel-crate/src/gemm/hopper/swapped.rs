@@ -95,7 +95,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
                     };
                 let sums = |consumer: &mut _, item: Item| {
                     wait_for_earlier_kernels();
-                    multiply::<Self>(consumer, item.steps, |_| ()).transposed() // (M, 16)
+                    multiply::<Self>(consumer, item.steps, 0, |_| ()).transposed() // (M, 16)
                 };
                 if is_split {
                     let item = item(0);
