@@ -37,7 +37,7 @@ fn misaligned_data() {
 #[test]
 fn every_count_of_k_tiles() {
     for device in devices() {
-        let deepest = if is_thorough(device) { 12 } else { 5 };
+        let deepest = if is_thorough(device) { 13 } else { 5 };
         for count in 1..=deepest {
             sweep_on(device, |form, instance| {
                 // Odd counts end in a part of a tile where the layout allows.

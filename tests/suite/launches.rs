@@ -1,6 +1,6 @@
 //! How a plan is launched: in graphs, from threads, over huge grids, and on buffers that will not do.
 
-use wavetile::gemm::{Addresses, Bias, Layout, Operands, Plan, Problem, Strides, instances, matmul};
+use wavetile::gemm::{Addresses, Bias, Layout, Operands, Plan, Problem, Scale, Strides, instances, matmul};
 use wavetile::reference::{Reference, Tolerance, Values, random};
 use wavetile::{DType, Device, Target, bf16, f16};
 
@@ -30,6 +30,50 @@ fn split_k_repeats_bit_for_bit() {
             for _ in 0..runs {
                 data.launch(&plan, &stream, &mut loaded).unwrap();
                 assert!(data.result(&loaded).unwrap() == first, "{plan:?}");
+            }
+        }
+    }
+}
+
+/// On Hopper a kernel starts, and prefetches its inputs, while the one before it is still writing them.
+#[test]
+fn each_product_of_a_chain_sees_the_one_before() {
+    for device in devices() {
+        let (rows, cols, links) = if is_thorough(device) { (64, 1 << 14, 63) } else { (16, 32, 3) };
+        let (problem, stream) = (Problem::<f16>::new(rows, cols, rows), device.stream().unwrap());
+        // Multiplying by it moves each row up by one, and the first to the end.
+        let shift = (0..rows * rows).map(|at| f16::from(u8::from(at % rows == (at / rows + 1) % rows)));
+        let (shift, first) = (device.upload(&shift.collect::<Vec<_>>()).unwrap(), random(rows * cols, Values::Integers(99), 1));
+        let expected = [&first[links * cols..], &first[..links * cols]].concat();
+        let others = instances(device.info().target).into_iter().filter(|_| is_thorough(device));
+        let others = others.filter_map(|instance| Plan::with_instance(device, &problem, instance).ok());
+        for plan in others.chain([Plan::new(device, &problem).unwrap()]) {
+            let [mut from, mut to] = [(); 2].map(|()| device.upload::<f16>(&first).unwrap());
+            let mut workspace = device.alloc_uninit(plan.workspace_bytes()).unwrap();
+            let chain = stream.capture(|stream| {
+                (0..links).try_for_each(|_| {
+                    plan.launch(stream, Operands::new(&shift, &from, &mut to).workspace(&mut workspace))?;
+                    std::mem::swap(&mut from, &mut to);
+                    Ok(())
+                })
+            });
+            stream.replay(&chain.unwrap()).unwrap();
+            assert!(from.to_vec().unwrap() == expected, "{plan:?}");
+        }
+    }
+}
+
+/// A persistent workgroup stores one tile while it multiplies the next, and a few steps leave it no time to finish.
+#[test]
+fn several_rounds_of_ragged_tiles() {
+    for device in devices() {
+        if !is_thorough(device) {
+            return skip("needs a GPU");
+        }
+        for (types, k) in [([DType::Bf16; 3], 72), ([DType::F16; 3], 456), ([DType::E4m3, DType::E4m3, DType::F16], 272)] {
+            let problem = Problem::with_types(types, 1003, 1192, k).batch(5).b(Layout::COLUMN_MAJOR);
+            for problem in [problem.bias(Bias::PerColumn).scale_a(Scale::PER_CHANNEL), problem.beta(1.0)] {
+                on_every_instance(device, problem.into()).unwrap();
             }
         }
     }
