@@ -43,7 +43,8 @@ fn each_product_of_a_chain_sees_the_one_before() {
         let (problem, stream) = (Problem::<f16>::new(rows, cols, rows), device.stream().unwrap());
         // Multiplying by it moves each row up by one, and the first to the end.
         let shift = (0..rows * rows).map(|at| f16::from(u8::from(at % rows == (at / rows + 1) % rows)));
-        let (shift, first) = (device.upload(&shift.collect::<Vec<_>>()).unwrap(), random(rows * cols, Values::Integers(99), 1));
+        let (shift, first) =
+            (device.upload(&shift.collect::<Vec<_>>()).unwrap(), random(rows * cols, Values::Integers(99), 1));
         let expected = [&first[links * cols..], &first[..links * cols]].concat();
         let others = instances(device.info().target).into_iter().filter(|_| is_thorough(device));
         let others = others.filter_map(|instance| Plan::with_instance(device, &problem, instance).ok());
@@ -70,7 +71,9 @@ fn several_rounds_of_ragged_tiles() {
         if !is_thorough(device) {
             return skip("needs a GPU");
         }
-        for (types, k) in [([DType::Bf16; 3], 72), ([DType::F16; 3], 456), ([DType::E4m3, DType::E4m3, DType::F16], 272)] {
+        for (types, k) in
+            [([DType::Bf16; 3], 72), ([DType::F16; 3], 456), ([DType::E4m3, DType::E4m3, DType::F16], 272)]
+        {
             let problem = Problem::with_types(types, 1003, 1192, k).batch(5).b(Layout::COLUMN_MAJOR);
             for problem in [problem.bias(Bias::PerColumn).scale_a(Scale::PER_CHANNEL), problem.beta(1.0)] {
                 on_every_instance(device, problem.into()).unwrap();

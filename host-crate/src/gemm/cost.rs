@@ -37,7 +37,7 @@ const fn rates(target: Target) -> Rates {
         Target::Gfx90a => Rates { memory_bytes: 8.5, ..amd },
         Target::Gfx942 => Rates { products: 1024.0, memory_bytes: 8.3, ..amd },
         Target::Gfx950 => Rates { products: 2048.0, lds_bytes: 256.0, l2_bytes: 48.0, memory_bytes: 13.0, ..amd },
-        _ => Rates { products: 1300.0, memory_bytes: 13.0, latency: 1200.0, launch: 3000.0, ..amd },
+        _ => Rates { products: 1300.0, memory_bytes: 13.0, latency: 1200.0, launch: 4500.0, ..amd },
     }
 }
 
@@ -225,6 +225,6 @@ fn floor(x: f32) -> f32 {
     x as i64 as f32
 }
 
-fn ceil(x: f32) -> f32 {
+pub(super) fn ceil(x: f32) -> f32 {
     if floor(x) < x { floor(x) + 1.0 } else { x }
 }

@@ -70,9 +70,8 @@ pub(super) fn choose(
     for instance in instances {
         let Ok(copies) = intake(instance.0, problem, &sides) else { continue };
         if hopper::takes_tensors(instance.0) {
-            let hopper::Candidate { tiles, split, deal, estimate } =
-                hopper::best(compute_units, instance.0, problem, &sides, &copies);
-            if estimate.cycles < least || best.is_none() {
+            let candidate = hopper::best(compute_units, instance.0, (problem, &sides, &copies), least);
+            if let Some(hopper::Candidate { tiles, split, deal, estimate }) = candidate {
                 best = Some(Choice { instance, copies, tiles, split, estimate, dies, deal: Some(deal) });
                 least = estimate.cycles;
             }

@@ -1,42 +1,59 @@
 //! The planner's model of the kernels that use Hopper's copy engine.
 //!
-//! Its constants are a least-squares fit to timings on an H100 SXM, over every instance and split of random shapes.
-//! Times are in nanoseconds, and rates are for one CU.
+//! Its constants were fitted to timings on an H100 SXM, of every instance, cluster and split on 400 random shapes, so
+//! that it picks well; a few are therefore not the card's true rates. Times are in nanoseconds, and rates are a CU's.
 
 use wavetile_instances::{Instance, Kind};
-use wavetile_kernel::hopper::{Cluster, LINE_BYTES};
+use wavetile_kernel::hopper::{Cluster, GROUP_ROWS, LINE_BYTES};
 
-use super::Deal;
+use super::deal::{Deal, group};
 use crate::Target;
 use crate::gemm::Description;
-use crate::gemm::cost::{Estimate, Limit, Split};
+use crate::gemm::cost::{Estimate, Limit, Split, ceil};
 use crate::gemm::intake::{Copies, Side};
 use crate::gemm::planner::MAX_ITEMS;
 
-/// The cycles of the other kernels' model in a nanosecond.
-const CYCLES: f32 = 1.755;
-/// From the end of one kernel to the first product of the next, if that one already waits on its CU, and if not.
-const START: [f32; 2] = [2400.0, 3200.0];
-/// A step's products, for each element of the tile: on an idle card, and at its power limit.
-const PRODUCTS: [f32; 2] = [0.0165, 0.0165];
-/// What reading an operand's row from LDS, and loading it from L2, add to that at the power limit.
-const ROW_POWER: [f32; 2] = [0.1, 0.2];
-/// How much longer a step of 8-bit floats takes, with its additions.
-const FP8_STEP: f32 = 1.2;
-/// The least that a step takes, beyond its rows, and what each of those takes on its way into the CU.
-const STEP: [f32; 2] = [10.0, 1.0];
-/// Bytes in a nanosecond, when every CU loads.
-const L2_BYTES: f32 = 50.0;
-const MEMORY_BYTES: f32 = 22.5;
-/// What passes between two tiles, and for each element that is stored without overlap, in each pipeline.
-const BETWEEN_TILES: [f32; 2] = [300.0, 200.0];
-const STORE: [f32; 2] = [0.07, 0.2];
-/// Adding up a cluster's sums: at all, and for each element that a workgroup sends.
-const ADD_UP: [f32; 2] = [450.0, 0.1];
-/// The share of CUs that clusters of over two workgroups can fill, since a cluster stays within one group of them.
+/// The other kernels' model counts cycles, at this many in a nanosecond.
+const CLOCK: f32 = 1.755;
+/// A launch that has no work, and what a cluster of two adds to it.
+const START: f32 = 2140.0;
+const PAIRING: f32 = 28.1;
+/// A step's products, for each element of the tile.
+const PRODUCT: f32 = 0.018;
+/// At the power limit, a step takes this for each element, each row read from LDS, and each row that leaves L2.
+const POWER: [f32; 3] = [0.0118, 0.13, 0.5];
+/// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
+const FP8_ALONE: (f32, f32) = (1.5, 24.4);
+/// Loading a step: once, and for each row.
+const LOAD: (f32, f32) = (31.3, 1.05);
+/// From a free stage to its data.
+const LATENCY: f32 = 806.0;
+/// Bytes in a nanosecond: from L2, from memory, and from memory for decode tiles, which reach further ahead.
+const L2_BYTES: f32 = 51.4;
+const MEMORY_BYTES: f32 = 24.7;
+const DECODE_BYTES: f32 = 29.1;
+/// Workgroups that read one line at about the same time share its trip from L2. This many more halve its cost.
+const SHARED_READS: f32 = 14.8;
+/// Memory's time grows by these shares: for bytes written, for an idle last round, and for what swapped tiles reread.
+const WRITING: f32 = 0.09;
+const IDLING: f32 = 0.129;
+const REREADING: f32 = 0.0924;
+/// And by this over the stages that can be in flight.
+const SHALLOW: f32 = 0.341;
+/// What a kernel saves if it can wait beside the one before it.
+const HEAD_START: f32 = 235.0;
+/// Finishing a tile: once, and for each element. The first is for the persistent pipeline, the second for the swapped.
+const FINISH: [(f32, f32); 2] = [(604.0, 0.0165), (169.0, 0.00641)];
+/// Adding up a cluster's sums: once, and for each element.
+const ADD_UP: (f32, f32) = (246.0, 0.115);
+/// The share of CUs that clusters of over two can fill, since each stays within one group of CUs.
 const CLUSTER_FILL: f32 = 0.85;
-/// A kernel of ours that does not overlap, such as a pack or a sum, with no work.
-const PLAIN_LAUNCH: f32 = 3500.0;
+/// Each further wave of clusters.
+const CROWDING: f32 = 1320.0;
+/// The kernel that adds up partial sums: once, and for each part.
+const SUM: (f32, f32) = (3680.0, 133.0);
+/// A pack: once, and for each pass over its bytes at memory's rate.
+const PACK: (f32, f32) = (3000.0, 2.7);
 
 /// One way to run a problem on one instance.
 pub(in crate::gemm) struct Candidate {
@@ -47,33 +64,40 @@ pub(in crate::gemm) struct Candidate {
     pub estimate: Estimate,
 }
 
-/// The best way to run `problem`, which `instance` takes with these `copies`.
+/// The tiles down and across that a cluster takes, and the parts of K.
+#[derive(Clone, Copy)]
+struct Way {
+    tiles: [u32; 2],
+    parts: u32,
+}
+
+/// The best way to run `problem`, which `instance` takes with these `copies`, if it beats `to_beat` cycles.
 pub(in crate::gemm) fn best(
     compute_units: u32,
     instance: &Instance,
-    problem: &Description,
-    sides: &[Side; 2],
-    copies: &Copies,
-) -> Candidate {
+    (problem, sides, copies): (&Description, &[Side; 2], &Copies),
+    to_beat: f32,
+) -> Option<Candidate> {
     let model = Model::new(compute_units, instance, problem, sides, copies);
-    let way = |tiles, parts| (model.time(tiles, parts).0, tiles, parts);
-    let first = way([1, 1], model.limited([1, 1], problem.split_k.unwrap_or(1)));
-    let mut best = first;
+    let (mut best, mut least) = (None, to_beat);
     let mut consider = |tiles, parts| {
-        let other = way(tiles, model.limited(tiles, parts));
-        best = if other.0 < best.0 { other } else { best };
+        let way = Way { tiles, parts };
+        if let Some(estimate) = model.estimate(way, least) {
+            (best, least) = (Some((way, estimate)), estimate.cycles);
+        }
     };
-    let spare = (u64::from(compute_units) / model.tiles([1, 1])) as u32;
-    if !model.is_swapped && first.2 == 1 && compute_units > 1 {
-        consider([2, 1], 1);
-        consider([1, 2], 1);
+    let asked = model.limited(problem.split_k.unwrap_or(1));
+    consider([1, 1], asked);
+    if !model.is_swapped && asked == 1 && compute_units > 1 {
+        let pairs = [[2, 1], [1, 2]].into_iter().zip(model.grid).filter(|&(_, tiles)| tiles > 1);
+        pairs.for_each(|(tiles, _)| consider(tiles, 1));
     }
-    match (problem.split_k, model.is_swapped) {
-        (Some(_), _) => {}
-        (None, true) => (2..=(2 * spare + 2).min(Cluster::MAX_SIZE)).for_each(|parts| consider([1, 1], parts)),
-        (None, false) => consider([1, 1], spare.max(1)),
+    if problem.split_k.is_none() {
+        let filling = model.limited((u64::from(compute_units * model.resident) / model.tiles([1, 1])) as u32);
+        let fewest = if model.is_swapped { 2 } else { filling.max(2) };
+        (fewest..=filling).for_each(|parts| consider([1, 1], parts));
     }
-    model.candidate(best.1, best.2)
+    best.map(|(way, estimate)| model.candidate(way, estimate))
 }
 
 /// All of the model that depends on neither the cluster nor the split.
@@ -87,6 +111,9 @@ struct Model<'a> {
     /// Tiles down and across one matrix.
     grid: [u32; 2],
     steps: u32,
+    /// A step's products, and the least between two steps that the ring's depth allows.
+    products: f32,
+    refill: f32,
     /// Reading A and B once and writing C.
     memory: f32,
     packing: f32,
@@ -101,100 +128,126 @@ impl<'a> Model<'a> {
         copies: &Copies,
     ) -> Self {
         let ([m, n, k], tile) = ([problem.m, problem.n, problem.k].map(|size| size as u32), instance.tiling.tile);
-        let bandwidth = MEMORY_BYTES * compute_units as f32;
-        let input = |side: &Side| side.matrices as f32 * side.rows as f32 * k as f32 * side.dtype.size() as f32;
+        let (is_swapped, grid) = (instance.kind == Kind::Swapped, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
+        let input = |side: usize| {
+            let Side { matrices, rows, dtype, .. } = sides[side];
+            let passes = if is_swapped && grid[1 - side] > 1 { 1.0 + REREADING } else { 1.0 };
+            matrices as f32 * rows as f32 * k as f32 * dtype.size() as f32 * passes
+        };
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
+        let bytes = input(0) + input(1) + output * (1.0 + WRITING);
+        let rate = if is_swapped && m <= tile[0].min(64) { DECODE_BYTES } else { MEMORY_BYTES } * compute_units as f32;
+        let pack = |bytes: usize| PACK.0 + PACK.1 * bytes as f32 / (MEMORY_BYTES * compute_units as f32);
+
+        let products = (tile[0] * tile[1]) as f32 * PRODUCT;
+        let adds_alone = instance.types[0].is_fp8() && tile[usize::from(is_swapped)] == GROUP_ROWS;
+        let stages = instance.lds_bytes / ((tile[0] + tile[1]) * LINE_BYTES);
         Model {
             instance,
             problem,
-            is_swapped: instance.kind == Kind::Swapped,
+            is_swapped,
             compute_units,
             resident: Target::Sm90.lds_bytes() / instance.lds_bytes,
-            grid: [m.div_ceil(tile[0]), n.div_ceil(tile[1])],
+            grid,
             steps: k.div_ceil(tile[2]),
-            memory: (input(&sides[0]) + input(&sides[1]) + output) / bandwidth,
-            packing: copies.iter().flatten().map(|copy| PLAIN_LAUNCH + 2.0 * copy.bytes as f32 / bandwidth).sum(),
+            products: if adds_alone { products * FP8_ALONE.0 + FP8_ALONE.1 } else { products },
+            refill: LATENCY / (stages - 1) as f32,
+            memory: bytes / rate * (1.0 + SHALLOW / (stages - 1) as f32),
+            packing: copies.iter().flatten().map(|copy| pack(copy.bytes)).sum(),
         }
     }
 
-    /// The schedule's tiles, when a cluster takes `tiles` down and across.
+    /// The clusters' tiles down and across one matrix, when each is one or two `tiles` each way.
+    fn cluster_grid(&self, tiles: [u32; 2]) -> [u32; 2] {
+        [0, 1].map(|side| if tiles[side] == 1 { self.grid[side] } else { self.grid[side].div_ceil(2) })
+    }
+
+    /// The schedule's tiles.
     fn tiles(&self, tiles: [u32; 2]) -> u64 {
-        let halve = |count: u32, by: u32| u64::from((count + by - 1) >> (by - 1));
-        (halve(self.grid[0], tiles[0]) * halve(self.grid[1], tiles[1])).saturating_mul(self.problem.batch as u64)
+        let [down, across] = self.cluster_grid(tiles).map(u64::from);
+        (down * across).saturating_mul(self.problem.batch as u64)
     }
 
     /// As many of `parts` as the steps, a cluster and one launch allow.
-    fn limited(&self, tiles: [u32; 2], parts: u32) -> u32 {
+    fn limited(&self, parts: u32) -> u32 {
         /// It keeps the partial sums under 4 GiB.
         const MOST_PARTIALS: u64 = 1 << 14;
-        if parts == 1 {
+        if parts <= 1 {
             return 1;
         }
-        let (most_parts, most_items) =
-            if self.is_swapped { (Cluster::MAX_SIZE, MAX_ITEMS) } else { (u32::MAX, MOST_PARTIALS) };
-        parts
-            .min(self.steps)
-            .min(most_parts)
-            .min(self.compute_units)
-            .min((most_items / self.tiles(tiles)) as u32)
-            .max(1)
+        let (most_parts, most_items) = match self.is_swapped {
+            true => (Cluster::MAX_SIZE.min(self.compute_units), MAX_ITEMS),
+            false => (u32::MAX, MOST_PARTIALS),
+        };
+        parts.min(self.steps).min(most_parts).min((most_items / self.tiles([1, 1])) as u32).max(1)
     }
 
-    /// The time, what bounds it, and the mean share of CUs that have work.
-    fn time(&self, tiles: [u32; 2], parts: u32) -> (f32, Limit, f32) {
-        let ([m, n, _], kind) = (self.instance.tiling.tile.map(|size| size as f32), usize::from(self.is_swapped));
-        let items = self.tiles(tiles) as f32 * (tiles[0] * tiles[1] * parts) as f32;
-        let (clustered, all) = (self.is_swapped && parts > 1, self.compute_units as f32);
-        let usable = if clustered && parts > 2 { all * CLUSTER_FILL } else { all };
-        let (rounds, mean) = (ceil(items / usable), items / all);
-        let steps = ceil(self.steps as f32 / parts as f32);
-        let slowdown = if self.instance.types[0].size() == 1 { FP8_STEP } else { 1.0 };
+    /// The rows that one workgroup's step takes from L2, when the step has these `rows` of A and B.
+    fn rows_from_l2(&self, Way { tiles, parts }: Way, rows: [f32; 2]) -> f32 {
+        let [down, across] = self.cluster_grid(tiles).map(|count| count as f32);
+        let together = (self.compute_units * self.resident) as f32 / (tiles[0] * tiles[1] * parts) as f32;
+        let together = together.min(down * across);
+        let readers_of_a = (together / down.min(group(self.instance, tiles) as f32)).max(1.0).min(across);
+        let readers = [readers_of_a, (together / readers_of_a).max(1.0).min(down)];
+        let share =
+            |side: usize| if tiles[1 - side] > 1 { 0.5 } else { SHARED_READS / (SHARED_READS + readers[side] - 1.0) };
+        rows[0] * share(0) + rows[1] * share(1)
+    }
 
+    /// `None` unless it takes under `to_beat` cycles.
+    fn estimate(&self, way @ Way { tiles, parts }: Way, to_beat: f32) -> Option<Estimate> {
+        let [m, n, _] = self.instance.tiling.tile.map(|size| size as f32);
         let rows = [m.min(self.problem.m as f32), n.min(self.problem.n as f32)];
-        let loaded = rows[0] / tiles[1] as f32 + rows[1] / tiles[0] as f32;
-        let step = (m * n * PRODUCTS[0] * slowdown).max(STEP[0] + (m + n) * STEP[1]);
-        let store = rows[0] * rows[1] * STORE[kind];
-        let ending = if clustered { ADD_UP[0] + m * n * ADD_UP[1] + store / parts as f32 } else { store };
-        let busy =
-            rounds * (steps * step + BETWEEN_TILES[kind]) + if self.is_swapped { (rounds - 1.0) * ending } else { 0.0 };
-        let read = if self.is_swapped { n / 64.0 * (64.0 + m) } else { m / 64.0 * (64.0 + n) };
-        let power = mean * steps * (m * n * PRODUCTS[1] * slowdown + read * ROW_POWER[0] + loaded * ROW_POWER[1]);
-        let l2 = mean * steps * loaded * LINE_BYTES as f32 / L2_BYTES;
+        let items = self.tiles(tiles) as f32 * (tiles[0] * tiles[1] * parts) as f32;
+        let (adds_up, all) = (self.is_swapped && parts > 1, self.compute_units as f32);
+        let usable = if adds_up && parts > 2 { all * CLUSTER_FILL } else { all };
+        let (rounds, mean, steps) = (ceil(items / usable), items / all, ceil(self.steps as f32 / parts as f32));
 
-        // The four overlap, but never wholly.
-        let eighth = |time: f32| f64::from(time).powi(8);
-        let main = (eighth(busy) + eighth(power) + eighth(l2) + eighth(self.memory)).sqrt().sqrt().sqrt() as f32;
-        let start = START[usize::from(items > usable * (self.resident - 1) as f32)];
-        let summing = match parts > 1 && !self.is_swapped {
-            true => PLAIN_LAUNCH + 4.0 * store * rounds + parts as f32 * 30.0,
-            false => 0.0,
+        let landing = if tiles[1] > 1 { m } else { rows[0] } + if tiles[0] > 1 { n } else { rows[1] };
+        let (finish, element) = FINISH[usize::from(self.is_swapped)];
+        let ending = rows[0] * rows[1] * element + if adds_up { ADD_UP.0 + m * n * ADD_UP.1 } else { 0.0 };
+        let exposed = if self.is_swapped { (rounds - 1.0) * ending } else { 0.0 };
+        let busy = rounds * (steps * self.products.max(LOAD.0 + landing * LOAD.1) + finish) + exposed;
+        let waves = ceil(rounds / self.resident as f32);
+        let joining = match (self.is_swapped, parts) {
+            (true, 2..) => CROWDING * (waves - 1.0),
+            (false, 2..) => SUM.0 + SUM.1 * parts as f32,
+            _ => PAIRING * (tiles[0] * tiles[1] - 1) as f32,
         };
-        let limit = match busy.max(power).max(l2).max(self.memory) {
-            most if most < start => Limit::Latency,
-            most if most == self.memory || most == l2 => Limit::Memory,
+        let fixed = self.packing + START + ending + joining;
+        // Most ways end here, which keeps the planner quick.
+        if (fixed + busy.max(self.memory - HEAD_START)) * CLOCK >= to_beat {
+            return None;
+        }
+
+        let from_l2 = self.rows_from_l2(way, rows);
+        let from_lds = m * n / GROUP_ROWS as f32 + if self.is_swapped { n } else { m };
+        let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + from_l2 * POWER[2]);
+        let l2 = mean * steps * from_l2 * (LINE_BYTES as f32 / L2_BYTES);
+        let waiting = waves * steps * self.refill;
+        let memory = match (rounds > 1.0, self.is_swapped) {
+            (true, _) => self.memory * (1.0 + IDLING * (rounds - mean) / rounds),
+            (false, true) => (self.memory - HEAD_START).max(self.memory / 2.0),
+            (false, false) => self.memory,
+        };
+
+        // All these overlap, but never wholly, and those of the loads least.
+        let fourth = |time: f32| f64::from(time).powi(4);
+        let loading = fourth(l2) + fourth(waiting) + fourth(memory);
+        let main = (fourth(busy).powi(2) + fourth(power).powi(2) + loading.powi(2)).sqrt().sqrt().sqrt() as f32;
+        let limit = match busy.max(power).max(l2).max(waiting).max(memory) {
+            most if most < START || most == waiting => Limit::Latency,
+            most if most == memory || most == l2 => Limit::Memory,
             _ => Limit::Arithmetic,
         };
-        (self.packing + start + main + ending + summing, limit, mean / rounds)
+        let area = self.problem.batch as f32 * self.problem.m as f32 * self.problem.n as f32 * parts as f32;
+        let cycles = (fixed + main) * CLOCK;
+        (cycles < to_beat).then_some(Estimate { cycles, fill: area / (rounds * all * m * n), limit })
     }
 
-    fn candidate(&self, cluster_tiles: [u32; 2], parts: u32) -> Candidate {
-        let ((time, limit, working), tiles) = (self.time(cluster_tiles, parts), self.tiles(cluster_tiles));
-        let covered = |side: usize| {
-            (self.grid[side].next_multiple_of(cluster_tiles[side]) as f32) * self.instance.tiling.tile[side] as f32
-        };
-        let inside = self.problem.m as f32 / covered(0) * self.problem.n as f32 / covered(1);
-        let slots = self.compute_units * self.resident;
-        Candidate {
-            tiles,
-            split: Split { whole: if parts > 1 { 0 } else { tiles }, parts },
-            deal: Deal::new(self.instance, self.problem, cluster_tiles, (tiles, parts), slots),
-            estimate: Estimate { cycles: time * CYCLES, fill: working * inside, limit },
-        }
+    fn candidate(&self, Way { tiles: cluster_tiles, parts }: Way, estimate: Estimate) -> Candidate {
+        let (tiles, slots) = (self.tiles(cluster_tiles), self.compute_units * self.resident);
+        let deal = Deal::new(self.instance, self.problem, cluster_tiles, (tiles, parts), slots);
+        Candidate { tiles, split: Split { whole: if parts > 1 { 0 } else { tiles }, parts }, deal, estimate }
     }
-}
-
-/// `f32::ceil` is a library call on baseline x86-64, and the planner has microseconds.
-fn ceil(x: f32) -> f32 {
-    let floor = x as i64 as f32;
-    if floor < x { floor + 1.0 } else { floor }
 }

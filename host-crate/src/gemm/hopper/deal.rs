@@ -12,8 +12,8 @@ const HEAD_START_BYTES: u64 = 6 << 20;
 const HANDOVER_STEPS: u32 = 20;
 /// A C of more than this cannot wait in L2 for its reader, and would only push out A and B.
 const CACHED_C_BYTES: usize = 24 << 20;
-/// The rows of C whose tiles are numbered together, so that a round of them covers about a square.
-const GROUP_ROWS: u32 = 2048;
+/// The steps that a persistent workgroup prefetches, and by which its first warpgroup ends ahead of its second.
+const PERSISTENT_OVERLAP: Overlap = Overlap { head_start: 2, handover: HANDOVER_STEPS, lead: 2 };
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gemm) struct Deal {
@@ -55,21 +55,22 @@ impl Deal {
             [problem.m, problem.n, problem.c_type.size()].into_iter().fold(problem.batch, usize::saturating_mul)
                 > CACHED_C_BYTES;
         let first_round = count.saturating_mul(parts.into()).min(slots.into());
-        let head_start =
-            if is_swapped { (HEAD_START_BYTES / (first_round * u64::from(n * LINE_BYTES))).min(16) as u32 } else { 2 };
+        let head_start = (HEAD_START_BYTES / (first_round * u64::from(n * LINE_BYTES))).min(16) as u32;
         let is_long = problem.k >= 16 * k as usize;
+        let at_once = (slots / cluster).max(1);
+        // Workgroups that start late then find their first steps in L2, where their neighbours have brought them.
+        let scatters = !is_swapped && parts == 1 && count <= at_once.into();
         Deal {
             tiles,
             cluster,
-            most_clusters: if is_swapped && parts > 1 { u32::MAX } else { (slots / cluster).max(1) },
-            group: GROUP_ROWS / (m * tiles[0]),
-            // Those that start last then find their first steps in L2, where their neighbours have brought them.
-            strands: if is_swapped || parts > 1 || count > u64::from(slots / cluster) {
-                1
+            most_clusters: if is_swapped && parts > 1 { u32::MAX } else { at_once },
+            group: group(instance, tiles),
+            strands: if scatters { count.div_ceil(3) as u32 } else { 1 },
+            overlap: if is_swapped {
+                Overlap { head_start, handover: HANDOVER_STEPS, lead: 0 }
             } else {
-                count.div_ceil(3) as u32
+                PERSISTENT_OVERLAP
             },
-            overlap: Overlap { head_start, handover: HANDOVER_STEPS, lead: 2 },
             reuse: [streams[0], streams[1], is_large && !is_long]
                 .map(|once| if once { Reuse::Never } else { Reuse::Unknown }),
             fetch_bytes: if !is_swapped && is_long && streams.contains(&true) { 256 } else { 128 },
@@ -80,5 +81,15 @@ impl Deal {
     pub fn workgroups(&self, items: u64) -> u64 {
         let all = items.saturating_mul((self.tiles[0] * self.tiles[1]).into());
         all.min(u64::from(self.most_clusters) * u64::from(self.cluster))
+    }
+}
+
+/// The rows of the clusters' tiles that are numbered together.
+pub(super) fn group(instance: &Instance, tiles: [u32; 2]) -> u32 {
+    match (tiles, instance.tiling.tile) {
+        // L2 bounds narrow tiles. With few rows, many workgroups read the A that they do not share at the same time.
+        ([2, 1], [_, ..=128, _]) => 4,
+        // A round then covers about a square of C.
+        (_, [m, ..]) => 2048 / (m * tiles[0]),
     }
 }

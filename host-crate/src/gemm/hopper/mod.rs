@@ -3,6 +3,8 @@
 mod cost;
 mod deal;
 mod launch;
+#[cfg(test)]
+mod tests;
 
 pub(super) use cost::{Candidate, best};
 pub(super) use deal::Deal;
