@@ -72,7 +72,6 @@ macro_rules! sixteen_bit {
             hopper!($types rc Persistent [128, 64, 64]),
             hopper!($types rr Persistent [128, 64, 64]),
             hopper!($types rc Persistent [64, 128, 64]),
-            hopper!($types rc Persistent [64, 64, 64]),
             hopper!($types rr Persistent [64, 128, 64]),
             hopper!($types rc Swapped [16, 64, 64]),
             hopper!($types rr Swapped [16, 64, 64]),

@@ -17,41 +17,42 @@ use crate::gemm::planner::MAX_ITEMS;
 const CLOCK: f32 = 1.755;
 /// A launch that has no work, and what a cluster of two adds to it.
 const START: f32 = 2140.0;
-const PAIRING: f32 = 28.1;
+const PAIRING: f32 = 17.7;
 /// A step's products, for each element of the tile.
 const PRODUCT: f32 = 0.018;
-/// At the power limit, a step takes this for each element, each row read from LDS, and each row that leaves L2.
-const POWER: [f32; 3] = [0.0118, 0.13, 0.5];
+/// At the power limit, a step takes this for each element, each row read from LDS, and each row that it loads.
+const POWER: [f32; 3] = [0.0112, 0.13, 0.45];
 /// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
-const FP8_ALONE: (f32, f32) = (1.5, 24.4);
+const FP8_ALONE: (f32, f32) = (1.5, 27.8);
 /// Loading a step: once, and for each row.
-const LOAD: (f32, f32) = (31.3, 1.05);
+const LOAD: (f32, f32) = (8.41, 1.18);
 /// From a free stage to its data.
-const LATENCY: f32 = 806.0;
+const LATENCY: f32 = 864.0;
 /// Bytes in a nanosecond: from L2, from memory, and from memory for decode tiles, which reach further ahead.
-const L2_BYTES: f32 = 51.4;
-const MEMORY_BYTES: f32 = 24.7;
-const DECODE_BYTES: f32 = 29.1;
+const L2_BYTES: f32 = 46.8;
+const MEMORY_BYTES: f32 = 24.3;
+const DECODE_BYTES: f32 = 28.8;
+/// L2's time shrinks to this share in a launch of many rounds.
+const SETTLED: f32 = 0.7;
 /// Workgroups that read one line at about the same time share its trip from L2. This many more halve its cost.
-const SHARED_READS: f32 = 14.8;
-/// Memory's time grows by these shares: for bytes written, for an idle last round, and for what swapped tiles reread.
-const WRITING: f32 = 0.09;
-const IDLING: f32 = 0.129;
-const REREADING: f32 = 0.0924;
+const SHARED_READS: f32 = 12.7;
+/// Memory's time grows by these shares: for an idle last round, and for what swapped tiles reread.
+const IDLING: f32 = 0.152;
+const REREADING: f32 = 0.109;
 /// And by this over the stages that can be in flight.
-const SHALLOW: f32 = 0.341;
+const SHALLOW: f32 = 0.376;
 /// What a kernel saves if it can wait beside the one before it.
-const HEAD_START: f32 = 235.0;
+const HEAD_START: f32 = 293.0;
 /// Finishing a tile: once, and for each element. The first is for the persistent pipeline, the second for the swapped.
-const FINISH: [(f32, f32); 2] = [(604.0, 0.0165), (169.0, 0.00641)];
+const FINISH: [(f32, f32); 2] = [(515.0, 0.0132), (218.0, 0.0126)];
 /// Adding up a cluster's sums: once, and for each element.
-const ADD_UP: (f32, f32) = (246.0, 0.115);
+const ADD_UP: (f32, f32) = (232.0, 0.116);
 /// The share of CUs that clusters of over two can fill, since each stays within one group of CUs.
 const CLUSTER_FILL: f32 = 0.85;
 /// Each further wave of clusters.
-const CROWDING: f32 = 1320.0;
+const CROWDING: f32 = 1420.0;
 /// The kernel that adds up partial sums: once, and for each part.
-const SUM: (f32, f32) = (3680.0, 133.0);
+const SUM: (f32, f32) = (3620.0, 116.0);
 /// A pack: once, and for each pass over its bytes at memory's rate.
 const PACK: (f32, f32) = (3000.0, 2.7);
 
@@ -135,7 +136,7 @@ impl<'a> Model<'a> {
             matrices as f32 * rows as f32 * k as f32 * dtype.size() as f32 * passes
         };
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
-        let bytes = input(0) + input(1) + output * (1.0 + WRITING);
+        let bytes = input(0) + input(1) + output;
         let rate = if is_swapped && m <= tile[0].min(64) { DECODE_BYTES } else { MEMORY_BYTES } * compute_units as f32;
         let pack = |bytes: usize| PACK.0 + PACK.1 * bytes as f32 / (MEMORY_BYTES * compute_units as f32);
 
@@ -220,10 +221,11 @@ impl<'a> Model<'a> {
             return None;
         }
 
-        let from_l2 = self.rows_from_l2(way, rows);
+        let loaded = rows[0] / tiles[1] as f32 + rows[1] / tiles[0] as f32;
         let from_lds = m * n / GROUP_ROWS as f32 + if self.is_swapped { n } else { m };
-        let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + from_l2 * POWER[2]);
-        let l2 = mean * steps * from_l2 * (LINE_BYTES as f32 / L2_BYTES);
+        let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + loaded * POWER[2]);
+        let l2_row = LINE_BYTES as f32 / L2_BYTES * if rounds > 2.0 { SETTLED } else { 1.0 };
+        let l2 = mean * steps * self.rows_from_l2(way, rows) * l2_row;
         let waiting = waves * steps * self.refill;
         let memory = match (rounds > 1.0, self.is_swapped) {
             (true, _) => self.memory * (1.0 + IDLING * (rounds - mean) / rounds),

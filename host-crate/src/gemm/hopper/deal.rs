@@ -7,13 +7,13 @@ use wavetile_kernel::hopper::{LINE_BYTES, Reuse};
 use crate::gemm::Description;
 
 /// What a kernel may bring into L2 ahead of its turn. More pushes out what the kernel before it still needs.
-const HEAD_START_BYTES: u64 = 6 << 20;
+const HEAD_START_BYTES: u64 = 5 << 20;
 /// The steps that take about as long as placing the next kernel and its head start do.
-const HANDOVER_STEPS: u32 = 20;
+const HANDOVER_STEPS: u32 = 14;
 /// A C of more than this cannot wait in L2 for its reader, and would only push out A and B.
 const CACHED_C_BYTES: usize = 24 << 20;
 /// The steps that a persistent workgroup prefetches, and by which its first warpgroup ends ahead of its second.
-const PERSISTENT_OVERLAP: Overlap = Overlap { head_start: 2, handover: HANDOVER_STEPS, lead: 2 };
+const PERSISTENT_OVERLAP: Overlap = Overlap { head_start: 2, handover: HANDOVER_STEPS, lead: 3 };
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gemm) struct Deal {

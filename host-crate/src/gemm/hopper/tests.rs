@@ -43,6 +43,8 @@ proptest! {
         compute_units in 1..=132u32,
     ) {
         let [batch, m, n, k] = sizes;
+        // With one column, the kernel would run the transposed problem.
+        let n = n + 1;
         let choice = plan(Problem::new(m, n, 8 * k).batch(batch).split_k(split), compute_units);
         let (Some(deal), parts) = (choice.deal, choice.split.parts) else { return Ok(()) };
         prop_assert!(deal.cluster <= Cluster::MAX_SIZE.min(compute_units) && parts <= split.unwrap_or(u32::MAX));
