@@ -172,6 +172,13 @@ impl Model {
         }
     }
 
+    /// What no split can better.
+    pub fn bound(&self) -> Estimate {
+        let busy = self.tiles as f32 / self.round as f32 * (self.steps as f32 * self.step + self.epilogue);
+        let main = overlapped([busy + self.rates.latency, 0.0, self.memory]);
+        Estimate { cycles: self.rates.launch + self.packing + main, fill: self.inside, limit: Limit::Memory }
+    }
+
     pub fn estimate(&self, split: Split) -> Estimate {
         let (Rates { latency, launch, .. }, round) = (self.rates, self.round as f32);
         let (parts, partials) = (split.parts as f32, (self.tiles - split.whole) as f32 * split.parts as f32);
@@ -191,9 +198,7 @@ impl Model {
         let summing =
             if partials > 0.0 { launch + traffic + ceil(parts / SUMS_IN_FLIGHT) * latency / 3.0 } else { 0.0 };
 
-        // The three overlap, but never wholly.
-        let fourth = |cycles: f32| f64::from(cycles).powi(4);
-        let main = (fourth(busy) + fourth(waiting) + fourth(memory)).sqrt().sqrt() as f32;
+        let main = overlapped([busy, waiting, memory]);
         let limit = match busy.max(waiting).max(memory) {
             most if most == memory => Limit::Memory,
             most if most == busy => Limit::Arithmetic,
@@ -219,6 +224,11 @@ const NOT_OVERLAPPED: f32 = 0.1;
 const MASKED_SLOWDOWN: f32 = 1.5;
 /// Parts of a tile that the summing kernel loads at once.
 const SUMS_IN_FLIGHT: f32 = 8.0;
+
+/// The time of three things that overlap, but never wholly.
+fn overlapped(times: [f32; 3]) -> f32 {
+    times.map(|time| f64::from(time).powi(4)).iter().sum::<f64>().sqrt().sqrt() as f32
+}
 
 /// `f32::floor` is a library call on baseline x86-64, and the planner has microseconds. `x` is not negative.
 fn floor(x: f32) -> f32 {

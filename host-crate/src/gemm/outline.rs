@@ -33,7 +33,7 @@ pub(crate) fn outline(problem: &Problem, target: Target, compute_units: u32) -> 
             planner::choose(std::hint::black_box(&canonical), target, compute_units, instance::known(target).iter());
         (start.elapsed(), choice)
     };
-    let (planning, choice) = (1..5).fold(timed(), |first, _| (first.0.min(timed().0), first.1));
+    let (planning, choice) = (1..20).fold(timed(), |first, _| (first.0.min(timed().0), first.1));
     let choice = choice.ok_or_else(|| planner::nothing_fits(&canonical, target, instance::available(target)))?;
     let [m, n, k] = choice.instance.tile();
     Ok(Some(Outline {

@@ -11,6 +11,8 @@ use crate::{Error, Result, Target};
 /// The most partial sums that a plan keeps. A split that would need more gets fewer parts.
 const MAX_PARTIAL_BYTES: f32 = (4u64 << 30) as f32;
 
+const FEW_ROWS: usize = 64;
+
 /// An instance, and how it runs one problem on one device.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Choice {
@@ -63,11 +65,13 @@ pub(super) fn choose(
     problem: &Description,
     target: Target,
     compute_units: u32,
-    instances: impl Iterator<Item = &'static Instance>,
+    mut instances: impl DoubleEndedIterator<Item = &'static Instance>,
 ) -> Option<Choice> {
     let (sides, dies) = (Side::both(problem), dies(target, compute_units));
     let (mut best, mut least) = (None, f32::INFINITY);
-    for instance in instances {
+    // AMD's list runs from large tiles to small. Starting at the likelier end lets the bound dismiss most of the rest.
+    let backwards = target.is_amd() && problem.m <= FEW_ROWS;
+    while let Some(instance) = if backwards { instances.next_back() } else { instances.next() } {
         let Ok(copies) = intake(instance.0, problem, &sides) else { continue };
         if hopper::takes_tensors(instance.0) {
             let candidate = hopper::best(compute_units, instance.0, (problem, &sides, &copies), least);
@@ -78,6 +82,9 @@ pub(super) fn choose(
             continue;
         }
         let model = Model::new((target, compute_units), instance.0, problem, &sides, &copies);
+        if instance.0.shape.is_none() && best.is_some() && score(target, &model.bound()) >= least {
+            continue;
+        }
         let mut consider = |split: Split, discount: f32| {
             let estimate = model.estimate(split);
             let score = score(target, &estimate) * discount;
