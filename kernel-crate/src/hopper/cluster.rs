@@ -56,7 +56,8 @@ impl Cluster {
     ) {
         const PACKET_BYTES: u32 = 16 * WAVE_SIZE;
         let (all_bands, packets) = const { (D::MAP.rows() / Band::MAP.rows(), Band::MAP.count(Owner::Reg) / 4) };
-        let (wave, size) = (consumer.wave, self.size.max(1));
+        // Not the fields, which the caller could have changed.
+        let (wave, rank, size) = (consumer.wave, ptx::cluster_rank(), ptx::cluster_size().max(1));
         let (room, band_bytes) =
             (S::STAGES * Ring::<S>::STAGE_BYTES / Ring::<S>::CONSUMER_WAVES, packets * PACKET_BYTES);
         assert!(bands <= all_bands && all_bands.next_multiple_of(size) * band_bytes <= room);
@@ -65,7 +66,7 @@ impl Cluster {
         // All this is settled before the products, since whatever follows them adds to the kernel's time.
         let (barrier, inbox) = (consumer.ring.barrier(2 * S::STAGES + wave), wave * room + 16 * lane());
         let first_owner = pinned(wave % size);
-        let first_owned = pinned((self.rank + size - first_owner) % size);
+        let first_owned = pinned((rank + size - first_owner) % size);
         let owned = pinned(bands.saturating_sub(first_owned).div_ceil(size));
         if ptx::elect() {
             // SAFETY: `open` made it.
@@ -74,7 +75,7 @@ impl Cluster {
 
         let sums = multiply(&mut consumer);
         ptx::sync_cluster();
-        let (mut owner, mut place) = (first_owner, consumer.ring.address(0, 0) + inbox + self.rank * band_bytes);
+        let (mut owner, mut place) = (first_owner, consumer.ring.address(0, 0) + inbox + rank * band_bytes);
         unroll(all_bands, |band| {
             if band < bands {
                 let (to, barrier) = (ptx::in_workgroup(place, owner), ptx::in_workgroup(barrier, owner));
