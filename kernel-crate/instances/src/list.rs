@@ -81,13 +81,13 @@ macro_rules! e4m3 {
     };
 }
 
-/// `$half` is half of `$k`, which is 128 bytes.
+/// `$half` is half of `$k`, which is 128 bytes. `$side` makes as large a tile as fits the registers of sm_90.
 macro_rules! other {
-    ($types:tt $k:tt $half:tt) => {
+    ($types:tt $k:tt $half:tt $side:tt) => {
         &[
             large!($types rc $k),
             &[
-                instance!($types rc FourWaves [128, 128, $k] [2, 4] &[Sm90]),
+                instance!($types rc FourWaves [$side, $side, $k] [2, 4] &[Sm90]),
                 instance!($types rc Decode [16, 64, $k] [1, 4] ALL),
                 instance!($types rr Decode [16, 128, $k] [1, 4] AMD),
                 instance!($types rc FourWaves [64, 64, $half] [2, 2] ALL, any_strides),
@@ -101,8 +101,8 @@ const LIST: &[&[&[Instance]]] = &[
     crate::hopper::LIST,
     sixteen_bit!(("f16", f16, f16, f16)),
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
-    other!(("f32", f32, f32, f32) 32 16),
-    other!(("i8", i8, i8, i32) 128 64),
+    other!(("f32", f32, f32, f32) 32 16 64),
+    other!(("i8", i8, i8, i32) 128 64 128),
     &[
         fp8!(("e4m3fnuz", E4m3Fnuz, E4m3Fnuz, f16) EightWaves Gfx942),
         fp8!(("e5m2fnuz", E5m2Fnuz, E5m2Fnuz, f16) EightWaves Gfx942),
