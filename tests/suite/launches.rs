@@ -315,6 +315,9 @@ fn the_check_fails_on_a_wrong_result() {
 
 #[test]
 fn few_rows_read_each_cache_line_of_b_once() {
+    if instances(Target::Gfx942).is_empty() {
+        return skip("needs gfx942's kernels");
+    }
     let mut options = wavetile::EmulatorOptions::default();
     options.profile = true;
     let device = Device::open_with("emu:gfx942", &options).unwrap();
