@@ -1,6 +1,7 @@
 //! The prebuilt GEMM kernels that use Hopper's copy engine and warpgroup products.
 //!
-//! A line is: types, the orders of A and B, pipeline and tile.
+//! A line is: types, the orders of A and B, pipeline and tile. The planner is quickest when the best comes early,
+//! so the small tiles, which rule out most others for a small problem, stand first.
 
 use crate::Instance;
 use crate::instance::instance;
@@ -56,6 +57,13 @@ macro_rules! hopper {
 macro_rules! sixteen_bit {
     ($types:tt) => {
         &[
+            hopper!($types rc Swapped [16, 64, 64]),
+            hopper!($types rr Swapped [16, 64, 64]),
+            hopper!($types rc Swapped [32, 64, 64]),
+            hopper!($types rr Swapped [32, 64, 64]),
+            hopper!($types rc Swapped [64, 64, 64]),
+            hopper!($types rr Swapped [64, 64, 64]),
+            hopper!($types rc Swapped [128, 64, 64]),
             hopper!($types rc Persistent [128, 256, 64]),
             hopper!($types rr Persistent [128, 256, 64]),
             hopper!($types cr Persistent [128, 256, 64]),
@@ -73,13 +81,6 @@ macro_rules! sixteen_bit {
             hopper!($types rr Persistent [128, 64, 64]),
             hopper!($types rc Persistent [64, 128, 64]),
             hopper!($types rr Persistent [64, 128, 64]),
-            hopper!($types rc Swapped [16, 64, 64]),
-            hopper!($types rr Swapped [16, 64, 64]),
-            hopper!($types rc Swapped [32, 64, 64]),
-            hopper!($types rr Swapped [32, 64, 64]),
-            hopper!($types rc Swapped [64, 64, 64]),
-            hopper!($types rr Swapped [64, 64, 64]),
-            hopper!($types rc Swapped [128, 64, 64]),
         ]
     };
 }

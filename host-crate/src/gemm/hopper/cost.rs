@@ -79,7 +79,14 @@ pub(in crate::gemm) fn best(
     (problem, sides, copies): (&Description, &[Side; 2], &Copies),
     to_beat: f32,
 ) -> Option<Candidate> {
-    let model = Model::new(compute_units, instance, problem, sides, copies);
+    let pack = |bytes: usize| PACK.0 + PACK.1 * bytes as f32 / (MEMORY_BYTES * compute_units as f32);
+    let packing = copies.iter().flatten().map(|copy| pack(copy.bytes)).sum::<f32>();
+    let model = Model::new(compute_units, instance, problem, sides, packing);
+    // No cluster or split shortens the products or the passes over memory.
+    let products = model.tiles([1, 1]) as f32 * model.steps as f32 * model.products / compute_units as f32;
+    if (packing + START + products.max(model.memory - HEAD_START)) * CLOCK >= to_beat {
+        return None;
+    }
     let (mut best, mut least) = (None, to_beat);
     let mut consider = |tiles, parts| {
         let way = Way { tiles, parts };
@@ -126,7 +133,7 @@ impl<'a> Model<'a> {
         instance: &'a Instance,
         problem: &'a Description,
         sides: &[Side; 2],
-        copies: &Copies,
+        packing: f32,
     ) -> Self {
         let ([m, n, k], tile) = ([problem.m, problem.n, problem.k].map(|size| size as u32), instance.tiling.tile);
         let (is_swapped, grid) = (instance.kind == Kind::Swapped, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
@@ -138,7 +145,6 @@ impl<'a> Model<'a> {
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
         let bytes = input(0) + input(1) + output;
         let rate = if is_swapped && m <= tile[0].min(64) { DECODE_BYTES } else { MEMORY_BYTES } * compute_units as f32;
-        let pack = |bytes: usize| PACK.0 + PACK.1 * bytes as f32 / (MEMORY_BYTES * compute_units as f32);
 
         let products = (tile[0] * tile[1]) as f32 * PRODUCT;
         let adds_alone = instance.types[0].is_fp8() && tile[usize::from(is_swapped)] == GROUP_ROWS;
@@ -154,7 +160,7 @@ impl<'a> Model<'a> {
             products: if adds_alone { products * FP8_ALONE.0 + FP8_ALONE.1 } else { products },
             refill: LATENCY / (stages - 1) as f32,
             memory: bytes / rate * (1.0 + SHALLOW / (stages - 1) as f32),
-            packing: copies.iter().flatten().map(|copy| pack(copy.bytes)).sum(),
+            packing,
         }
     }
 
