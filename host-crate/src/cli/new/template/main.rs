@@ -13,7 +13,12 @@ fn run(device: &Device, shape: [usize; 2], scale: f32, x: &[f32], y: &[f32]) -> 
     let mut out = device.alloc::<f32>(x.len())?;
     let (x, y, result) = (x.view(shape)?, y.view(shape)?, out.view_mut(shape)?);
     let (stream, grid) = (device.stream()?, grid(result.shape()));
-    stream.launch(&KERNELS, grid, scale_add(scale, x, y, result))?;
+    let launched = stream.launch(&KERNELS, grid, scale_add(scale, x, y, result));
+    // What a kernel passes to `show!` on the emulator, which matters most when it has failed.
+    for printout in device.take_printouts() {
+        println!("{printout}");
+    }
+    launched?;
     out.to_vec()
 }
 
