@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use wavetile_kernel::layout::{Axis, LdsLayout, Map, MmaPlan, Owner, Swizzle};
+use wavetile_kernel::tile::has_mma;
 
 use super::output::Output;
 use super::plan::target;
@@ -159,7 +160,13 @@ pub fn run(args: Args) -> Outcome {
     let picture = match args.subject {
         Subject::Map { digits } => Picture::distribution(&digits)?,
         Subject::Mfma { name } => Picture::mfma(&name)?,
-        Subject::Mma { operand, tile, waves, k, elements } => mma(&operand, plan(&elements), tile, waves, k)?,
+        Subject::Mma { operand, tile, waves, k, elements } => {
+            let (arch, dtype) = (elements.arch, elements.prec.on(elements.arch));
+            if !has_mma(arch, dtype, dtype) {
+                return Err(Failure::usage(format!("{arch} has no instruction that multiplies {dtype}")));
+            }
+            mma(&operand, plan(&elements), tile, waves, k)?
+        }
         Subject::Lds { shape: [rows, columns], col_major, swizzle, read, write, elements } => {
             let mut layout = LdsLayout::new(rows, columns, if col_major { Axis::Row } else { Axis::Col });
             layout.swizzle = swizzle;

@@ -41,6 +41,8 @@ fn bad_layouts_are_refused() {
     assert_draws("map reg:col:9999,reg:row:9999,reg:col:9999", 2, "more elements");
     assert_draws("mma c --tile 40x16", 2, "multiple of 16x16");
     assert_draws("mma a --tile 16384x16384 --depth 16384", 2, "the limits are");
+    assert_draws("mma a --prec fp8 --arch gfx908", 2, "gfx908 has no instruction");
+    assert_draws("mma a --prec e4m3", 2, "gfx942 has no instruction that multiplies e4m3");
     assert_draws("mfma 7x7x7", 2, "f32_16x16x16_f16");
     assert_draws("lds 16x64 --swizzle 0:128", 2, "within aligned parts");
     assert_draws("lds 16x64 --swizzle 0:1", 2, "whole elements");
