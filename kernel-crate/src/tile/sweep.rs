@@ -16,6 +16,7 @@ use core::marker::PhantomData;
 pub struct Sweep<'a, T: Element, D> {
     view: View<'a, T>,
     wave: u32,
+    last_step: u32,
     distribution: PhantomData<D>,
 }
 
@@ -86,7 +87,8 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
         let kept = if (rows == 0) | (cols == 0) { 0 } else { u64::MAX };
         view.data = Pointer::from_ptr(view.data.as_ptr().map_addr(|address| wide(address as u64 & kept) as usize));
         assert!(Self::fits(view));
-        Self { view, wave: arch::uniform(arch::thread_id() / WAVE_SIZE), distribution: PhantomData }
+        let last_step = arch::scalar(cols.div_ceil(Coords::<D>::SHAPE[1]).saturating_sub(1));
+        Self { view, wave: arch::uniform(arch::thread_id() / WAVE_SIZE), last_step, distribution: PhantomData }
     }
 
     /// How many tiles there are.
@@ -116,7 +118,7 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
         let stride = if Self::AXIS == 1 { 1 } else { self.view.geometry.col_stride as usize };
         let second = self.view.data.as_ptr().wrapping_add((self.width(0) as usize).wrapping_mul(stride));
         let base = second.wrapping_add((step as usize).wrapping_mul(Coords::<D>::SHAPE[1] as usize * stride));
-        Step { base: base.cast(), open: step < self.steps().saturating_sub(1), width: None }
+        Step { base: base.cast(), open: step < self.last_step, width: None }
     }
 
     /// The byte offset of the run at `at` in a tile, or `OUTSIDE`.
