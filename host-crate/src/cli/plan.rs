@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::shapes::{Shape, ShapesArgs, type_name};
 use super::{Failure, Outcome, say, text};
-use crate::Target;
 use crate::gemm::outline::{Outline, outline};
+use crate::{Device, Target};
 
 /// Show the planner's choice for each problem of a CSV file, and its reason. It needs no GPU
 #[derive(clap::Args)]
@@ -27,18 +27,14 @@ pub fn target(name: &str) -> Result<Target, String> {
     Target::from_name(name).ok_or_else(|| format!("expected one of {}", Target::ALL.map(Target::name).join(", ")))
 }
 
-fn usual_compute_units(target: Target) -> u32 {
-    match target {
-        Target::Gfx908 => 120,
-        Target::Gfx90a => 110,
-        Target::Gfx942 => 304,
-        Target::Gfx950 => 256,
-        _ => 132,
-    }
+/// The emulator reports each AMD chip's own count.
+fn usual_compute_units(target: Target) -> Outcome<u32> {
+    const H100: u32 = 132;
+    Ok(if target.is_amd() { Device::open(&format!("emu:{target}"))?.info().compute_units } else { H100 })
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (shapes, cus) = (args.shapes.read()?, args.cus.unwrap_or(usual_compute_units(args.arch)));
+    let (shapes, cus) = (args.shapes.read()?, args.cus.map_or_else(|| usual_compute_units(args.arch), Ok)?);
     let plan = |shape: &Shape| {
         outline(&shape.problem(args.arch), args.arch, cus)
             .map_err(|why| Failure::usage(format!("row {}: {why}", shape.row)))

@@ -80,6 +80,13 @@ pub(super) struct Split {
     pub parts: u32,
 }
 
+impl Split {
+    /// The whole tiles and the parts that it makes of `tiles`.
+    pub fn items(self, tiles: u64) -> u64 {
+        self.whole.saturating_add((tiles - self.whole).saturating_mul(self.parts.into()))
+    }
+}
+
 /// What holds a launch back.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Limit {
@@ -150,7 +157,6 @@ impl Model {
         let masks = if tiling.is_aligned { 1.0 } else { MASKED_SLOWDOWN };
 
         let bandwidth = rates.memory_bytes * compute_units as f32;
-        let input = |side: &Side| side.matrices as f32 * side.rows as f32 * k as f32 * side.dtype.size() as f32;
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
         let pack = |bytes: usize| rates.launch + 2.0 * rates.latency + 2.0 * bytes as f32 / bandwidth;
         let padded = |size: u32| size.next_multiple_of(16) as f32;
@@ -162,7 +168,7 @@ impl Model {
             step: (busiest + others) * masks * teams / habits.efficiency,
             epilogue: rows * tile_n * teams * 4.0 / rates.l2_bytes,
             resident: ((target.lds_bytes() / instance.lds_bytes) as f32).min(by_registers).clamp(1.0, 4.0),
-            memory: (input(&sides[0]) + input(&sides[1]) + output) / bandwidth,
+            memory: (sides[0].bytes(k) + sides[1].bytes(k) + output) / bandwidth,
             packing: copies.iter().flatten().map(|copy| pack(copy.bytes)).sum(),
             partial_bytes: rows * tile_n * 4.0,
             inside: padded(m) * padded(n) / (down as f32 * tile_m * across as f32 * tile_n),
@@ -193,7 +199,7 @@ impl Model {
         let (whole, cut) =
             (phase(whole_rounds, self.steps as f32), phase(split_rounds, ceil(self.steps as f32 / parts)));
         let (busy, waiting) = (whole.0 + cut.0, whole.1 + cut.1);
-        let traffic = partials * self.partial_bytes / self.bandwidth;
+        let traffic = self.partial_bytes(split) / self.bandwidth;
         let memory = self.memory + traffic;
         let summing =
             if partials > 0.0 { launch + traffic + ceil(parts / SUMS_IN_FLIGHT) * latency / 3.0 } else { 0.0 };

@@ -42,6 +42,11 @@ impl Side {
         ]
     }
 
+    /// The bytes of its different matrices, for the cost models.
+    pub fn bytes(&self, k: u32) -> f32 {
+        self.matrices as f32 * self.rows as f32 * k as f32 * self.dtype.size() as f32
+    }
+
     /// Whether it can be read in whole, aligned vectors that lie along K, or else across it.
     pub fn has_vectors(&self, k: usize, along_k: bool) -> bool {
         let Strides { row, col, batch } = self.strides;

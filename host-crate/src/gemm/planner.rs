@@ -39,7 +39,7 @@ impl Choice {
     }
 
     pub(crate) fn workgroups(&self) -> u64 {
-        self.workgroups_for(self.split.whole + (self.tiles - self.split.whole) * u64::from(self.split.parts))
+        self.workgroups_for(self.split.items(self.tiles))
     }
 
     /// The workgroups to launch for a schedule of `items`.
@@ -131,8 +131,7 @@ fn splits(model: &Model) -> impl Iterator<Item = Split> {
 /// Cuts the tiles after the first `whole` into as many of `parts` as their steps, one launch and the workspace allow.
 fn limited(model: &Model, whole: u64, parts: u64) -> Split {
     let mut split = Split { whole, parts: parts.min(model.steps.into()) as u32 };
-    let items = |split: Split| whole.saturating_add((model.tiles - whole).saturating_mul(split.parts.into()));
-    while split.parts > 1 && (items(split) > MAX_ITEMS || model.partial_bytes(split) > MAX_PARTIAL_BYTES) {
+    while split.parts > 1 && (split.items(model.tiles) > MAX_ITEMS || model.partial_bytes(split) > MAX_PARTIAL_BYTES) {
         split.parts /= 2;
     }
     if split.parts > 1 { split } else { Split { whole: model.tiles, parts: 1 } }

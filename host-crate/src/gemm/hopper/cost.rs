@@ -138,9 +138,8 @@ impl<'a> Model<'a> {
         let ([m, n, k], tile) = ([problem.m, problem.n, problem.k].map(|size| size as u32), instance.tiling.tile);
         let (is_swapped, grid) = (instance.kind == Kind::Swapped, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
         let input = |side: usize| {
-            let Side { matrices, rows, dtype, .. } = sides[side];
             let passes = if is_swapped && grid[1 - side] > 1 { 1.0 + REREADING } else { 1.0 };
-            matrices as f32 * rows as f32 * k as f32 * dtype.size() as f32 * passes
+            sides[side].bytes(k) * passes
         };
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
         let bytes = input(0) + input(1) + output;
