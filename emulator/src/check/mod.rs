@@ -19,7 +19,7 @@ mod waits;
 pub(crate) use global::GlobalHistory;
 pub(crate) use log::{Actor, Log};
 pub(crate) use registers::RegisterSet;
-pub(crate) use wait_states::{Suspect, matrix_passes};
+pub(crate) use wait_states::{Suspect, is_packed_f32, matrix_passes};
 
 use crate::FindingKind;
 use crate::decode::{Encoding, Instruction};

@@ -1,9 +1,10 @@
 //! What each instruction asks of a compute unit, whatever its operands hold.
 
 use super::constants::{ISSUE, QUARTER_RATE, SECTOR_BYTES, SLEEP};
-use crate::check::matrix_passes;
+use crate::check::{is_packed_f32, matrix_passes};
 use crate::decode::{Encoding, Form, Instruction};
 use crate::exec::{Action, Direction, Program, Step};
+use crate::launch::Dispatch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Op {
@@ -56,13 +57,24 @@ const SLOW: [&str; 12] = [
     "v_mad_i64",
 ];
 
-pub(super) fn classify(program: &Program) -> Vec<Timed> {
+pub(super) fn classify(dispatch: &Dispatch) -> Vec<Timed> {
+    let program = dispatch.program;
     let first = program.steps.first().map_or(0, |step| step.address / SECTOR_BYTES);
     let timed = |step: &Step| Timed {
         op: step.instruction.as_ref().map_or(Op::End, |instruction| op(step, instruction, program)),
         line: (step.address / SECTOR_BYTES - first) as usize,
     };
-    program.steps.iter().map(timed).collect()
+    let mut timed: Vec<_> = program.steps.iter().map(timed).collect();
+    // Preloading earns nothing, and costs nothing: its loads share the wait of those that the kernel starts with.
+    let is_quiet = |step: usize| {
+        let is_branch = matches!(program.steps[step].action, Action::Branch(..));
+        !is_branch && matches!(timed[step].op, Op::Scalar | Op::ScalarMemory | Op::Vector(_) | Op::Idle(_))
+    };
+    let prologue = dispatch.preload_prologue();
+    if (prologue.end..timed.len()).find(|&step| !is_quiet(step)).is_some_and(|at| matches!(timed[at].op, Op::Wait([_, 0]))) {
+        timed[prologue].iter_mut().filter(|it| matches!(it.op, Op::Wait(_))).for_each(|it| it.op = Op::Idle(0.0));
+    }
+    timed
 }
 
 fn op(step: &Step, instruction: &Instruction, program: &Program) -> Op {
@@ -95,7 +107,7 @@ fn op(step: &Step, instruction: &Instruction, program: &Program) -> Op {
         _ if name == "s_sleep" => Op::Idle(ISSUE.max(SLEEP * f64::from(immediate & 127))),
         _ if name == "s_setprio" => Op::Priority((immediate & 3) as u8),
         _ if name.starts_with("s_") => Op::Scalar,
-        _ if name.starts_with("v_pk_") && name.ends_with("_f32") => Op::Packed,
+        _ if is_packed_f32(instruction) => Op::Packed,
         _ if SLOW.iter().any(|start| name.starts_with(start)) && !name.ends_with("24") => Op::Vector(QUARTER_RATE),
         _ => Op::Vector(ISSUE),
     }

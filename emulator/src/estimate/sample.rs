@@ -48,7 +48,7 @@ impl Sample {
         compute_units: u32,
         limit: u64,
     ) -> Result<Sample, Vec<Finding>> {
-        let (timed, workgroups, units) = (classify(dispatch.program), dispatch.workgroups(), u64::from(compute_units));
+        let (timed, workgroups, units) = (classify(dispatch), dispatch.workgroups(), u64::from(compute_units));
         let dynamic_lds = dispatch.lds_bytes as u32 - dispatch.kernel.metadata().lds_bytes;
         let fitting = dispatch.kernel.occupancy(dispatch.block.iter().product(), dynamic_lds).workgroups_per_cu;
         let turns = workgroups.div_ceil(units);

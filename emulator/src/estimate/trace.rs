@@ -135,7 +135,7 @@ impl<'a> Tracer<'a> {
         for wave in waves.iter_mut() {
             dispatch.start(wave, workgroup);
             // Preloading earns nothing, so a kernel that asks for it runs its prologue for firmware that cannot.
-            wave.next = dispatch.program.index_of(dispatch.kernel.descriptor.entry).unwrap_or(wave.next);
+            wave.next = dispatch.preload_prologue().start;
         }
         let histories = waves.iter().map(|_| History::default()).collect();
         let loads_left = loads.map(|loads| vec![loads; waves.len()]);

@@ -59,6 +59,11 @@ impl<'a> Dispatch<'a> {
         })
     }
 
+    /// The steps that firmware skips if it preloads arguments. They end where waves start.
+    pub fn preload_prologue(&self) -> std::ops::Range<usize> {
+        self.program.index_of(self.kernel.descriptor.entry).unwrap_or(self.first_step)..self.first_step
+    }
+
     pub fn workgroups(&self) -> u64 {
         self.grid.iter().map(|&count| u64::from(count)).product()
     }

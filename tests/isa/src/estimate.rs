@@ -217,6 +217,17 @@ fn preloaded_arguments_earn_nothing() {
 }
 
 #[test]
+fn preloading_adds_no_wait_to_a_kernel_that_starts_with_one() {
+    let time = |body: &str| {
+        // The job's own load and wait, and these, fill the prologue's 256 bytes.
+        let lines = format!("s_branch 1f; {} 1: {body}", "s_nop 0;".repeat(60));
+        cycles(&Job { preloads: true, ..WAVE }.estimate(&lines))
+    };
+    let further = "s_load_dword s6, s[4:5], 0; s_waitcnt lgkmcnt(0)";
+    assert!(time(further) < 0.8 * time(&format!("s_branch 2f; 2: {further}")));
+}
+
+#[test]
 fn a_wait_for_another_workgroup_costs_one_look() {
     let look = "1: s_load_dword s6, s[4:5], 0 glc; s_waitcnt lgkmcnt(0); s_cmp_eq_u32 s6, 0";
     let [once, spun] = [look.to_owned(), format!("{look}; s_cbranch_scc1 1b")].map(|it| cycles(&WAVE.estimate(&it)));

@@ -24,6 +24,14 @@ pub(crate) fn matrix_passes(instruction: &crate::decode::Instruction, chip: Chip
     matrix_sort(instruction, chip).map(|(_, passes)| passes)
 }
 
+/// Such arithmetic cannot run beside a matrix instruction.
+pub(crate) fn is_packed_f32(instruction: &crate::decode::Instruction) -> bool {
+    instruction.name().starts_with("v_pk_") && instruction.name().ends_with("_f32")
+}
+
+/// The wait states after a matrix instruction's last pass in which it still cannot issue.
+const PACKED_GAP: u64 = 1;
+
 /// Steps that are searched after one. Only a tree of branches has this many within reach.
 const MOST_SEARCHED: usize = 256;
 
@@ -52,6 +60,9 @@ impl Clock {
             }
             (Some(nop), _) if nop.name() == "s_nop" => {
                 Clock { now: self.now + (nop.immediate & 15) as u64 + 1, ..self }
+            }
+            (Some(packed), _) if is_packed_f32(packed) && self.matrix_free > 0 => {
+                Clock { now: self.now.max(self.matrix_free + PACKED_GAP) + 1, ..self }
             }
             _ => Clock { now: self.now + 1, ..self },
         }
