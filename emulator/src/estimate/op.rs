@@ -71,7 +71,10 @@ pub(super) fn classify(dispatch: &Dispatch) -> Vec<Timed> {
         !is_branch && matches!(timed[step].op, Op::Scalar | Op::ScalarMemory | Op::Vector(_) | Op::Idle(_))
     };
     let prologue = dispatch.preload_prologue();
-    if (prologue.end..timed.len()).find(|&step| !is_quiet(step)).is_some_and(|at| matches!(timed[at].op, Op::Wait([_, 0]))) {
+    if (prologue.end..timed.len())
+        .find(|&step| !is_quiet(step))
+        .is_some_and(|at| matches!(timed[at].op, Op::Wait([_, 0])))
+    {
         timed[prologue].iter_mut().filter(|it| matches!(it.op, Op::Wait(_))).for_each(|it| it.op = Op::Idle(0.0));
     }
     timed

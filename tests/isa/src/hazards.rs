@@ -198,7 +198,10 @@ fn packed_arithmetic_in_between_waits_for_the_matrix_unit() {
     let product = "v_mfma_f32_16x16x16f16 v[4:7], v[0:1], v[2:3], v[4:7]";
     let between = |arithmetic| format!("{product}; {arithmetic} v[8:9], v[8:9], v[10:11]");
     let read = "v_mov_b32 v12, v4";
-    assert_needs(&[(&between("v_pk_add_f32"), read, [LACKS, 2, 2, 3]), (&between("v_add_f64"), read, [LACKS, 10, 6, 7])]);
+    assert_needs(&[
+        (&between("v_pk_add_f32"), read, [LACKS, 2, 2, 3]),
+        (&between("v_add_f64"), read, [LACKS, 10, 6, 7]),
+    ]);
 }
 
 #[test]
