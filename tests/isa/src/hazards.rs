@@ -199,7 +199,7 @@ fn packed_arithmetic_in_between_waits_for_the_matrix_unit() {
     let between = |arithmetic| format!("{product}; {arithmetic} v[8:9], v[8:9], v[10:11]");
     let read = "v_mov_b32 v12, v4";
     assert_needs(&[
-        (&between("v_pk_add_f32"), read, [LACKS, 2, 2, 3]),
+        (&between("v_pk_add_f32"), read, [LACKS, 1, 1, 2]),
         (&between("v_add_f64"), read, [LACKS, 10, 6, 7]),
     ]);
 }

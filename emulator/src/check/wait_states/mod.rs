@@ -29,8 +29,8 @@ pub(crate) fn is_packed_f32(instruction: &crate::decode::Instruction) -> bool {
     instruction.name().starts_with("v_pk_") && instruction.name().ends_with("_f32")
 }
 
-/// The wait states after a matrix instruction's last pass in which it still cannot issue.
-const PACKED_GAP: u64 = 1;
+/// The wait states after a matrix instruction's last pass in which it still cannot issue: the estimate's 7 cycles.
+const PACKED_GAP: u64 = 2;
 
 /// Steps that are searched after one. Only a tree of branches has this many within reach.
 const MOST_SEARCHED: usize = 256;
