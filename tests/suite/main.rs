@@ -14,6 +14,7 @@ mod fake_hip;
 mod first_machine;
 mod hard_cases;
 mod launches;
+mod linear_layers;
 mod modules;
 mod operations;
 mod properties;

@@ -47,7 +47,7 @@ fn strides(form: Form, sizes: [usize; 3], batch: usize, which: usize, storage: S
 
 prop_compose! {
     fn shapes()(aligned in any::<bool>())(
-        types in prop_oneof![select(&TYPES[..7]), select(&TYPES[..])],
+        types in prop_oneof![select(&TYPES[..9]), select(&TYPES[..])],
         column_major in any::<[bool; 3]>(),
         sizes in [size(), size(), size()],
         batch in select(vec![1, 1, 1, 2, 3]),

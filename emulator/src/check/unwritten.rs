@@ -102,8 +102,12 @@ impl Unwritten {
         let (operands, operand_origin) = (std::mem::replace(&mut self.bits, CLEAN), self.origin);
         self.copy(&Access { direction: Direction::Read, ..access.clone() }, runs, global, actor, log);
         let (old, replaces) = (self.bits, (0..3).all(|old| op(old, 1, 1) == 1));
+        let swaps = access.space == Space::Global && (op(5, 7, 5), op(5, 7, 6)) == (7, 5);
         for lane in active(access.lanes) {
-            let tainted = operands[lane] != [0; 4] || !replaces && old[lane] != [0; 4];
+            // Swapping out just what it has read is how a kernel claims memory that nobody cleared.
+            let (new, expected) = operands[lane].split_at(usize::from(access.width / 4).min(2));
+            let claims = swaps && new.iter().all(|&bits| bits == 0) && expected.iter().any(|&bits| bits != 0);
+            let tainted = !claims && (operands[lane] != [0; 4] || !replaces && old[lane] != [0; 4]);
             self.bits[lane] = [if tainted { !0 } else { 0 }; 4];
         }
         self.origin = self.origin.or(operand_origin);

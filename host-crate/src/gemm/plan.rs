@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::launch::Launches;
+use super::launch::{Launches, Preparation};
 use super::planner::{self, Instance, MAX_ITEMS};
 use super::problem::{Addresses, Description, Operand, Operands, Problem};
+use crate::error::require;
 use crate::operator::{Planned, VECTOR_BYTES};
-use crate::{Device, Element, Result, Slice, SliceMut, Stream};
+use crate::{Buffer, Device, Element, Error, Result, Slice, SliceMut, Stream};
 
 /// A problem with its kernels chosen and loaded on one device. Any thread may launch it, any number of times.
 ///
@@ -66,7 +67,7 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
         let description = problem.describe()?;
         let launches = || {
             only.map_or(Ok(()), |instance| instance.supports(problem))?;
-            let effective = description.effective();
+            let effective = description.on(device.info().target).effective();
             // Some instances cannot leave the product out.
             let decide = |only| planner::decide(device.info(), &effective.canonical().0, only);
             let choice =
@@ -74,11 +75,11 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
             Launches::new(device, &effective, choice, MAX_ITEMS)
         };
         let launches = (!description.is_empty()).then(launches).transpose()?;
-        Ok(Plan {
-            description,
-            planned: Planned::new(device, description.requirements(), launches),
-            elements: PhantomData,
-        })
+        let mut operands = description.requirements();
+        if let Some(preparation) = Preparation::of(&description, device.info().target) {
+            operands[Operand::B as usize] = preparation.requirement();
+        }
+        Ok(Plan { description, planned: Planned::new(device, operands, launches), elements: PhantomData })
     }
 
     /// The device that this plan runs on.
@@ -119,6 +120,47 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
     /// The threads of each of those workgroups.
     pub fn block(&self) -> [u32; 3] {
         self.planned.sequence().map_or([0; 3], Launches::block)
+    }
+
+    /// Queues a copy of `b` in the form that a problem with [`prepared_b`](Problem::prepared_b) launches on.
+    ///
+    /// The copy serves every such problem on this device that has the same types, N, K and matrices of B, whatever its
+    /// M or its epilogue. Its form may change with the chip and with wavetile's version, so do not store it.
+    ///
+    /// ```
+    /// use wavetile::gemm::{Operands, Plan, Problem};
+    /// use wavetile::{Device, bf16};
+    ///
+    /// let device = Device::from_env()?;
+    /// let (stream, plan) = (device.stream()?, Plan::new(&device, &Problem::<bf16>::new(1, 2, 64).prepared_b(true))?);
+    /// let weights = plan.prepare_b(&stream, &device.upload(&[bf16::ONE; 128])?)?;
+    ///
+    /// let (x, mut y) = (device.upload(&[bf16::ONE; 64])?, device.alloc::<bf16>(2)?);
+    /// let mut workspace = device.alloc_uninit(plan.workspace_bytes())?;
+    /// plan.launch(&stream, Operands::new(&x, &weights, &mut y).workspace(&mut workspace))?;
+    /// assert_eq!(y.to_vec()?, [bf16::from_f32(64.0); 2]);
+    /// # Ok::<(), wavetile::Error>(())
+    /// ```
+    pub fn prepare_b<'a>(&self, stream: &Stream, b: impl Into<Slice<'a, B>>) -> Result<Buffer<B>> {
+        let (b, stated) = (b.into().bytes(), self.description.footprint(Operand::B));
+        let Some(preparation) = Preparation::of(&self.description, self.device().info().target) else {
+            return Err(Error::InvalidArgument(
+                "the plan takes B as it is: say Problem::prepared_b before planning".into(),
+            ));
+        };
+        stream.require_device("the plan", self.device())?;
+        stream.require_device("B", b.device())?;
+        let (size, needed) = (stated.dtype.size(), stated.span());
+        require!(
+            b.len() / size >= needed,
+            "the buffer for B is too short: it holds {} elements and needs {needed}",
+            b.len() / size
+        );
+        require!(b.address().is_multiple_of(size as u64), "B is not aligned to its {size}-byte elements");
+        let prepared = self.device().alloc_uninit(preparation.requirement().footprint.bytes() / size_of::<B>())?;
+        // SAFETY: both buffers are this device's and long enough, and buffers outlast their work.
+        unsafe { preparation.launch(stream, b.address(), prepared.address()) }?;
+        Ok(prepared)
     }
 
     /// Queues the product. A buffer that is missing, too short or on another device is an error, and nothing runs.

@@ -1,5 +1,6 @@
 //! A problem with random inputs, to time or to verify.
 
+use super::launch::Preparation;
 use super::problem::{Description, Operand, Role};
 use crate::harness::{self, Fill, Inputs, Values};
 use crate::{Device, Result};
@@ -19,7 +20,13 @@ pub(crate) fn job(
         Role::Factor => inputs.fill_factor(problem.dtype(operand), usize::from(operand == Operand::B)),
         _ => inputs.fill(problem.dtype(operand)),
     };
-    Job::new(device, problem.requirements(), Operand::ALL.map(fill), workspace_bytes, most_copies)
+    let mut job = Job::new(device, problem.requirements(), Operand::ALL.map(fill), workspace_bytes, most_copies)?;
+    if let Some(preparation) = Preparation::of(problem, device.info().target) {
+        // SAFETY: the job gives the addresses of B and of a buffer that meets this requirement.
+        let prepare = |stream: &_, from, to| unsafe { preparation.launch(stream, from, to) };
+        job.derive(Operand::B as usize, preparation.requirement(), prepare)?;
+    }
+    Ok(job)
 }
 
 #[cfg(any(test, feature = "cli"))]

@@ -62,7 +62,11 @@ pub fn tune<A: Element, B: Element, C: Element>(device: &Device, problem: &Probl
     timings.sort_by_key(|timing| timing.time);
     if let Some(fastest) = timings.first() {
         let winner = Winner { kernel: fastest.instance.name().to_owned(), split_k: fastest.requested_split };
-        tuning::save(device.info(), &description.effective().canonical().0.tuning_key(), winner)?;
+        tuning::save(
+            device.info(),
+            &description.on(device.info().target).effective().canonical().0.tuning_key(),
+            winner,
+        )?;
     }
     Ok(timings)
 }

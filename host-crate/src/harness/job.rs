@@ -6,7 +6,7 @@ use super::random::Fill;
 use super::{Image, memory};
 use crate::error::require;
 use crate::operator::{Access, Alignment, Planned, Requirement, Sequence};
-use crate::{Buffer, Device, DeviceInfo, Result, Stream};
+use crate::{Buffer, Device, DeviceInfo, Error, Result, Stream};
 
 /// Bytes on each side of an operand that no kernel may write. It is also the alignment of each copy.
 const GUARD: usize = 1024;
@@ -30,6 +30,10 @@ impl Copies {
     pub fn start(&self, copy: usize) -> usize {
         let Requirement { alignment, footprint, .. } = self.operand;
         GUARD + copy * self.pitch + if alignment == Alignment::Unaligned { footprint.dtype.size() } else { 0 }
+    }
+
+    fn address(&self, copy: usize) -> u64 {
+        self.buffer.address() + self.start(copy) as u64
     }
 
     pub fn guards(&self, copy: usize) -> [Range<usize>; 2] {
@@ -57,6 +61,8 @@ impl Copies {
 pub(crate) struct Job<const N: usize> {
     pub stream: Stream,
     pub(super) operands: Vec<Copies>,
+    /// Inputs in another form, which a launch may ask for in their place.
+    derived: Vec<Copies>,
     copies: usize,
     workspace: Buffer<u8>,
 }
@@ -89,7 +95,23 @@ impl<const N: usize> Job<N> {
             Ok(placed)
         };
         let operands = operands.into_iter().zip(fills).zip(1..).map(place).collect::<Result<_>>()?;
-        Ok(Job { stream, operands, copies, workspace: device.alloc_uninit(workspace_bytes)? })
+        Ok(Job { stream, operands, derived: Vec::new(), copies, workspace: device.alloc_uninit(workspace_bytes)? })
+    }
+
+    /// Adds another `form` of input number `operand`, which `make` writes from the address of each copy to its own.
+    pub fn derive(
+        &mut self,
+        operand: usize,
+        form: Requirement,
+        make: impl Fn(&Stream, u64, u64) -> Result<()>,
+    ) -> Result<()> {
+        let (from, mut to) = (&self.operands[operand], Copies::new(self.stream.device(), form, None, self.copies)?);
+        to.reset(&self.stream, self.copies)?;
+        if form.access.reads() {
+            (0..self.copies).try_for_each(|copy| make(&self.stream, from.address(copy), to.address(copy)))?;
+        }
+        self.derived.push(to);
+        Ok(())
     }
 
     pub fn copies(&self) -> usize {
@@ -109,9 +131,14 @@ impl<const N: usize> Job<N> {
 
     /// Where one copy of a problem's `operands` lies, for as long as the job lives, if they are this job's.
     pub fn addresses<'a>(&self, operands: impl IntoIterator<Item = &'a Requirement>, copy: usize) -> Result<[u64; N]> {
-        require!(self.operands.iter().map(|it| &it.operand).eq(operands), "the launch is for another job");
-        let address = |it: &Copies| it.buffer.address() + it.start(copy % self.copies) as u64;
-        Ok(std::array::from_fn(|operand| address(&self.operands[operand])))
+        let (mut operands, mut addresses) = (operands.into_iter(), [0; N]);
+        for (address, own) in addresses.iter_mut().zip(&self.operands) {
+            let asked = operands.next();
+            let found = [own].into_iter().chain(&self.derived).find(|it| Some(&it.operand) == asked);
+            let found = found.ok_or_else(|| Error::InvalidArgument("the launch is for another job".into()))?;
+            *address = found.address(copy % self.copies);
+        }
+        Ok(addresses)
     }
 
     /// Queues a plan of this job's problem on one copy of the operands.

@@ -33,3 +33,6 @@ pub const HOPPER: &[Target] = chips!(|it| it.facts().has_copy_engine);
 pub const DIRECT: &[Target] = chips!(|it| has_mfma(it) && it.facts().loads_into_lds);
 pub const TURNS: &[Target] = chips!(|it| has_mfma(it) && !it.facts().loads_into_lds && !it.facts().sums_in_agprs);
 pub const FEW_REGISTERS: &[Target] = chips!(|it| it.facts().sums_in_agprs);
+/// The chips that take a prepared B in blocks, and those of them that stage through registers.
+pub const LEAN: &[Target] = chips!(|it| it.facts().has_scopes);
+pub const LEAN_TURNS: &[Target] = chips!(|it| it.facts().has_scopes && !it.facts().loads_into_lds);

@@ -22,6 +22,12 @@ pub enum Kind {
     Persistent,
     /// [`wavetile_kernel::gemm::hopper::Swapped`].
     Swapped,
+    /// [`wavetile_kernel::gemm::Relay`].
+    Relay,
+    /// [`wavetile_kernel::gemm::Ring`].
+    Ring,
+    /// [`wavetile_kernel::gemm::Streamed`].
+    Streamed,
 }
 
 impl Kind {
@@ -69,9 +75,29 @@ pub struct Instance {
     pub launcher: Launcher,
 }
 
+impl Instance {
+    /// Whether it can write a C of this type.
+    #[doc(hidden)]
+    pub fn writes(&self, c: DType) -> bool {
+        let any_half = matches!(self.launcher, Launcher::Batches(_)) && writes_any_half(self.types[0], self.output);
+        c == self.output || c == DType::F32 || any_half && matches!(c, DType::F16 | DType::Bf16)
+    }
+
+    /// The parts of a split tile that it loads at once to add them up itself, or 0 if that takes another launch.
+    #[doc(hidden)]
+    pub fn parts_at_once(&self, target: Target) -> u32 {
+        if self.teams == 1 { self.tiling.parts_at_once(target) } else { 0 }
+    }
+}
+
+/// The results of 8-bit inputs have no type of their own, so the kernel chooses it at run time.
+pub(crate) const fn writes_any_half(input: DType, output: DType) -> bool {
+    !input.is(output)
+}
+
 /// Declares a kernel and evaluates to its [`Instance`].
 ///
-/// After the targets may come `any_strides`, `widens`, both, `teams N`, or `static M N K split PARTS`.
+/// The order `rp` is a row-major A and a prepared B. After the targets may come `any_strides`, `widens`, both, `teams N`, or `static M N K split PARTS`.
 macro_rules! instance {
     ($types:tt $orders:ident $kind:ident $tile:tt $waves:tt $targets:expr $(, $($options:tt)*)?) => {
         instance!(@options [$($($options)*)?] $types $orders $kind $tile $waves $targets)
@@ -91,7 +117,7 @@ macro_rules! instance {
         @declare ($name:literal, $a:ty, $b:ty, $c:ty) $orders:ident $kind:ident [$m:tt, $n:tt, $k:tt]
         [$down:tt, $across:tt] $targets:expr, $suffix:expr, $aligned:tt, $widens:tt, $teams:tt, $static:expr
     ) => {{
-        use wavetile_kernel::gemm::{self, Fused, Gemm, Input, Order::*, Pipeline, StaticShape, Tiling, Work};
+        use wavetile_kernel::gemm::{self, Fused, Gemm, Input, Layer, Order::*, Pipeline, StaticShape, Tiling, Work};
         use wavetile_kernel::tile::{AnyBatch, Shared, Workgroup};
         use wavetile_kernel::{Element, kernel};
 
@@ -107,14 +133,16 @@ macro_rules! instance {
         };
 
         #[kernel(name = NAME, waves = $down * $across * $teams, occupancy = $crate::Kind::$kind.occupancy(), targets = *$targets)]
-        fn launcher(wg: Workgroup, #[lds] lds: Lds, a: AnyBatch, b: AnyBatch, c: Fused, work: Work) {
+        fn launcher(wg: Workgroup, #[lds] lds: Lds, a: AnyBatch, b: AnyBatch, c: Fused, work: Work, layer: Layer) {
             let (a, b, c, work) = match SHAPE {
                 Some(s) => (a.fixed(s.a, 1, 0), b.fixed(s.b, 1, 0), c.fixed(s.c, 1, 0), work.fixed(s.schedule)),
                 None => (a, b, c, work),
             };
             let (team, lds) = instance!(@team $teams wg lds);
-            let (a, b) = (instance!(@input $widens a $a), instance!(@input $widens b $b));
-            gemm::run::<Loop>(&team, lds, a, b, c.into_output::<$c>(), work);
+            // SAFETY: the only caller is below, and vets the work.
+            let (a, b) = unsafe { (instance!(@input $widens a $a), instance!(@input $widens b $b)) };
+            let c = c.into_outputs::<$c, { $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE) }>();
+            instance!(@run $teams Loop layer (&team, lds, a, b, c, work));
         }
 
         $crate::Instance {
@@ -128,7 +156,12 @@ macro_rules! instance {
             lds_bytes: Lds::BYTES,
             shape: SHAPE,
             targets: $targets,
-            launcher: $crate::Launcher::Batches(|a, b, c, work| launcher(a, b, c, work)),
+            launcher: $crate::Launcher::Batches(|a, b, c, work| {
+                let writes = |half| half == <$c>::DTYPE || $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE);
+                // SAFETY: it goes to this launch.
+                let layer = unsafe { Layer::of(&c, &work, writes) };
+                launcher(a, b, c, work.vetted::<This>(a, b, $widens), layer)
+            }),
         }
     }};
     (@gemm $a:ty, $b:ty, $orders:ident, $tiling:expr, $aligned:tt) => {
@@ -138,14 +171,28 @@ macro_rules! instance {
             type B = $b;
             const TILING: Tiling = {
                 let [a, b] = instance!(@orders $orders);
-                if $aligned { $tiling.orders(a, b).aligned() } else { $tiling.orders(a, b) }
+                let tiling = if $aligned { $tiling.orders(a, b).aligned() } else { $tiling.orders(a, b) };
+                let tiling = if instance!(@prepared $orders) { tiling.prepared() } else { tiling };
+                // A wide tile of so few rows is chosen where it spans M.
+                if tiling.tile[0] <= 32 && tiling.tile[1] >= 64 { tiling.streaming() } else { tiling }
             };
         }
     };
     (@orders rc) => { [RowMajor, ColMajor] };
+    (@orders rp) => { [RowMajor, ColMajor] };
     (@orders rr) => { [RowMajor, RowMajor] };
     (@orders cr) => { [ColMajor, RowMajor] };
     (@orders cc) => { [ColMajor, ColMajor] };
+    (@prepared rp) => { true };
+    (@prepared $orders:ident) => { false };
+    (@run 1 $pipeline:ident $layer:ident ($($argument:expr),*)) => {
+        // SAFETY: the work was vetted.
+        unsafe { gemm::run_prebuilt::<$pipeline, _, _>($($argument,)* $layer) }
+    };
+    (@run $teams:tt $pipeline:ident $layer:ident $arguments:tt) => {{ let _ = $layer; gemm::run::<$pipeline> $arguments }};
+    (@name Relay) => { "_relay" };
+    (@name Ring) => { "_ring" };
+    (@name Streamed) => { "_streamed" };
     (@name EightWaves) => { "_eight_waves" };
     (@name Direct) => { "_direct" };
     (@name FourWaves) => { "" };
@@ -156,9 +203,9 @@ macro_rules! instance {
     (@lds $teams:tt $lds:ty) => { wavetile_kernel::tile::PerWave<$lds, $teams> };
     (@team 1 $wg:ident $lds:ident) => { ($wg, $lds) };
     (@team $teams:tt $wg:ident $lds:ident) => { $lds.split(&$wg) };
-    (@input false $batch:ident $type:ty) => { Input::new($batch.typed::<$type>()) };
+    (@input false $batch:ident $type:ty) => { Input::new($batch.bits_unchecked::<$type>()) };
     (@input true $batch:ident $type:ty) => {
-        Input::new($batch.bits::<u8>()).map(move |byte: u8| $batch.decode_fp8(byte))
+        Input::new($batch.bits_unchecked::<u8>()).map(move |byte: u8| $batch.decode_fp8(byte))
     };
 }
 

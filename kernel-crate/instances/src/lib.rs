@@ -3,6 +3,7 @@
 
 mod chips;
 mod hopper;
+mod inference;
 mod instance;
 mod list;
 #[doc(hidden)]

@@ -122,6 +122,7 @@ const LIST: &[&[&[Instance]]] = &[
             instance!(("bf16_to_f16", bf16, bf16, f16) rc EightWaves [256, 256, 64] [2, 4] TURNS),
         ],
     ],
+    crate::inference::LIST,
     // Static shapes: one line declares another.
     &[&[
         instance!(("f16", f16, f16, f16) rr Decode [16, 128, 64] [1, 4] ALL, static 16 1152 5120 split 8),

@@ -41,6 +41,35 @@ packs! {
     pack_32_bit u32;
 }
 
+/// Threads in a workgroup of the kernels that prepare B.
+#[doc(hidden)]
+pub const PREPARE_THREADS: u32 = 256;
+
+macro_rules! prepares {
+    ($($name:ident $bits:ty;)*) => {
+        $(/// Prepares elements of one size, whatever their type: see [`gemm::prepare`].
+        #[doc(hidden)]
+        #[kernel(waves = PREPARE_THREADS / WAVE_SIZE, targets = *crate::chips::LEAN)]
+        pub fn $name(wg: Workgroup, from: AnyBatch, to: AnyBatchMut) {
+            gemm::prepare::<$bits>(&wg, from.bits(), to.bits());
+        })*
+
+        /// The symbol and the launcher of the kernel that prepares a B of `dtype`.
+        #[doc(hidden)]
+        pub fn preparer(dtype: DType) -> Option<(&'static str, Pack)> {
+            match dtype.size() {
+                $(size if size == size_of::<$bits>() => Some((stringify!($name), |from, to| $name(from, to))),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+prepares! {
+    pack_prepared_8_bit u8;
+    pack_prepared_16_bit u16;
+}
+
 /// Widens 8-bit floats of any format to bf16, which holds them all exactly.
 #[kernel(waves = PACK_WAVES, occupancy = PACK_OCCUPANCY)]
 pub fn pack_fp8_as_bf16(wg: Workgroup, #[lds] lds: PackLds<u8>, from: AnyBatch, to: AnyBatchMut) {
@@ -59,7 +88,8 @@ macro_rules! sums {
         #[doc(hidden)]
         pub fn summer(output: DType, c: DType) -> Option<(&'static str, Sum)> {
             match output {
-                DType::I32 if c == DType::F32 => Some(("sum_i32_to_f32", |c, work| sum_i32_to_f32(c, work))),
+                DType::I32 if c != DType::I32 => Some(("sum_i32_to_f32", |c, work| sum_i32_to_f32(c, work))),
+                DType::F16 if c == DType::Bf16 => summer(c, c),
                 $(_ if output == <$c>::DTYPE || output == <$acc>::DTYPE => Some((stringify!($name), |c, work| $name(c, work))),)*
                 _ => None,
             }
@@ -73,11 +103,11 @@ sums! {
     sum_to_i32 i32 => i32;
 }
 
-/// As [`sum_to_i32`] for a C of f32, whose total may not wrap.
+/// As [`sum_to_i32`] for a C of floats, whose total may not wrap.
 #[doc(hidden)]
 #[kernel(waves = SUM_WAVES)]
 pub fn sum_i32_to_f32(wg: Workgroup, c: Fused, work: Work) {
-    gemm::sum_partials_in_64_bits(&wg, c.into_output::<f32>(), work);
+    gemm::sum_partials_in_64_bits(&wg, c.into_outputs::<f32, true>(), work);
 }
 
 /// Rows and columns of C for one workgroup of [`naive_product`] to start from.

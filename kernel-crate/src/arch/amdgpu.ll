@@ -52,11 +52,39 @@ define <2 x i32> @__wavetile_read_transposed(ptr %from) {
 
 ; Assembly, because LLVM would wait for every such load before each LDS read, whichever stage it reads.
 ; LLVM cannot see hazards in here: s_nop covers the five wait states between a VALU's write of an SGPR and its use.
-define void @__wavetile_load_to_lds(<4 x i32> %descriptor, i32 %offset, ptr %to) {
+define void @__wavetile_load_to_lds(<4 x i32> %descriptor, <4 x i32> %offsets, i32 %count, i32 %shift, i32 %once, ptr %to) {
   %lds = addrspacecast ptr %to to ptr addrspace(3)
   %address = ptrtoint ptr addrspace(3) %lds to i32
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $0, $1, 0 offen lds", "v,s,{m0},~{memory}"(i32 %offset, <4 x i32> %descriptor, i32 %address)
+  %first = extractelement <4 x i32> %offsets, i32 0
+  %second = extractelement <4 x i32> %offsets, i32 1
+  %third = extractelement <4 x i32> %offsets, i32 2
+  %fourth = extractelement <4 x i32> %offsets, i32 3
+  %twice = shl i32 %count, 1
+  %form = or i32 %twice, %once
+  switch i32 %form, label %none [
+    i32 2, label %one  i32 3, label %one.once  i32 4, label %two  i32 5, label %two.once
+    i32 8, label %four  i32 9, label %four.once
+  ]
+one:
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first)
   ret void
+one.once:
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first)
+  ret void
+two:
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 lds", "s,s,{m0},v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second)
+  ret void
+two.once:
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 nt lds", "s,s,{m0},v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second)
+  ret void
+four:
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 lds\0Abuffer_load_dwordx4 $5, $0, $1 offen offset:2048 lds\0Abuffer_load_dwordx4 $6, $0, $1 offen offset:3072 lds", "s,s,{m0},v,v,v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second, i32 %third, i32 %fourth)
+  ret void
+four.once:
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 nt lds\0Abuffer_load_dwordx4 $5, $0, $1 offen offset:2048 nt lds\0Abuffer_load_dwordx4 $6, $0, $1 offen offset:3072 nt lds", "s,s,{m0},v,v,v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second, i32 %third, i32 %fourth)
+  ret void
+none:
+  unreachable
 }
 
 define i32 @__wavetile_pin_value(i32 %value) {

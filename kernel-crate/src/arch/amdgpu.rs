@@ -1,12 +1,17 @@
 //! AMD's instructions, apart from MFMA, atomics and moves between lanes.
 
-use super::shared::{Chunk, Pair, bits, copy, zero_chunk};
+use super::{Caching, Region};
+use super::shared::{Chunk, Pair, bits, zero_chunk};
 use crate::DType;
 use core::arch::amdgpu;
 
 #[derive(Clone, Copy)]
 #[repr(simd)]
 struct Floats([f32; 2]);
+
+/// A buffer instruction's flags: `nt` and `sc1`.
+const NON_TEMPORAL: u32 = 2;
+const DEVICE_SCOPE: u32 = 16;
 
 unsafe extern "unadjusted" {
     #[link_name = "llvm.amdgcn.raw.buffer.load.v4i32"]
@@ -15,6 +20,10 @@ unsafe extern "unadjusted" {
     fn buffer_load_8(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> Pair;
     #[link_name = "llvm.amdgcn.raw.buffer.load.i32"]
     fn buffer_load_4(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> u32;
+    #[link_name = "llvm.amdgcn.raw.buffer.load.i16"]
+    fn buffer_load_2(descriptor: Chunk, voffset: u32, soffset: u32, flags: u32) -> u16;
+    #[link_name = "llvm.amdgcn.raw.buffer.store.v4i32"]
+    fn buffer_store_16(value: Chunk, descriptor: Chunk, voffset: u32, soffset: u32, flags: u32);
     #[link_name = "llvm.amdgcn.s.setprio"]
     safe fn s_setprio(level: u16);
     #[link_name = "llvm.amdgcn.s.waitcnt"]
@@ -46,7 +55,7 @@ unsafe extern "unadjusted" {
     pub safe fn __wavetile_hide_value(value: u32) -> u32;
     fn __wavetile_workgroup_count(axis: u32) -> u32;
     fn __wavetile_read_transposed(from: *const u8) -> Pair;
-    fn __wavetile_load_to_lds(descriptor: Chunk, offset: u32, to: *mut u8);
+    fn __wavetile_load_to_lds(descriptor: Chunk, offsets: Chunk, count: u32, shift: u32, once: u32, to: *mut u8);
 }
 
 #[inline]
@@ -136,46 +145,68 @@ pub fn descriptor(base: *const u8, open: bool) -> Chunk {
     bits([address as u32, (address >> 32) as u32, if open { super::OUTSIDE } else { 0 }, 0x0002_0000])
 }
 
-/// Reads `bytes` (4, 8 or 16) at `base + offset`, or gives zeros if `offset` is `OUTSIDE` or the region is not `open`.
+/// Reads `bytes` (2, 4, 8 or 16) at `offset`, or gives zeros if that is `OUTSIDE` or the region is not open.
 ///
 /// # Safety
-/// What is read is valid, aligned to `bytes`, and ends within `OUTSIDE` bytes of `base`.
+/// What is read is valid, aligned to `bytes`, and ends within `OUTSIDE` bytes of the region's base.
 #[inline]
-pub unsafe fn load_or_zero(base: *const u8, open: bool, offset: u32, bytes: u32) -> Chunk {
-    let (region, mut chunk) = (descriptor(base, open), zero_chunk());
+pub unsafe fn load_or_zero(from: Region, offset: u32, bytes: u32) -> Chunk {
+    let (region, mut chunk) = (descriptor(from.base, from.open), zero_chunk());
+    let (to, shift) = ((&raw mut chunk).cast::<u8>(), from.shift);
     // SAFETY: the caller's contract; the hardware's range check does the rest.
     unsafe {
-        match bytes {
-            16 => chunk = buffer_load_16(region, offset, 0, 0),
-            8 => copy(core::ptr::from_ref(&buffer_load_8(region, offset, 0, 0)).cast(), (&raw mut chunk).cast(), 8),
-            _ => (&raw mut chunk).cast::<u32>().write(buffer_load_4(region, offset, 0, 0)),
+        match (bytes, from.caching) {
+            (16, Caching::Usual) => return buffer_load_16(region, offset, shift, 0),
+            (16, Caching::Once) => return buffer_load_16(region, offset, shift, NON_TEMPORAL),
+            (16, Caching::Shared) => return buffer_load_16(region, offset, shift, DEVICE_SCOPE),
+            (8, Caching::Shared) => to.cast::<Pair>().write(buffer_load_8(region, offset, shift, DEVICE_SCOPE)),
+            (8, _) => to.cast::<Pair>().write(buffer_load_8(region, offset, shift, 0)),
+            (4, _) => to.cast::<u32>().write(buffer_load_4(region, offset, shift, 0)),
+            _ => to.cast::<u16>().write(buffer_load_2(region, offset, shift, 0)),
         }
     }
     chunk
 }
 
-/// Starts [`load_or_zero`] of 16 bytes a lane straight into LDS, lane after lane from `to`. gfx950 only.
+/// Writes 16 bytes at `offset` where every workgroup sees them, unless that is `OUTSIDE` or the region is not open.
 ///
 /// # Safety
-/// As `load_or_zero`, and `to` is the same in every lane and starts 1,024 bytes of LDS.
+/// As [`load_or_zero`], and the bytes are writable.
 #[inline]
-pub unsafe fn load_to_lds(base: *const u8, open: bool, offset: u32, to: *mut u8) {
+pub unsafe fn store_shared(to: Region, offset: u32, value: Chunk) {
+    // SAFETY: the caller's contract; the hardware's range check does the rest.
+    unsafe { buffer_store_16(value, descriptor(to.base, to.open), offset, to.shift, DEVICE_SCOPE) }
+}
+
+/// Starts [`load_or_zero`] of 16 bytes a lane straight into LDS, for the first `count` (1, 2 or 4) of `offsets`. They
+/// land lane after lane and load after load from `to`. gfx950 only.
+///
+/// # Safety
+/// As `load_or_zero` with 3 KiB to spare, and `to` is the same in every lane and starts `count` KiB of LDS.
+#[inline]
+pub unsafe fn load_to_lds(from: Region, offsets: [u32; 4], count: u32, to: *mut u8) {
+    // The loads share one write of M0, and differ in the instruction's offset. That moves the source too, so it is
+    // taken off again, from a base low enough for no offset to be negative.
+    let lead = (count - 1) * 1024;
+    let base = if lead == 0 { from.base } else { ((from.base as u64).wrapping_sub(lead.into()) & super::ADDRESS_BITS) as _ };
+    let offset = |index: u32| offsets[index as usize] + lead.saturating_sub(index * 1024);
+    let offsets = bits([offset(0), offset(1), offset(2), offset(3)]);
     // SAFETY: the caller's contract.
-    unsafe { __wavetile_load_to_lds(descriptor(base, open), offset, to) }
+    unsafe { __wavetile_load_to_lds(descriptor(base, from.open), offsets, count, from.shift, (from.caching == Caching::Once) as u32, to) }
 }
 
 #[inline]
 pub fn wait_loads(pending: u32) {
-    // The count is an immediate in the low four bits; the others say not to wait for anything else.
+    // The count is an immediate in bits 0 to 3 and 14; the others say not to wait for anything else.
     macro_rules! counts {
         ($($count:literal)*) => {
             match pending {
-                $($count => s_waitcnt(const { 0xf70 | $count }),)*
-                _ => s_waitcnt(0xf7f),
+                $($count => s_waitcnt(const { 0xf70 | ($count % 16) | ($count / 16) << 14 }),)*
+                _ => s_waitcnt(0x4f7f),
             }
         };
     }
-    counts!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14)
+    counts!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30)
 }
 
 /// Each 16 lanes read a 4x16 block of 16-bit elements, 8 bytes apiece, and each gets a column of it. gfx950 only.

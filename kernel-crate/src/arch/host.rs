@@ -1,6 +1,6 @@
 //! The host's side of `arch`. Kernels are type-checked here and never run, so only conversions do any work.
 
-use super::{Atomic, Move};
+use super::{Atomic, Move, Region};
 use crate::{DType, Element, bf16, f16};
 
 #[derive(Clone, Copy)]
@@ -58,8 +58,9 @@ gpu_only! {
     unsafe fn compare_swap(*mut u8, usize, u64, u64) -> u64;
     unsafe fn count_to(*mut u8, u32) -> u32;
     unsafe fn copy(*const u8, *mut u8, u32);
-    unsafe fn load_or_zero(*const u8, bool, u32, u32) -> Chunk;
-    unsafe fn load_to_lds(*const u8, bool, u32, *mut u8);
+    unsafe fn load_or_zero(Region, u32, u32) -> Chunk;
+    unsafe fn store_shared(Region, u32, Chunk);
+    unsafe fn load_to_lds(Region, [u32; 4], u32, *mut u8);
     unsafe fn read_block(*const u8, bool) -> Chunk;
 }
 

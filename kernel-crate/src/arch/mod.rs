@@ -92,20 +92,40 @@ pub(crate) const fn mma_bytes(dtype: DType, held: u32) -> u32 {
 /// An offset that [`load_or_zero`] takes as outside any region.
 pub(crate) const OUTSIDE: u32 = 1 << 31;
 
-/// The address of byte `varying + fixed` of LDS, in a form that lets accesses with one `varying` share a register and
-/// carry a constant `fixed` in the instruction.
+/// The bits that a GPU's address can have.
+pub(crate) const ADDRESS_BITS: u64 = (1 << 48) - 1;
+
+/// The global memory that [`load_or_zero`] counts its offsets from. The whole wave has the same one.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(any(target_arch = "amdgpu", target_arch = "nvptx64")), expect(dead_code))]
+pub(crate) struct Region {
+    pub base: *const u8,
+    /// Bytes added to every offset that is not outside. Moving it takes one instruction, where the base takes two.
+    pub shift: u32,
+    pub open: bool,
+    /// It must fold to a constant, and only AMD heeds it.
+    #[cfg_attr(target_arch = "nvptx64", expect(dead_code))]
+    pub caching: Caching,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caching {
+    Usual,
+    /// The caches need not keep what a load of 16 bytes reads.
+    Once,
+    /// An access of 8 or 16 bytes goes to where every workgroup sees it. It needs a chip that has scopes.
+    Shared,
+}
+
+/// The address of byte `varying + fixed` of the LDS tile at `tile`, in a form that lets accesses with one `varying`
+/// share a register and carry a constant `fixed` in the instruction.
 #[inline]
-pub(crate) fn lds_at(varying: u32, fixed: u32) -> *mut u8 {
-    cfg_select! {
+pub(crate) fn lds_at(tile: u32, varying: u32, fixed: u32) -> *mut u8 {
+    if const { Target::CURRENT.is_amd() && Target::CURRENT.lds_bytes() > 1 << 16 } {
         // An instruction's offset has 16 bits. Left to itself, LLVM gives each access past them a register.
-        target_arch = "amdgpu" => {
-            if const { Target::CURRENT.lds_bytes() <= 1 << 16 } {
-                return lds(varying).wrapping_add(fixed as usize);
-            }
-            lds(__wavetile_hide_value(varying + (fixed & !0xffff))).wrapping_add(fixed as usize & 0xffff)
-        }
-        _ => { lds(varying).wrapping_add(fixed as usize) }
+        return lds(hide_value(varying + tile + (fixed & !0xffff))).wrapping_add(fixed as usize & 0xffff);
     }
+    lds(varying).wrapping_add((tile + fixed) as usize)
 }
 
 /// `value`, but what is computed from it stays inside the enclosing loop rather than waiting in registers. AMD only.

@@ -1,5 +1,6 @@
 //! NVIDIA's instructions, apart from the matrix ones, atomics and moves between lanes.
 
+use super::Region;
 use super::shared::{Chunk, bits, copy, zero_chunk};
 use crate::DType;
 use core::arch::asm;
@@ -135,32 +136,43 @@ pub fn lds_address(at: *const u8) -> u32 {
 /// # Safety
 /// What is read is valid, and aligned to `bytes`.
 #[inline]
-pub unsafe fn load_or_zero(base: *const u8, open: bool, offset: u32, bytes: u32) -> Chunk {
-    let mut chunk = zero_chunk();
-    if open & (offset != super::OUTSIDE) {
+pub unsafe fn load_or_zero(from: Region, offset: u32, bytes: u32) -> Chunk {
+    let (base, mut chunk) = (from.base.wrapping_add(from.shift as usize), zero_chunk());
+    if from.open & (offset != super::OUTSIDE) {
         // SAFETY: the caller's contract.
         unsafe { copy(base.add(offset as usize), (&raw mut chunk).cast(), bytes) };
     }
     chunk
 }
 
-/// Starts [`load_or_zero`] of 16 bytes a lane straight into LDS, lane after lane from `to`.
+/// # Safety
+/// Only chips that have scopes call this.
+#[inline]
+pub unsafe fn store_shared(_: Region, _: u32, _: Chunk) {
+    unreachable!()
+}
+
+/// Starts [`load_or_zero`] of 16 bytes a lane straight into LDS, for the first `count` of `offsets`. They land lane
+/// after lane and load after load from `to`.
 ///
 /// # Safety
-/// As `load_or_zero`, and `to` is the same in every lane and starts 512 bytes of LDS.
+/// As `load_or_zero`, and `to` is the same in every lane and starts `count` times 512 bytes of LDS.
 #[inline]
-pub unsafe fn load_to_lds(base: *const u8, open: bool, offset: u32, to: *mut u8) {
-    let bytes = if open & (offset != super::OUTSIDE) { 16u32 } else { 0 };
-    // SAFETY: the caller's contract; with a size of 0 nothing is read. A group for each load lets waits count loads.
-    unsafe {
-        asm!(
-            "cp.async.cg.shared.global [{}], [{}], 16, {}; cp.async.commit_group;",
-            in(reg32) lds_address(to) + thread_id() % 32 * 16,
-            in(reg64) base.wrapping_add((offset % super::OUTSIDE) as usize),
-            in(reg32) bytes,
-            options(nostack),
-        )
-    }
+pub unsafe fn load_to_lds(from: Region, offsets: [u32; 4], count: u32, to: *mut u8) {
+    super::loops::unroll(count, |index| {
+        let offset = offsets[index as usize];
+        let bytes = if from.open & (offset != super::OUTSIDE) { 16u32 } else { 0 };
+        // SAFETY: the caller's contract; with a size of 0 nothing is read. A group for each load lets waits count loads.
+        unsafe {
+            asm!(
+                "cp.async.cg.shared.global [{}], [{}], 16, {}; cp.async.commit_group;",
+                in(reg32) lds_address(to) + index * 512 + thread_id() % 32 * 16,
+                in(reg64) from.base.wrapping_add(from.shift as usize).wrapping_add((offset % super::OUTSIDE) as usize),
+                in(reg32) bytes,
+                options(nostack),
+            )
+        }
+    })
 }
 
 #[inline]

@@ -21,14 +21,17 @@ pub fn run<P: Pipeline>(
 ) {
     let ([m, n, k], tile) = (<P::Gemm as Gemm>::TILING.tile, work.schedule.tile());
     let (a, b) = (a.input(), b.input());
-    assert!((tile[0] == m) & (tile[1] == n) & (tile[2] == k) & (a.batch.geometry().cols == b.batch.geometry().rows));
+    let folded = const { <P::Gemm as Gemm>::TILING.folded(1) };
+    let same_k = u64::from(a.batch.geometry().cols) * u64::from(folded) == u64::from(b.batch.geometry().rows);
+    assert!((tile[0] == m) & (tile[1] == n) & (tile[2] == k) & same_k);
     if team.index() >= work.schedule.items() {
         return;
     }
     let item = work.schedule.item(team.index());
     let (first, depth) = (item.first_step * k, item.steps * k);
     let a = Strip::new(a.batch.matrix(item.matrix).part([item.origin[0], first], [m, depth]), a.op);
-    let b = Strip::new(b.batch.matrix(item.matrix).transposed().part([item.origin[1], first], [n, depth]), b.op);
+    let (at, shape) = ([item.origin[1] / folded, first * folded], [n / folded, depth * folded]);
+    let b = Strip::new(b.batch.matrix(item.matrix).transposed().part(at, shape), b.op);
     let (sums, lds) = P::multiply(team, lds, item.steps, &a, &b);
     finish::<P>(team, lds, &sums, item, output, work);
 }

@@ -1,7 +1,8 @@
 //! A and B on their way from global memory to LDS.
 
-use super::{Fetch, Side, Stage};
+use super::{Fetch, Side, Stage, Whole};
 use crate::Element;
+use crate::arch::Caching;
 use crate::layout::Distribution;
 use crate::tile::{Batch, Filling, Sweep, Tile, View};
 use core::hint::select_unpredictable;
@@ -100,25 +101,71 @@ pub trait Source<S: Side> {
 
     /// As [`fill_first`](Self::fill_first), for the step after `step`.
     fn fill_after(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling>;
+
+    /// As [`fill_after`](Self::fill_after), for a K of under 1 GiB as it is stored.
+    #[doc(hidden)]
+    #[inline]
+    fn fill_near(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling> {
+        self.fill_after(step, lds)
+    }
+
+    /// A pipeline calls this on B once its first loads are on their way, when there is time to spare.
+    #[doc(hidden)]
+    #[inline]
+    fn started(&self) {}
+
+    /// What was fetched as an operand, if it is one already.
+    #[doc(hidden)]
+    #[inline]
+    fn as_operand(&self, _: &Self::Fetched) -> Option<Tile<S::Element, Whole<S>>> {
+        None
+    }
 }
 
 /// The [`Source`] that [`run`](super::run) gives a pipeline: the rows and the range of K that one tile multiplies.
-pub struct Strip<'a, S, T: Element, F> {
+pub struct Strip<'a, S, T: Element, F, Then = ()> {
     view: View<'a, T>,
     sweep: Option<Sweep<'a, T, Fetch<S>>>,
     op: F,
+    then: Then,
+}
+
+/// What a [`Strip`] does once the first loads have [started](Source::started).
+pub trait Errand {
+    fn run(&self) {}
+}
+
+impl Errand for () {}
+
+impl<F: Fn()> Errand for F {
+    #[inline]
+    fn run(&self) {
+        self()
+    }
 }
 
 impl<'a, S: Side, T: Element, F: Operation<T, S::Element>> Strip<'a, S, T, F> {
-    const K: u32 = Fetch::<S>::MAP.cols();
-
     /// `view` is rows by K, so B's is transposed. `op` may be [`Unchanged`].
     ///
     /// # Panics
     /// If the tiling is [aligned](super::Tiling::aligned) and the view is not.
     #[inline]
     pub fn new(view: View<'a, T>, op: F) -> Self {
-        Self { view, sweep: if const { S::TILING.is_aligned } { Some(view.sweep()) } else { None }, op }
+        if const { S::TILING.is_aligned } {
+            Self::of(view.sweep(), op, ())
+        } else {
+            Self { view, sweep: None, op, then: () }
+        }
+    }
+}
+
+impl<'a, S: Side, T: Element, F: Operation<T, S::Element>, Then> Strip<'a, S, T, F, Then> {
+    const K: u32 = Fetch::<S>::MAP.cols();
+
+    #[inline]
+    pub(super) fn of(sweep: Sweep<'a, T, Fetch<S>>, op: F, then: Then) -> Self {
+        let caching = const { if S::TILING.is_streaming && S::INDEX == 1 { Caching::Once } else { Caching::Usual } };
+        Self { view: sweep.view(), sweep: Some(sweep.with_caching(caching)), op, then }
     }
 
     #[inline]
@@ -136,7 +183,7 @@ impl<'a, S: Side, T: Element, F: Operation<T, S::Element>> Strip<'a, S, T, F> {
     }
 }
 
-impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S, T, F> {
+impl<S: Side, T: Element, F: Operation<T, S::Element>, Then: Errand> Source<S> for Strip<'_, S, T, F, Then> {
     type Fetched = Tile<T, Fetch<S>>;
 
     const LOADS: u32 = Sweep::<T, Fetch<S>>::LOADS;
@@ -182,5 +229,21 @@ impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Strip<'_, S
     #[inline]
     fn fill_after(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling> {
         self.direct().fill_after(step, lds)
+    }
+
+    #[inline]
+    fn fill_near(&self, step: u32, lds: Stage<S>) -> Stage<S, Filling> {
+        self.direct().fill_near(step, lds)
+    }
+
+    #[inline]
+    fn started(&self) {
+        self.then.run()
+    }
+
+    #[inline]
+    fn as_operand(&self, fetched: &Self::Fetched) -> Option<Tile<S::Element, Whole<S>>> {
+        let is_one = const { S::TILING.folded(S::INDEX) > 1 && S::TILING.waves[0] == 1 && F::CHANGES_NOTHING };
+        if is_one { Some(fetched.cast().relabelled()) } else { None }
     }
 }

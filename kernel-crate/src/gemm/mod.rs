@@ -3,7 +3,6 @@
 //! A [`Gemm`] names the types and the [`Tiling`]. A [`Pipeline`] multiplies one tile. A [`Schedule`] deals tiles, or
 //! parts of their K, to workgroups. An [`Input`] may apply an operation to A or B, and an [`Output`] finishes C.
 //! [`run`] joins them, by way of [`Strip`] and [`finish`].
-//! Nothing here uses more of the language than an outside crate can.
 //!
 //! ```
 //! use wavetile_kernel::gemm::{self, FourWaves, Gemm, Input, Pipeline, Store, Tiling, Work};
@@ -38,19 +37,24 @@ mod driver;
 mod epilogue;
 pub mod hopper;
 mod input;
+mod joining;
 mod pack;
 mod partials;
 mod pipeline;
+mod prebuilt;
 mod schedule;
 mod static_shape;
 mod tiling;
 
 pub use driver::run;
+#[doc(hidden)]
+pub use epilogue::in_one_go::Layer;
 pub use epilogue::{Activation, Fused, FusedInto, Output, Position, Spot, Store, Sums, finish};
 pub use input::{Feeds, Input, Operation, Source, Strip, Unchanged};
-pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack};
+pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack, prepare};
 pub use partials::{SUM_WAVES, Summable, Work, sum_partials, sum_partials_in_64_bits};
-pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline};
+pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline, Relay, Ring, Streamed};
+pub use prebuilt::run_prebuilt;
 pub use schedule::{Item, Schedule};
 pub use static_shape::StaticShape;
-pub use tiling::{Acc, Accumulator, Fetch, Gemm, Half, Order, Side, SideA, SideB, Slice, Stage, Staged, Tiling};
+pub use tiling::{Acc, Accumulator, Fetch, Gemm, Half, Order, Side, SideA, SideB, Slice, Stage, Staged, Tiling, Whole};

@@ -50,3 +50,19 @@ pub fn pack<T: Element, U: Element>(
         }
     }
 }
+
+/// Writes each matrix of `from`, which is B as N x K, in the [prepared](super::Tiling::prepared) form: N / 16 x 16 K.
+/// A thread takes one column of that, and the grid's y and z share out rows and matrices.
+#[doc(hidden)]
+#[inline]
+pub fn prepare<T: Element>(wg: &Workgroup, from: Batch<'_, T>, mut to: BatchMut<'_, T>) {
+    let ([x, y, z], [_, down, deep]) = (wg.id(), wg.count());
+    let (run, col) = (16 / size_of::<T>() as u32, x * wg.threads() + wg.thread());
+    let (turn, k) = (col / run % 16, col / (16 * run) * run + col % run);
+    for matrix in (z..to.count()).step_by(deep.max(1) as usize) {
+        for row in (y..to.geometry().rows).step_by(down.max(1) as usize) {
+            let value = from.matrix(matrix).get([16 * row + turn, k]).unwrap_or(T::zeroed());
+            to.reborrow().matrix(matrix).set([row, col], value);
+        }
+    }
+}

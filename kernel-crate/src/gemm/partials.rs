@@ -12,7 +12,8 @@ use crate::tile::{BatchMut, Geometry, Team, Tile, Workgroup};
 pub struct Work<'a> {
     pub(super) schedule: Schedule,
     /// The bits of f32 or i32 sums.
-    partials: BatchMut<'a, u32>,
+    /// Where parts are [joined](super::joining), a matrix for each split tile follows, and starts with its counter.
+    pub(super) partials: BatchMut<'a, u32>,
 }
 
 impl<'a> Work<'a> {
@@ -40,7 +41,7 @@ impl<'a> Work<'a> {
         let [rows, cols] = schedule.partial_shape();
         let fits = partials.count() >= schedule.partials() && partials.geometry() == Geometry::row_major(rows, cols);
         assert!(schedule.partials() == 0 || fits, "the schedule's partial sums do not fit");
-        Self { schedule, partials }
+        Self { schedule, partials: partials.first(schedule.partials()) }
     }
 
     /// Stores a block of partial sum number `partial`.

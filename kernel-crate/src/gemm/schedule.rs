@@ -141,6 +141,34 @@ impl Schedule {
         [if self.rows < self.tile[0] { self.rows } else { self.tile[0] }, self.tile[1]]
     }
 
+    /// Whether it was made for at most `count` products of a size that has the tiles and steps of `[m, n, k]`.
+    pub(super) const fn covers(&self, count: u32, [m, n, k]: [u32; 3]) -> bool {
+        let is_alike =
+            self.rows == m && self.across == n.div_ceil(self.tile[1]) && self.steps == k.div_ceil(self.tile[2]);
+        is_alike && self.matrices() <= count
+    }
+
+    /// The matrices of the batch that have tiles.
+    pub(super) const fn matrices(&self) -> u32 {
+        self.tiles / self.per_matrix.value
+    }
+
+    /// Whether each of its tiles starts inside matrices of this shape.
+    pub(super) const fn is_inside(&self, [m, n]: [u32; 2]) -> bool {
+        self.rows <= m && self.across <= n.div_ceil(self.tile[1])
+    }
+
+    /// One that no kernel takes, since its tile has no rows.
+    pub(super) const fn spoilt(self) -> Self {
+        Self { tile: [0, self.tile[1], self.tile[2]], ..self }
+    }
+
+    /// The split tile that partial sum number `partial` belongs to.
+    #[inline]
+    pub(super) const fn tile_of(&self, partial: u32) -> u32 {
+        self.split.divide(partial).0
+    }
+
     /// Reorders `0..count` so that the numbers that go to one die become adjacent.
     #[inline]
     const fn by_die(&self, index: u32, count: u32) -> u32 {

@@ -1,9 +1,9 @@
 //! A GEMM's types and tile, and the distributions that follow from them.
 
 use super::Schedule;
-use crate::chip::{BlockRead, Product};
+use crate::chip::{BlockRead, Matrix, Product};
 use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, Owner, Swizzle, gcd};
-use crate::tile::{Lds, Operand, Tile, Writable};
+use crate::tile::{Lds, Operand, Readable, Tile, Writable};
 use crate::{Element, Target};
 use core::marker::PhantomData;
 
@@ -28,12 +28,17 @@ pub struct Tiling {
     pub orders: [Order; 2],
     /// Whether it takes only those orders, aligned: see [`aligned`](Self::aligned).
     pub is_aligned: bool,
+    /// Whether B is in blocks: see [`prepared`](Self::prepared).
+    pub is_prepared: bool,
+    /// Whether B passes the caches by: see [`streaming`](Self::streaming).
+    pub is_streaming: bool,
 }
 
 impl Tiling {
     /// A tile of `m` x `n` x `k` on one wave, for any strides, and fastest with A row-major and B column-major.
     pub const fn new(m: u32, n: u32, k: u32) -> Self {
-        Self { tile: [m, n, k], waves: [1, 1], orders: [Order::RowMajor, Order::ColMajor], is_aligned: false }
+        let orders = [Order::RowMajor, Order::ColMajor];
+        Self { tile: [m, n, k], waves: [1, 1], orders, is_aligned: false, is_prepared: false, is_streaming: false }
     }
 
     /// Shares the tile among `m` x `n` waves.
@@ -53,6 +58,26 @@ impl Tiling {
     pub const fn aligned(mut self) -> Self {
         self.is_aligned = true;
         self
+    }
+
+    /// Takes B in the order in which AMD's matrix instructions do, and is [`aligned`](Self::aligned).
+    ///
+    /// B is then a column-major matrix of 16 K x N / 16, where K is a multiple of 64 bytes and N is padded with zeros.
+    /// Each of its columns holds 16 of the real ones, which take turns with 16 bytes of K.
+    pub const fn prepared(mut self) -> Self {
+        self.is_prepared = true;
+        self.aligned()
+    }
+
+    /// Makes an aligned tiling's loads of B non-temporal on AMD. That suits a tile that spans M, and so reads B once.
+    pub const fn streaming(mut self) -> Self {
+        self.is_streaming = true;
+        self
+    }
+
+    /// The rows of A (side 0) or B (side 1) that one row of it holds in memory and in LDS.
+    pub(super) const fn folded(&self, side: usize) -> u32 {
+        if side == 1 && self.is_prepared { 16 } else { 1 }
     }
 
     /// Waves in all.
@@ -111,6 +136,16 @@ impl<G: Gemm> Side for SideB<G> {
     const TILING: Tiling = G::TILING;
 }
 
+/// The rows and columns of one step of a side, in memory and in LDS.
+const fn stored<S: Side>() -> (u32, u32) {
+    let folded = S::TILING.folded(S::INDEX);
+    if folded > 1 {
+        assert!(matches!(Target::CURRENT.facts().matrix, Matrix::Mfma), "only MFMA takes a prepared B");
+        assert!(S::TILING.k_is_contiguous(1), "a prepared B is column-major");
+    }
+    (S::TILING.tile[S::INDEX] / folded, S::TILING.tile[2] * folded)
+}
+
 /// One step of a side, as it comes from global memory.
 pub struct Fetch<S>(PhantomData<S>);
 
@@ -122,9 +157,12 @@ const fn reads_transpose<S: Side>() -> bool {
 impl<S: Side> Distribution for Fetch<S> {
     const MAP: Map = {
         use {Axis::*, Owner::*};
-        let (rows, k, waves) = (S::TILING.tile[S::INDEX], S::TILING.tile[2], S::TILING.wave_count());
+        let ((rows, k), waves) = (stored::<S>(), S::TILING.wave_count());
         let (run, lanes) = (16 / size_of::<S::Element>() as u32, Target::CURRENT.wave_size());
-        if S::TILING.k_is_contiguous(S::INDEX) {
+        if S::TILING.folded(S::INDEX) > 1 && S::TILING.waves[0] == 1 {
+            // No two waves need the same columns, so each loads its own operand.
+            Stored::<S, Whole<S>>::MAP
+        } else if S::TILING.k_is_contiguous(S::INDEX) {
             Map::coalesced(rows, k, run, waves)
         } else if reads_transpose::<S>() {
             Map::coalesced(k, rows, run, waves).transposed()
@@ -143,8 +181,11 @@ pub struct Staged<S>(PhantomData<S>);
 
 impl<S: Side> Arrangement for Staged<S> {
     const LAYOUT: LdsLayout = {
-        let (rows, k, size) = (S::TILING.tile[S::INDEX], S::TILING.tile[2], size_of::<S::Element>() as u32);
-        if S::TILING.k_is_contiguous(S::INDEX) {
+        let ((rows, k), size) = (stored::<S>(), size_of::<S::Element>() as u32);
+        if S::TILING.folded(S::INDEX) > 1 {
+            // Lanes read neighbouring bytes, which cannot conflict.
+            LdsLayout::new(rows, k, Axis::Col).swizzled(Swizzle::NONE)
+        } else if S::TILING.k_is_contiguous(S::INDEX) {
             LdsLayout::new(rows, k, Axis::Col)
         } else if reads_transpose::<S>() {
             let by_columns = LdsLayout::new(rows, k, Axis::Row);
@@ -181,8 +222,8 @@ pub struct Half<S>(PhantomData<S>);
 
 const fn operand<S: Side>(parts: u32, k: u32) -> Map {
     let ([m, n, _], [down, across]) = (S::TILING.tile, S::TILING.waves);
-    let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across).tile(m / parts, n / parts);
-    if S::INDEX == 0 { plan.a(k) } else { plan.b(k) }
+    let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across);
+    if S::INDEX == 0 { plan.tile(m / parts, n).a(k) } else { plan.tile(m, n / parts).b(k) }
 }
 
 impl<S: Side> Distribution for Slice<S> {
@@ -197,6 +238,37 @@ impl<S: Side> Distribution for Slice<S> {
 
 impl<S: Side> Distribution for Half<S> {
     const MAP: Map = operand::<S>(2, S::TILING.tile[2]);
+}
+
+/// A side as an operand of the matrix instructions: all of a step.
+#[doc(hidden)]
+pub struct Whole<S>(PhantomData<S>);
+
+impl<S: Side> Distribution for Whole<S> {
+    const MAP: Map = operand::<S>(1, S::TILING.tile[2]);
+}
+
+/// Where the registers of the operand `D` lie in a side as it is stored.
+struct Stored<S, D>(PhantomData<(S, D)>);
+
+impl<S: Side, D: Distribution> Distribution for Stored<S, D> {
+    const MAP: Map = {
+        use {Axis::*, Owner::*};
+        if S::TILING.folded(S::INDEX) == 1 {
+            D::MAP
+        } else {
+            let (run, [down, across]) = (16 / size_of::<S::Element>() as u32, S::TILING.waves);
+            let strip = Map::ONE.then(Reg, Col, run).then(Lane, Col, 64).then(Reg, Col, D::MAP.cols() / (4 * run));
+            strip.then(Wave, Row, across).then(Wave, Replica, down).then(Reg, Row, D::MAP.rows() / (16 * across))
+        }
+    };
+}
+
+/// Reads from a stage the operand that starts at `[row, k]`, whether or not the side is prepared.
+#[inline]
+pub(super) fn read<S: Side, D: Distribution>(stage: &Stage<S, Readable>, [row, k]: [u32; 2]) -> Tile<S::Element, D> {
+    let folded = const { S::TILING.folded(S::INDEX) };
+    stage.load::<Stored<S, D>>([row / folded, k * folded]).relabelled()
 }
 
 /// The distribution of the sums of a tile of C.

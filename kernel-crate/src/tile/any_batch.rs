@@ -103,7 +103,30 @@ any_batch!(
     AnyBatchMut, BatchMut, ViewMut, PointerMut
 );
 
-impl AnyBatch<'_> {
+impl<'a> AnyBatch<'a> {
+    /// As [`bits`](Self::bits), with no check.
+    ///
+    /// # Safety
+    /// No element is read unless `T` has their size.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn bits_unchecked<T: Element>(self) -> Batch<'a, T> {
+        Self { size: size_of::<T>() as u32, ..self }.bits()
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> u32 {
+        self.size
+    }
+
+    pub(crate) fn start_and_stride(&self) -> (u64, u64) {
+        (self.batch.first.data.address(), self.batch.stride)
+    }
+
+    pub(crate) fn has_type_of(&self, other: &AnyBatch<'_>) -> bool {
+        self.dtype == other.dtype
+    }
+
     /// The value of `byte` in this batch's format, which is taken to be an 8-bit float. A bf16 holds it exactly.
     #[inline]
     pub fn decode_fp8(&self, byte: u8) -> crate::bf16 {

@@ -101,6 +101,18 @@ batch!(
 );
 
 impl<T: Element> BatchMut<'_, T> {
+    /// The first element of matrix number `index`, were there one.
+    #[inline]
+    pub(crate) fn start_of(&self, index: u32) -> *mut T {
+        self.first.data.as_ptr().wrapping_add(u64::from(index).wrapping_mul(self.stride) as usize)
+    }
+
+    /// At most `count` of the matrices.
+    #[inline]
+    pub(crate) fn first(self, count: u32) -> Self {
+        Self { count: self.count.min(count), ..self }
+    }
+
     /// The same matrices, for reading.
     #[inline]
     pub fn as_batch(&self) -> Batch<'_, T> {

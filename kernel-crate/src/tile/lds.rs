@@ -121,6 +121,15 @@ pub fn reuse<From: Shared, To: Shared>(lds: From) -> To {
     unsafe { To::at(lds.offset()) }
 }
 
+/// Gives `body` the tiles of `lds` to hand round or reuse, and puts them back in order. It must return all that it still has.
+#[inline]
+pub(crate) fn lend<S: Shared, Back: Shared>(lds: S, body: impl FnOnce(S) -> Back) -> S {
+    let offset = lds.offset();
+    body(lds);
+    // SAFETY: `lds` owned these bytes, and every tile of them has come back writable.
+    unsafe { S::at(offset) }
+}
+
 /// One `S` for each of a workgroup's `WAVES` waves.
 pub struct PerWave<S, const WAVES: u32> {
     offset: u32,

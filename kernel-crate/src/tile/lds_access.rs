@@ -91,7 +91,7 @@ impl<T: Element, L: Arrangement, S> Lds<T, L, S> {
         let (line, lines, bytes) = (thread[1 - Self::ALONG], shift[1 - Self::ALONG], shift[Self::ALONG] * Self::SIZE);
         let unswizzled = line * pitch + thread[Self::ALONG] * Self::SIZE + bytes % span;
         let varying = unswizzled ^ Self::SWIZZLE.mask(line + lines % period);
-        arch::lds_at(varying, self.offset + lines * pitch + (bytes - bytes % span))
+        arch::lds_at(self.offset, varying, lines * pitch + (bytes - bytes % span))
     }
 
     /// Stores `tile` at the top left of a [`Writable`](super::Writable) tile.

@@ -56,6 +56,15 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
         tile
     }
 
+    /// The same registers, as the tile of another distribution that has as many.
+    #[inline]
+    pub(crate) fn relabelled<E: Distribution>(&self) -> Tile<T, E> {
+        assert!(Coords::<D>::REGS == Coords::<E>::REGS);
+        // SAFETY: the layout is the same, and so are the registers that are initialised. Copying whole keeps small
+        // elements packed.
+        unsafe { core::ptr::from_ref(self).cast::<Tile<T, E>>().read() }
+    }
+
     /// A tile with one value for each `run`, in the run's first register.
     ///
     /// # Safety

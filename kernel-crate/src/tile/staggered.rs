@@ -41,6 +41,19 @@ impl<'a, T: Team> Staggered<'a, T> {
         flipped
     }
 
+    /// As [`compute`](Self::compute) with no change of priority, for memory regions that hold no vector arithmetic.
+    #[inline]
+    pub(crate) fn compute_evenly<S: Flip>(&self, tiles: S, work: impl FnOnce()) -> S::Flipped {
+        schedule_fence();
+        self.team.barrier(());
+        schedule_fence();
+        work();
+        schedule_fence();
+        let flipped = self.team.barrier(tiles);
+        schedule_fence();
+        flipped
+    }
+
     /// Lets the second half catch up.
     #[inline]
     pub fn end(self) {

@@ -4,7 +4,7 @@ use super::grain::Grain;
 use super::{Sweep, Window, WindowMut};
 use crate::launch::{Argument, Home, Pointer, PointerMut};
 use crate::layout::Distribution;
-use crate::{DType, Element};
+use crate::{DType, Element, arch};
 use core::marker::PhantomData;
 
 /// The shape of a matrix, and the elements from one row or column to the next.
@@ -231,7 +231,7 @@ impl<'a, T: Element> View<'a, T> {
         let (from, mut value) = (self.data.as_ptr().wrapping_add(self.geometry.index(at)), T::zeroed());
         self.geometry.contains(at).then(|| {
             // SAFETY: the element is inside the view.
-            unsafe { crate::arch::copy(from.cast(), (&raw mut value).cast(), size_of::<T>() as u32) };
+            unsafe { arch::copy(from.cast(), (&raw mut value).cast(), size_of::<T>() as u32) };
             value
         })
     }
@@ -268,7 +268,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
         if self.geometry.contains(at) {
             let to = self.data.as_ptr().wrapping_add(self.geometry.index(at));
             // SAFETY: the element is inside the view.
-            unsafe { crate::arch::copy((&raw const value).cast(), to.cast(), size_of::<T>() as u32) }
+            unsafe { arch::copy((&raw const value).cast(), to.cast(), size_of::<T>() as u32) }
         }
     }
 }

@@ -60,6 +60,11 @@ impl Case {
         Case { problem: self.problem.unaligned(off(offsets[0], a_type), off(offsets[1], b_type)), offsets, ..self }
     }
 
+    pub fn prepared(self) -> Case {
+        let far = self.far.map(|(problem, which, spread)| (problem.prepared_b(true), which, spread));
+        Case { problem: self.problem.prepared_b(true), far, ..self }
+    }
+
     pub fn expect(self, value: f32) -> Case {
         Case { expected: Some(value), ..self }
     }
@@ -119,10 +124,10 @@ pub struct Data {
 
 /// A case's operands on a device.
 pub struct Loaded {
-    matrices: [Buffer<u8>; 3],
+    pub matrices: [Buffer<u8>; 3],
     bias: Option<Buffer<u8>>,
     scales: [Option<Buffer<u8>>; 2],
-    workspace: Buffer<u8>,
+    pub workspace: Buffer<u8>,
 }
 
 impl Data {
@@ -158,7 +163,10 @@ impl Data {
     pub fn launch(&self, plan: &Plan, stream: &Stream, loaded: &mut Loaded) -> wavetile::Result<()> {
         let ([a, b, c], [start_a, start_b, start_c]) =
             (&mut loaded.matrices, self.matrices.each_ref().map(|it| it.start));
-        let mut operands = Operands::new(a.slice(start_a..)?, b.slice(start_b..)?, c.slice_mut(start_c..)?);
+        let prepared =
+            plan.description().prepared_b.then(|| plan.prepare_b(stream, b.slice(start_b..)?)).transpose()?;
+        let b = prepared.as_ref().map_or(b.slice(start_b..), |prepared| prepared.slice(..))?;
+        let mut operands = Operands::new(a.slice(start_a..)?, b, c.slice_mut(start_c..)?);
         if let (Some(buffer), Some(bias)) = (&loaded.bias, &self.bias) {
             operands = operands.bias(buffer.slice(bias.start..)?);
         }

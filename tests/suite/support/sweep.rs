@@ -16,7 +16,7 @@ use super::case::Case;
 use super::devices;
 
 /// The types of A, B and C.
-pub const TYPES: [[DType; 3]; 23] = [
+pub const TYPES: [[DType; 3]; 28] = [
     [F16, F16, F16],
     [F16, F16, F32],
     [Bf16, Bf16, Bf16],
@@ -24,16 +24,21 @@ pub const TYPES: [[DType; 3]; 23] = [
     [F32, F32, F32],
     [I8, I8, I32],
     [I8, I8, F32],
+    [I8, I8, F16],
+    [I8, I8, Bf16],
     [E4m3, E4m3, F16],
     [E4m3, E4m3, F32],
+    [E4m3, E4m3, Bf16],
     [E4m3, E5m2, F16],
     [E4m3, E5m2, F32],
     [E5m2, E4m3, F16],
     [E5m2, E4m3, F32],
+    [E5m2, E4m3, Bf16],
     [E5m2, E5m2, F16],
     [E5m2, E5m2, F32],
     [E4m3Fnuz, E4m3Fnuz, F16],
     [E4m3Fnuz, E4m3Fnuz, F32],
+    [E4m3Fnuz, E4m3Fnuz, Bf16],
     [E4m3Fnuz, E5m2Fnuz, F16],
     [E4m3Fnuz, E5m2Fnuz, F32],
     [E5m2Fnuz, E4m3Fnuz, F16],
@@ -92,6 +97,10 @@ pub fn tile(instance: &Instance) -> [usize; 3] {
     instance.tile().map(|size| size as usize)
 }
 
+pub fn takes_prepared(instance: &Instance) -> bool {
+    instance.name().contains("_rp_")
+}
+
 /// Sweeps every form.
 pub fn sweep<C: Into<Case>>(case: impl Fn(Form) -> C) {
     sweep_some(|form| Some(case(form)));
@@ -111,6 +120,9 @@ pub fn sweep_on<C: Into<Case>>(device: &Device, case: impl Fn(Form, Option<&Inst
     for (instance, types) in instances.into_iter().map(|instance| (Some(instance), None)).chain(planned) {
         let forms = Form::all().filter(|form| types.is_none_or(|types| types == form.types));
         let mut cases: Vec<Case> = forms.filter_map(|form| case(form, instance)).map(C::into).collect();
+        if instance.is_some_and(takes_prepared) {
+            cases.iter_mut().for_each(|case| *case = case.prepared());
+        }
         cases.retain(|case| instance.is_none_or(|instance| instance.supports(&case.device_problem()).is_ok()));
         if !is_thorough(device) && !cases.is_empty() {
             let draw = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", cases[0]));
@@ -131,10 +143,17 @@ pub fn sweep_on<C: Into<Case>>(device: &Device, case: impl Fn(Form, Option<&Inst
     );
 }
 
-/// Runs one case on the planner's choice and on every instance that supports it.
+/// Runs one case, with B as it is and prepared, on the planner's choice and on every instance that supports it.
 pub fn on_every_instance(device: &Device, case: Case) -> Result<(), String> {
-    let all = instances(device.info().target).into_iter().filter(|it| it.supports(&case.device_problem()).is_ok());
-    let failures = failures(device, case, &all.map(Some).chain([None]).collect::<Vec<_>>());
+    let run = |(case, prepared): (Case, bool)| {
+        let all = instances(device.info().target).into_iter().filter(|it| takes_prepared(it) == prepared);
+        let all = all.filter(|it| it.supports(&case.device_problem()).is_ok());
+        let mut all: Vec<_> = all.map(Some).collect();
+        // A build that is a sample may have nothing for a prepared B.
+        all.extend((!prepared || case.prepared().plan(device, None).is_ok()).then_some(None));
+        failures(device, case, &all)
+    };
+    let failures: Vec<_> = [(case, false), (case.prepared(), true)].into_iter().flat_map(run).collect();
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }
 }
 

@@ -40,7 +40,10 @@ pub fn profile(target: Target, instance: &Instance, image: &[u8], shape: &Static
 /// The extra LDS cycles of the hot loop, over six steps of one tile.
 pub fn conflicts_in_the_loop(target: Target, instance: &Instance, image: &[u8]) -> Result<u64> {
     let [m, n, k] = instance.tiling.tile;
-    let shape = instance.shape.unwrap_or(StaticShape::new(&instance.tiling, [m, n, 6 * k], 1));
+    let mut shape = instance.shape.unwrap_or(StaticShape::new(&instance.tiling, [m, n, 6 * k], 1));
+    if instance.tiling.is_prepared {
+        shape.b = Geometry::col_major(16 * shape.b.rows, n / 16);
+    }
     let hot = CodeObject::parse(image)?.kernel(instance.name)?.inspect()?.hot_loop.ok_or("no hot loop")?;
     let mut instructions = profile(target, instance, image, &shape)?.instructions;
     instructions.retain(|instruction| (hot.start..=hot.end).contains(&instruction.address));

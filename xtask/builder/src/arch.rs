@@ -115,6 +115,11 @@ impl Arch {
         if self.is_amd() { "src/arch/amdgpu.ll" } else { "src/arch/nvptx.ll" }
     }
 
+    /// gfx90a's firmware may too, but AMD's own kernels ask for it only on these.
+    pub(crate) fn preloads_arguments(self) -> bool {
+        matches!(self.cpu, "gfx942" | "gfx950")
+    }
+
     pub(crate) fn needs_agprs(self) -> bool {
         self.sums_in_agprs
     }

@@ -11,6 +11,9 @@ use crate::facts::Facts;
 use crate::llvm::{self, Context, Machine, Module, Output};
 use crate::{Arch, entry, metadata, settings, toolchain, warnings};
 
+/// Moving a variable to a register takes time for each block of its function, so all that can go before inlining does.
+const INLINE_PASSES: &str = "function(sroa<modify-cfg>,early-cse,simplifycfg),always-inline";
+
 /// Once everything is inlined, alternates unrolling with moving variables to registers, each of which enables the other.
 /// LLVM's own pipeline does that once, which leaves tiles in memory and takes twice as long.
 fn flatten_passes() -> String {
@@ -94,7 +97,7 @@ impl Job {
     fn optimize<'c>(&self, context: &'c Context, machine: &Machine) -> Result<(Module<'c>, Vec<String>), String> {
         let mut module = context.parse(&self.bitcode, &self.facts.name)?;
         module.verify()?;
-        module.run_passes("always-inline", machine)?;
+        module.run_passes(INLINE_PASSES, machine)?;
         let warnings = warnings::of_copies(&mut module);
         module.run_passes(&flatten_passes(), machine)?;
         module.fold_null_checks();
@@ -105,6 +108,7 @@ impl Job {
         }
         if self.arch.is_amd() {
             module.narrow_flat_accesses();
+            module.load_arguments_early(&self.facts);
             module.keep_lanes_on_at_barriers();
             module.list_wave_barriers(&self.facts.name, self.facts.waves == 1);
         }

@@ -10,15 +10,21 @@ pub const BODY: &str = "__wavetile_body";
 /// Never defined: a call that outlives optimisation marks a tile made for another number of threads.
 pub const WRONG_THREADS: &str = "__wavetile_wrong_threads";
 
+/// The leading arguments that are in registers when a wave starts. Their address takes the other two of sixteen.
+const PRELOADED_BYTES: u64 = 56;
+
 /// The entry point, and the functions through which the language learns about its kernel.
 pub fn module(facts: &Facts, arch: Arch) -> String {
     let Facts { name, threads, lds, frame, .. } = facts;
     let (convention, stack) = if arch.is_amd() { ("amdgpu_kernel", ", addrspace(5)") } else { ("ptx_kernel", "") };
     let (mut parameters, mut stores) = (Vec::new(), String::new());
+    let mut end = 0;
     for (index, argument) in facts.arguments.iter().enumerate() {
         let (ty, attributes) = parameter(argument, arch);
         let mut value = format!("{ty} %\"{}\"", argument.name);
-        parameters.push(format!("{ty} {attributes} %\"{}\"", argument.name));
+        end = u64::next_multiple_of(end, argument.bytes) + argument.bytes;
+        let preloaded = if arch.preloads_arguments() && end <= PRELOADED_BYTES { "inreg" } else { "" };
+        parameters.push(format!("{ty} {preloaded} {attributes} %\"{}\"", argument.name));
         if ty.contains("addrspace") {
             _ = writeln!(stores, "  %-generic{index} = addrspacecast {value} to ptr");
             value = format!("ptr %-generic{index}");

@@ -10,9 +10,10 @@ use crate::program::{self, Program, Record, Sources};
 use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm};
 
 /// The code that shapes a kernel after its extraction. A change to it must not find the old results.
-const BACK_END: [&str; 6] = [
+const BACK_END: [&str; 7] = [
     include_str!("codegen.rs"),
     include_str!("llvm/barriers.rs"),
+    include_str!("llvm/early_arguments.rs"),
     include_str!("llvm/flat_accesses.rs"),
     include_str!("llvm/module.rs"),
     include_str!("llvm/null_checks.rs"),

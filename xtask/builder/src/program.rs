@@ -139,7 +139,8 @@ fn prepare(function: Value<'_>, kernel: &str) {
     function.set_attribute("alwaysinline", name != kernel);
     for (call, callee) in function.instructions().filter_map(|it| Some((it, it.callee()?))) {
         call.set_attribute("noinline", false);
-        if callee.is_inline_assembly() {
+        // That one is no instruction, and must be free to leave a loop.
+        if callee.is_inline_assembly() && name != "__wavetile_hide_value" {
             call.set_attribute("convergent", true);
         }
     }

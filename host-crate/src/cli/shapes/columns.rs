@@ -131,7 +131,7 @@ impl Cells<'_> {
         })?;
         let [m, n, k, batch] = [Column::M, Column::N, Column::K, Column::Batch].map(|size| self.get(size, whole));
         let [m, n, k, batch] = [m?, n?, k?, batch?].map(|size| size.unwrap_or(1));
-        let precision = self.get(Column::Dtype, str::parse)?.or(setting.precision);
+        let precision = self.get(Column::Dtype, Precision::or_format)?.or(setting.precision);
         let precision = precision.unwrap_or(Precision::Named(DType::F16));
         let (b, c) = (self.get(Column::DtypeOfB, str::parse)?, self.get(Column::DtypeOfC, output_type)?);
         let planners = self.get(Column::PlannersSplitK, whole)?;
@@ -152,7 +152,7 @@ impl Cells<'_> {
         let [name, phase] =
             [Column::Name, Column::Phase].map(|label| self.get(label, text).map(Option::unwrap_or_default));
         let row = self.get(Column::Row, whole).ok().flatten().unwrap_or(0);
-        Ok(Shape { row, name: name?, phase: phase?, type_name: precision.name(), problem })
+        Ok(Shape { row, name: name?, phase: phase?, type_name: precision.name(), problem: precision.complete(problem) })
     }
 }
 

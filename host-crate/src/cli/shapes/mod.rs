@@ -35,7 +35,7 @@ pub struct ShapesArgs {
     #[arg(long, value_name = "FILE")]
     pub shapes: PathBuf,
     /// The type of the rows that name none [default: fp16, or that of the tool that wrote the file]
-    #[arg(long, value_name = "TYPE")]
+    #[arg(long, value_name = "TYPE", value_parser = Precision::or_format)]
     dtype: Option<Precision>,
     /// Keep the rows whose name, phase, sizes, layouts or type contain this text; repeat it to keep more
     #[arg(long, value_name = "TEXT")]
@@ -95,7 +95,13 @@ pub struct Shape {
 
 impl Shape {
     fn unnamed(precision: Precision, problem: Problem) -> Shape {
-        Shape { row: 0, name: String::new(), phase: String::new(), type_name: precision.name(), problem }
+        Shape {
+            row: 0,
+            name: String::new(),
+            phase: String::new(),
+            type_name: precision.name(),
+            problem: precision.complete(problem),
+        }
     }
 
     /// Equal for rows that state one problem.

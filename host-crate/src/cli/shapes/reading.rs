@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Precision, Shape, type_name};
+use super::{Precision, Shape};
+use crate::Target;
 use crate::cli::text::printable;
-use crate::{DType, Target};
 
 /// They take some 2 GB.
 const MOST_PROBLEMS: usize = 4_000_000;
@@ -82,19 +82,9 @@ impl Reading {
     }
 }
 
-/// Nearly every product of 8-bit types that a model logs has a bf16 result. While we refuse that, another stands in.
-fn runnable((mut shape, mut differences): (Shape, Vec<String>)) -> Translation {
-    let Err(refusal) = shape.problem.describe() else { return Ok((shape, differences)) };
-    let (input, result) = (shape.problem.unchecked.a_type, shape.problem.unchecked.c_type);
-    for stand_in in [DType::F16, DType::F32].into_iter().filter(|_| (input.size(), result.size()) == (1, 2)) {
-        shape.problem.unchecked.c_type = stand_in;
-        if shape.problem.describe().is_ok() {
-            let [input, result, stand_in] = [input, result, stand_in].map(type_name);
-            differences.push(format!("wavetile has no {result} result for {input}, so it is {stand_in} here"));
-            return Ok((shape, differences));
-        }
-    }
-    Err(refusal.to_string())
+fn runnable((shape, differences): (Shape, Vec<String>)) -> Translation {
+    shape.problem.describe().map_err(|refusal| refusal.to_string())?;
+    Ok((shape, differences))
 }
 
 /// Each text once, with its lines, since a log repeats itself by the thousand.

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::gemm::{Activation, ArrayProduct, Bias, Description, Layout, Scale};
+use crate::gemm::{Activation, ArrayProduct, Bias, Description, Layout, Problem, Scale};
 use crate::{DType, Target};
 
 /// Those of A, B and C where none is given, as in Composable Kernel.
@@ -28,6 +28,7 @@ pub fn strided(layout: Layout, leading: Option<usize>, batch: Option<usize>) -> 
 
 /// The types of A, B and C on `target`, of which the last two follow from the first unless they are given.
 pub fn types(target: Target, a: Precision, b: Option<Precision>, c: Option<DType>) -> [DType; 3] {
+    let c = c.or(a.is_format().then_some(DType::Bf16));
     let [a, b] = [a, b.unwrap_or(a)].map(|precision| precision.on(target));
     [a, b, c.unwrap_or(ArrayProduct::usual_output(a))]
 }
@@ -38,14 +39,40 @@ pub enum Precision {
     Fp8,
     Bf8,
     Named(DType),
+    /// These two are formats: a scale for each channel of A and of B, a prepared B, and a bf16 result.
+    Fp8Channel,
+    Int8Channel,
 }
 
 impl Precision {
+    fn is_format(self) -> bool {
+        matches!(self, Precision::Fp8Channel | Precision::Int8Channel)
+    }
+
+    /// `problem` with the rest of the format.
+    pub fn complete(self, problem: Problem) -> Problem {
+        if !self.is_format() {
+            return problem;
+        }
+        let [a, b] = [problem.unchecked.scale_a, problem.unchecked.scale_b].map(|it| it.unwrap_or(Scale::PER_CHANNEL));
+        problem.scale_a(a).scale_b(b).prepared_b(true)
+    }
+
+    /// As a shapes file spells it, where it may be a format.
+    pub fn or_format(text: &str) -> Result<Precision, String> {
+        match keyword(text).as_str() {
+            "fp8channel" => Ok(Precision::Fp8Channel),
+            "int8channel" => Ok(Precision::Int8Channel),
+            _ => text.parse().map_err(|why| format!("{why}; or the format fp8_channel or int8_channel")),
+        }
+    }
+
     pub fn on(self, target: Target) -> DType {
         match (self, target.uses_fnuz()) {
             (Precision::Named(dtype), _) => dtype,
-            (Precision::Fp8, true) => DType::E4m3Fnuz,
-            (Precision::Fp8, false) => DType::E4m3,
+            (Precision::Int8Channel, _) => DType::I8,
+            (Precision::Fp8 | Precision::Fp8Channel, true) => DType::E4m3Fnuz,
+            (Precision::Fp8 | Precision::Fp8Channel, false) => DType::E4m3,
             (Precision::Bf8, true) => DType::E5m2Fnuz,
             (Precision::Bf8, false) => DType::E5m2,
         }
@@ -55,6 +82,8 @@ impl Precision {
         match self {
             Precision::Fp8 => "fp8",
             Precision::Bf8 => "bf8",
+            Precision::Fp8Channel => "fp8_channel",
+            Precision::Int8Channel => "int8_channel",
             Precision::Named(dtype) => type_name(dtype),
         }
     }

@@ -3,12 +3,14 @@
 mod hints;
 mod packing;
 mod piece;
+mod preparing;
 mod tensors;
 #[cfg(all(test, feature = "reference"))]
 mod tests;
 
 use packing::Packing;
 use piece::{Addresses, Piece};
+pub(super) use preparing::Preparation;
 use wavetile_instances::Launcher;
 use wavetile_instances::support::{self, Sum};
 use wavetile_kernel::gemm::{Schedule, Work};
@@ -45,12 +47,15 @@ impl Launches {
         let first = (piece, schedule(&choice, &problem, &piece));
         let (mut sum, mut partials_offset) = (None, 0);
         if choice.keeps_partials() {
-            let (output, [rows, cols]) = (choice.instance.0.output, first.1.partial_shape());
+            let [rows, cols] = first.1.partial_shape();
+            partials_offset =
+                workspace.reserve(kept(&choice, &first.1) as usize * (rows * cols) as usize * size_of::<u32>());
+        }
+        if choice.keeps_partials() && !choice.joins {
+            let output = choice.instance.0.output;
             let missing = || Error::Unsupported(format!("no kernel adds up the parts of {output} results"));
             let (symbol, call) = support::summer(output, problem.c_type).ok_or_else(missing)?;
             sum = Some((Kernels::prebuilt().load(device, symbol)?, call));
-            partials_offset =
-                workspace.reserve(first.1.partials() as usize * (rows * cols) as usize * size_of::<u32>());
         }
         let (packings, kernel) = ([a?, b?], Kernels::prebuilt().load(device, choice.instance.name())?);
         Ok(Launches { problem, transposed, choice, kernel, packings, sum, first, workspace, partials_offset })
@@ -67,15 +72,16 @@ impl Launches {
     /// # Safety
     /// `workspace` is this sequence's.
     unsafe fn work(&self, schedule: Schedule, workspace: u64) -> Work<'static> {
-        if self.sum.is_none() {
+        if !self.choice.keeps_partials() {
             return Work::in_clusters(schedule);
         }
         let ([rows, cols], partials) = (schedule.partial_shape(), PointerMut::new(workspace + self.partials_offset));
         // SAFETY: `new` reserved these partial sums.
-        Work::with_partials(schedule, unsafe {
+        let partials = unsafe {
             let first = ViewMut::from_raw(partials, Geometry::row_major(rows, cols));
-            BatchMut::from_raw(first, schedule.partials(), (rows * cols).into())
-        })
+            BatchMut::from_raw(first, kept(&self.choice, &schedule), (rows * cols).into())
+        };
+        if self.choice.joins { Work::joined(schedule, partials) } else { Work::with_partials(schedule, partials) }
     }
 
     /// # Safety
@@ -135,4 +141,9 @@ impl Sequence<{ Operand::COUNT }> for Launches {
 fn schedule(choice: &Choice, problem: &Description, piece: &Piece) -> Schedule {
     let [count, m, n] = piece.size.map(|size| size as u32);
     choice.schedule(count, [m, n, problem.k as u32])
+}
+
+/// The matrices of partial sums, with one more for each counter.
+fn kept(choice: &Choice, schedule: &Schedule) -> u32 {
+    schedule.partials() + if choice.joins { schedule.split_tiles() } else { 0 }
 }

@@ -4,6 +4,7 @@
 use wavetile_kernel::gemm::Fused;
 use wavetile_kernel::tile::Batch;
 
+use super::preparing::in_blocks;
 use crate::gemm::problem::{Axis, Description, Operand};
 use crate::operator::{Matrices, Strides};
 
@@ -52,8 +53,9 @@ impl Piece {
 
     /// This piece's rows of A and columns of B, each by K.
     pub fn inputs(&self, problem: &Description, at: &Addresses) -> [Matrices; 2] {
-        [(Operand::A, Axis::M), (Operand::B, Axis::N)]
-            .map(|(side, rows)| self.share(problem, at, side, [rows, Axis::K]))
+        let [a, b] = [(Operand::A, Axis::M), (Operand::B, Axis::N)]
+            .map(|(side, rows)| self.share(problem, at, side, [rows, Axis::K]));
+        [a, if problem.prepared_b { in_blocks(b) } else { b }]
     }
 
     pub fn like_c(&self, problem: &Description, at: &Addresses, operand: Operand) -> Matrices {

@@ -17,6 +17,8 @@ pub(in crate::gemm) struct Choice {
     /// The tiles of the schedule, each of which is a whole cluster's.
     pub tiles: u64,
     pub split: Split,
+    /// Whether the parts of a tile pass through the workspace to the last of them, and not to a second kernel.
+    pub joins: bool,
     pub placement: Placement,
     pub estimate: Estimate,
 }
@@ -52,7 +54,7 @@ impl Choice {
         items.saturating_mul((down * across).into()).div_ceil(self.instance.0.teams.into()).min(most_workgroups)
     }
 
-    /// Whether partial sums go through the workspace to a second kernel.
+    /// Whether partial sums go through the workspace.
     pub fn keeps_partials(&self) -> bool {
         self.split.parts > 1 && self.instance.0.kind != Kind::Swapped
     }
@@ -96,4 +98,9 @@ pub(super) fn floor(x: f32) -> f32 {
 
 pub(super) fn ceil(x: f32) -> f32 {
     if floor(x) < x { floor(x) + 1.0 } else { x }
+}
+
+/// The time of three things that overlap, but never wholly.
+pub(super) fn overlapped(times: [f32; 3]) -> f32 {
+    times.map(|time| f64::from(time).powi(4)).iter().sum::<f64>().sqrt().sqrt() as f32
 }

@@ -1,6 +1,6 @@
 //! Whether an instance can take a problem's A and B, and whether they must be copied for it first.
 
-use wavetile_instances::{Instance, Launcher};
+use wavetile_instances::{Instance, Kind, Launcher};
 use wavetile_kernel::gemm::StaticShape;
 
 use crate::gemm::problem::Description;
@@ -8,11 +8,11 @@ use crate::operator::{Strides, VECTOR_BYTES, geometry};
 use crate::{DType, Target};
 
 /// Aligned kernels address a tile with 32-bit offsets.
-const MAX_LEADING_BYTES: usize = 4 << 20;
+pub(super) const MAX_LEADING_BYTES: usize = 4 << 20;
 /// Past this, a slower kernel that reads in place serves the caller better than the workspace would.
 const MAX_COPY_BYTES: usize = 8 << 30;
 /// Rows of a copy start on cache lines.
-const COPY_ALIGNMENT: usize = 128;
+pub(super) const COPY_ALIGNMENT: usize = 128;
 
 /// A canonical problem on a device, as each family of kernels is asked about it.
 pub(super) struct Question<'a> {
@@ -118,6 +118,8 @@ pub(super) enum Refusal {
     Inputs,
     Output,
     NoK,
+    LongK,
+    Prepared,
     Shape(&'static StaticShape),
     Layout { side: usize },
     CopyTooLarge { side: usize },
@@ -131,7 +133,13 @@ impl Refusal {
                 let [a, b] = instance.types;
                 format!("multiplies {a} by {b}, not {} by {}", problem.a_type, problem.b_type)
             }
-            Refusal::Output => format!("writes {} or f32, not {}", instance.output, problem.c_type),
+            Refusal::Output => {
+                let results = DType::ALL.iter().filter(|&&it| instance.writes(it)).map(|it| it.name());
+                format!("writes {}, not {}", results.collect::<Vec<_>>().join(" or "), problem.c_type)
+            }
+            Refusal::LongK => "needs a K of under 4 MiB".into(),
+            Refusal::Prepared if problem.prepared_b => "does not take a B that is prepared in blocks".into(),
+            Refusal::Prepared => "needs a prepared B, with a K of under 4 MiB that is a multiple of 64 bytes".into(),
             Refusal::NoK => "needs a K of at least 1".into(),
             Refusal::Shape(StaticShape { a, b, schedule, .. }) => {
                 let (m, n, k, parts) = (a.rows, b.cols, a.cols, schedule.parts());
@@ -165,8 +173,14 @@ pub(super) fn copies(instance: &'static Instance, problem: &Description, sides: 
     if !takes_inputs && !widened {
         return Err(Refusal::Inputs);
     }
-    if problem.c_type != instance.output && problem.c_type != DType::F32 {
+    if !instance.writes(problem.c_type) {
         return Err(Refusal::Output);
+    }
+    if instance.tiling.is_prepared != problem.prepared_b {
+        return Err(Refusal::Prepared);
+    }
+    if matches!(instance.kind, Kind::Relay | Kind::Ring) && problem.k * problem.a_type.size() >= MAX_LEADING_BYTES {
+        return Err(Refusal::LongK);
     }
     if let Some(shape) = instance.shape.as_ref().filter(|shape| !has_shape(problem, shape)) {
         return Err(Refusal::Shape(shape));
@@ -176,7 +190,7 @@ pub(super) fn copies(instance: &'static Instance, problem: &Description, sides: 
     if tensors && problem.k == 0 {
         return Err(Refusal::NoK);
     }
-    for (side, copy) in copies.iter_mut().enumerate() {
+    for (side, copy) in copies.iter_mut().enumerate().take(if problem.prepared_b { 1 } else { 2 }) {
         let reads = if tensors { Side::has_tensor } else { Side::has_vectors };
         if !widened && (!tiling.is_aligned || reads(&sides[side], problem.k, tiling.k_is_contiguous(side))) {
             continue;

@@ -82,7 +82,7 @@ pub(super) fn offer(
         to.offer(estimate.cycles, || {
             let tiles = model.tiles(span);
             let split = Split { whole: if parts > 1 { 0 } else { tiles }, parts };
-            Choice { instance, copies: *copies, tiles, split, placement: model.placement(way), estimate }
+            Choice { instance, copies: *copies, tiles, split, joins: false, placement: model.placement(way), estimate }
         });
     };
     let asked = model.limited(problem.split_k.unwrap_or(1));

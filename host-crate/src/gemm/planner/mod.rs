@@ -5,10 +5,12 @@
 
 mod choice;
 mod fit;
+mod fitted;
 mod hopper;
 mod instance;
 #[cfg(feature = "cli")]
 pub(crate) mod outline;
+mod prepared;
 #[cfg(test)]
 mod tests;
 mod tiled;
@@ -18,6 +20,7 @@ pub(super) use fit::{Packed, is_tensor_stride};
 use fit::{Question, Side};
 pub(crate) use instance::named as instance_named;
 pub use instance::{Instance, instances};
+pub(super) use prepared::BLOCK_COLUMNS;
 use wavetile_instances::Launcher;
 
 use super::problem::{Description, Problem};
@@ -28,7 +31,7 @@ use crate::{DeviceInfo, Element, Error, Result, Target};
 impl Instance {
     /// Whether this instance can run the problem, and if not, why not.
     pub fn supports<A: Element, B: Element, C: Element>(&self, problem: &Problem<A, B, C>) -> Result<()> {
-        let (canonical, transposed) = problem.describe()?.canonical();
+        let (canonical, transposed) = problem.describe()?.in_form(self.0.tiling.is_prepared).canonical();
         let aside =
             if transposed { " (C's columns are contiguous, so A and B are transposed and trade places)" } else { "" };
         let refusal = fit::copies(self.0, &canonical, &Side::both(&canonical)).err();

@@ -1,11 +1,13 @@
 //! The family of kernels that give each team one tile, or one part of it: the splits that it offers, and its model of
-//! their time. The model ranks choices; its times are no prediction of a GPU's.
+//! their time where the chip has no [`Fitted`] one. A model ranks choices; its times are no prediction of a GPU's.
 
 use wavetile_instances::Kind;
 use wavetile_kernel::chip::Rates;
+use wavetile_kernel::gemm::Work;
 
-use super::choice::{Choice, Estimate, Limit, MAX_ITEMS, Placement, Split, ceil, floor};
+use super::choice::{Choice, Estimate, Limit, MAX_ITEMS, Placement, Split, ceil, floor, overlapped};
 use super::fit::{Copies, Question};
+use super::fitted::{Dealt, Fitted};
 use super::instance::Instance;
 use crate::Target;
 use crate::operator::Cheapest;
@@ -17,7 +19,7 @@ const STATIC_TIME: f32 = 0.95;
 
 pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &Copies, to: &mut Cheapest<Choice>) {
     let (model, target) = (Model::new(question, instance.0, copies), question.target);
-    if instance.0.shape.is_none() && score(target, &model.bound()) >= to.cost {
+    if instance.0.shape.is_none() && model.score(&model.bound()) >= to.cost {
         return;
     }
     let longest_part = (question.problem.longest_sum() / instance.tile()[2] as usize).min(u32::MAX as usize);
@@ -28,7 +30,7 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
             return;
         }
         let estimate = model.estimate(split);
-        to.offer(score(target, &estimate) * factor, || {
+        to.offer(model.score(&estimate) * factor, || {
             let placement = Placement {
                 span: [1, 1],
                 cluster: 1,
@@ -37,7 +39,15 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
                 group: 8,
                 strands: dies(target, question.compute_units),
             };
-            Choice { instance, copies: *copies, tiles: model.tiles, split, placement, estimate }
+            Choice {
+                instance,
+                copies: *copies,
+                tiles: model.tiles,
+                split,
+                joins: model.joins(split),
+                placement,
+                estimate,
+            }
         });
     };
     let all_in = |parts: u32| limited(&model, 0, parts.into());
@@ -50,12 +60,15 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     }
 }
 
-/// No split, and the splits that cut the last, partly filled round into about one, two or three full ones.
+/// No split, and the splits that cut the last, partly filled round into about one, two or three full ones. Where a
+/// ticket makes a split cheap, so do the powers of two below those.
 fn splits(model: &Model) -> impl Iterator<Item = Split> {
     let tail = model.tiles % model.round;
-    let mut last = 1;
-    let cuts = (1..=if tail == 0 { 0 } else { 3 }).filter_map(move |rounds| {
-        let split = limited(model, model.tiles - tail, rounds * model.round / tail);
+    let (filling, mut last) = (model.round.checked_div(tail).unwrap_or(0), 1);
+    let powers = (1..filling.max(1).ilog2() + 1).map(|bits| 1 << bits).filter(|_| model.at_once > 0);
+    let rounds = (1..=3).filter_map(move |rounds| (rounds * model.round).checked_div(tail));
+    let cuts = powers.chain(rounds).filter_map(move |parts| {
+        let split = limited(model, model.tiles - tail, parts);
         (split.parts > std::mem::replace(&mut last, split.parts)).then_some(split)
     });
     std::iter::once(Split { whole: model.tiles, parts: 1 }).chain(cuts)
@@ -68,16 +81,6 @@ fn limited(model: &Model, whole: u64, parts: u64) -> Split {
         split.parts /= 2;
     }
     if split.parts > 1 { split } else { Split { whole: model.tiles, parts: 1 } }
-}
-
-/// The model's time, with a handicap on AMD for leaving much of the chip idle. Nobody has timed its latencies there,
-/// whereas the cost of idle CUs has been measured, so close calls go to the choice that fills the chip.
-fn score(target: Target, estimate: &Estimate) -> f32 {
-    match estimate.fill {
-        fill if fill >= 0.75 || target.facts().rates.is_measured => estimate.cycles,
-        fill if fill >= 0.5 => estimate.cycles * 1.2,
-        fill => estimate.cycles * (2.1 - fill),
-    }
 }
 
 /// Drivers do not report a device's dies, and a partition or a cut-down chip has fewer than the whole one.
@@ -126,6 +129,9 @@ struct Model {
     packing: f32,
     partial_bytes: f32,
     inside: f32,
+    /// The parts that the kernel loads at once to add them up itself, or 0 if it cannot.
+    at_once: u32,
+    fitted: Option<Fitted>,
 }
 
 impl Model {
@@ -157,7 +163,7 @@ impl Model {
         let pack = |bytes: usize| rates.launch + 2.0 * rates.latency + 2.0 * bytes as f32 / bandwidth;
         let padded = |size: u32| size.next_multiple_of(16) as f32;
         let by_registers = floor(rates.accumulators / (tile_m * tile_n * teams));
-        Model {
+        let model = Model {
             tiles: (u64::from(down) * u64::from(across)).saturating_mul(problem.batch as u64),
             steps: k.div_ceil(tiling.tile[2]),
             round: u64::from(compute_units) * u64::from(instance.teams),
@@ -168,14 +174,37 @@ impl Model {
             packing: copies.iter().flatten().map(|copy| pack(copy.bytes)).sum(),
             partial_bytes: rows * tile_n * 4.0,
             inside: padded(m) * padded(n) / (down as f32 * tile_m * across as f32 * tile_n),
+            // A total that may pass 32 bits is left to the kernel that has 64.
+            at_once: if problem.k > problem.longest_sum() { 0 } else { instance.parts_at_once(target) },
             rates,
             pace,
             bandwidth,
+            fitted: None,
+        };
+        let steps = model.tiles as f32 * model.steps as f32;
+        Model { fitted: Fitted::new(question, instance, model.resident, steps, model.step), ..model }
+    }
+
+    /// The time, with a handicap for leaving much of the chip idle where the latencies are guesses. The cost of idle
+    /// CUs has been measured, so close calls go to the choice that fills the chip.
+    fn score(&self, estimate: &Estimate) -> f32 {
+        match estimate.fill {
+            fill if fill >= 0.75 || self.rates.is_measured || self.fitted.is_some() => estimate.cycles,
+            fill if fill >= 0.5 => estimate.cycles * 1.2,
+            fill => estimate.cycles * (2.1 - fill),
         }
+    }
+
+    fn joins(&self, split: Split) -> bool {
+        self.at_once > 0 && (2..=Work::MOST_JOINED).contains(&split.parts)
     }
 
     /// What no split can better.
     fn bound(&self) -> Estimate {
+        if let Some(fitted) = &self.fitted {
+            let cycles = self.packing + fitted.bound(self.tiles as f32 / self.round as f32 * self.steps as f32);
+            return Estimate { cycles, fill: self.inside, limit: Limit::Memory };
+        }
         let busy = self.tiles as f32 / self.round as f32 * (self.steps as f32 * self.step + self.epilogue);
         let main = overlapped([busy + self.rates.latency, 0.0, self.memory]);
         Estimate { cycles: self.rates.launch + self.packing + main, fill: self.inside, limit: Limit::Memory }
@@ -185,6 +214,14 @@ impl Model {
         let (Rates { latency, launch, .. }, round) = (self.rates, self.round as f32);
         let (parts, partials) = (split.parts as f32, (self.tiles - split.whole) as f32 * split.parts as f32);
         let (whole_rounds, split_rounds) = (ceil(split.whole as f32 / round), ceil(partials / round));
+        let fill = self.inside * self.tiles as f32 / (round * (whole_rounds + split_rounds / parts));
+        if let Some(fitted) = &self.fitted {
+            let phases = [(whole_rounds, self.steps as f32), (split_rounds, ceil(self.steps as f32 / parts))];
+            let at_once = if self.joins(split) { self.at_once as f32 } else { 0.0 };
+            let (cycles, limit) =
+                fitted.cycles(Dealt { phases, parts, partial_bytes: self.partial_bytes(split), at_once });
+            return Estimate { cycles: self.packing + cycles, fill, limit };
+        }
 
         // The busiest CU's workgroups share its units, and those that are resident together wait for memory together.
         let phase = |rounds: f32, steps: f32| {
@@ -206,8 +243,7 @@ impl Model {
             most if most == busy => Limit::Arithmetic,
             _ => Limit::Latency,
         };
-        let working = self.tiles as f32 / (round * (whole_rounds + split_rounds / parts));
-        Estimate { cycles: launch + self.packing + main + summing, fill: working * self.inside, limit }
+        Estimate { cycles: launch + self.packing + main + summing, fill, limit }
     }
 
     /// The workspace that this split's partial sums take.
@@ -226,8 +262,3 @@ const NOT_OVERLAPPED: f32 = 0.1;
 const MASKED_SLOWDOWN: f32 = 1.5;
 /// Parts of a tile that the summing kernel loads at once.
 const SUMS_IN_FLIGHT: f32 = 8.0;
-
-/// The time of three things that overlap, but never wholly.
-fn overlapped(times: [f32; 3]) -> f32 {
-    times.map(|time| f64::from(time).powi(4)).iter().sum::<f64>().sqrt().sqrt() as f32
-}

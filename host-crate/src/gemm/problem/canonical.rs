@@ -20,13 +20,13 @@ impl Description {
     }
 
     /// The form that kernels see, and whether it is the transposed problem `C' = B' A'`, which it is when C is
-    /// column-major. Strides that address nothing are made harmless.
+    /// column-major and B is not prepared. Strides that address nothing are made harmless.
     pub(in crate::gemm) fn canonical(&self) -> (Description, bool) {
         let mut tidy = *self;
         for operand in Operand::ALL {
             tidy.set_strides(operand, self.strides(operand).map(|strides| self.tidied(operand, strides)));
         }
-        if tidy.c.col <= tidy.c.row {
+        if tidy.c.col <= tidy.c.row || tidy.prepared_b {
             return (tidy, false);
         }
         let Description { m, n, a_type, b_type, unaligned_a, unaligned_b, .. } = tidy;
@@ -72,6 +72,7 @@ impl Description {
             (self.beta != 0.0, " beta"),
             (self.unaligned_a, " unaligned-a"),
             (self.unaligned_b, " unaligned-b"),
+            (self.prepared_b, " prepared-b"),
         ];
         key.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1));
         key.extend((self.activation != Default::default()).then(|| format!(" {:?}", self.activation)));

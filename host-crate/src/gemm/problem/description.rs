@@ -49,6 +49,8 @@ pub struct Description {
     pub unaligned_a: bool,
     /// Whether B may start off a 16-byte boundary.
     pub unaligned_b: bool,
+    /// Whether a launch takes B as [`prepare_b`](crate::gemm::Plan::prepare_b) leaves it.
+    pub prepared_b: bool,
 }
 
 // Each is stored in the field of its name. The macro gives it a place in `Operand`, `Lengths`, `Addresses`, `Arrays`
@@ -96,6 +98,7 @@ impl Description {
             scale_b: None,
             unaligned_a: false,
             unaligned_b: false,
+            prepared_b: false,
         }
     }
 

@@ -120,6 +120,13 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
         self
     }
 
+    /// Whether B is constant, and launches take it in the form that [`prepare_b`](super::Plan::prepare_b) gives it once.
+    /// Its layout here is that of the original.
+    pub fn prepared_b(mut self, prepared: bool) -> Self {
+        self.unchecked.prepared_b = prepared;
+        self
+    }
+
     /// The same problem, taking buffers of bytes.
     pub fn untyped(&self) -> Problem {
         Problem { unchecked: self.unchecked, layouts: self.layouts, elements: PhantomData }

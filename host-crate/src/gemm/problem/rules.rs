@@ -52,8 +52,10 @@ impl Description {
             a == b || (a.is_fp8() && b.is_fp8() && a.is_fnuz() == b.is_fnuz()),
             "A is {a} and B is {b}, but they must have one type, or both be OCP or both FNUZ 8-bit floats"
         );
-        let (usual, or_f32) = (product.result, if product.result == DType::F32 { "" } else { " or f32" });
-        require!(c == usual || c == DType::F32, "with {a} inputs C is {usual}{or_f32}, not {c}");
+        let is_taken =
+            |c: DType| c == product.result || c == DType::F32 || a.size() == 1 && matches!(c, DType::F16 | DType::Bf16);
+        let results = || DType::ALL.iter().filter(|&&it| is_taken(it)).map(|it| it.name()).collect::<Vec<_>>();
+        require!(is_taken(c), "with {a} inputs C is {}, not {c}", results().join(" or "));
         Ok(())
     }
 
@@ -61,9 +63,12 @@ impl Description {
         for (name, value) in [("alpha", self.alpha), ("beta", self.beta)] {
             require!(f64::from(value as i32) == f64::from(value), "with i32 output {name} must be an i32, not {value}");
         }
-        require!(!self.has_scales(), "scales need f32 output, not i32");
+        require!(!self.has_scales(), "scales need a float output, not i32");
         let activation = self.activation;
-        require!(matches!(activation, Activation::None | Activation::Relu), "{activation:?} needs f32 output, not i32");
+        require!(
+            matches!(activation, Activation::None | Activation::Relu),
+            "{activation:?} needs a float output, not i32"
+        );
         Ok(())
     }
 }

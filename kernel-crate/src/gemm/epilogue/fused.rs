@@ -5,7 +5,7 @@ use super::{Activation, Output, Spot, Sums};
 use crate::launch::Argument;
 use crate::layout::Distribution;
 use crate::tile::{AnyBatch, AnyBatchMut, Batch, Geometry, Tile};
-use crate::{DType, Element};
+use crate::{DType, Element, bf16, f16};
 use core::marker::PhantomData;
 
 /// `C = activation(alpha * scale_a * scale_b * AB + bias + beta * C)`, computed in f32 and rounded once.
@@ -17,9 +17,9 @@ pub struct Fused<'a> {
     pub(in crate::gemm) c: AnyBatchMut<'a>,
     pub(super) bias: AnyBatch<'a>,
     pub(super) scales: [Batch<'a, f32>; 2],
-    alpha: f32,
+    pub(super) alpha: f32,
     pub(in crate::gemm) beta: f32,
-    activation: u32,
+    pub(super) activation: u32,
 }
 
 impl<'a> Fused<'a> {
@@ -63,6 +63,13 @@ impl<'a> Fused<'a> {
     /// The [`Output`] for a C of type `T` or f32. The kernel traps on any other.
     #[inline]
     pub fn into_output<T: Element>(self) -> FusedInto<'a, T> {
+        FusedInto(self, PhantomData)
+    }
+
+    /// As [`into_output`](Self::into_output), and with `ANY_HALF` also for a C of f16 or of bf16.
+    #[doc(hidden)]
+    #[inline]
+    pub fn into_outputs<T: Element, const ANY_HALF: bool>(self) -> FusedInto<'a, T, ANY_HALF> {
         FusedInto(self, PhantomData)
     }
 
@@ -130,36 +137,63 @@ pub(super) trait Terms<D: Distribution> {
 }
 
 /// The terms of the block at a spot, each loaded when it is needed. They may have any strides.
-struct Loaded<'a, T>(&'a FusedInto<'a, T>, Spot);
+struct Loaded<'a, T, const ANY_HALF: bool>(&'a FusedInto<'a, T, ANY_HALF>, Spot);
 
-impl<T: Element, D: Distribution> Terms<D> for Loaded<'_, T> {
+impl<T: Element, D: Distribution, const ANY_HALF: bool> Terms<D> for Loaded<'_, T, ANY_HALF> {
     #[inline]
     fn combine(&mut self, values: &mut Tile<f32, D>, term: Term, op: impl Fn(f32, f32) -> f32) {
         let Loaded(FusedInto(fused, _), spot) = *self;
         let term = match term {
             Term::Scale(side) => gather(fused.scales[side], spot),
-            Term::Bias => FusedInto::<T>::widened(fused.bias, spot),
-            Term::OldC => FusedInto::<T>::widened(fused.c.as_batch(), spot),
+            Term::Bias => FusedInto::<T, ANY_HALF>::widened(fused.bias, spot),
+            Term::OldC => FusedInto::<T, ANY_HALF>::widened(fused.c.as_batch(), spot),
         };
         *values = values.zip(&term, op);
     }
 }
 
 /// A [`Fused`] epilogue that writes `T` or f32.
-pub struct FusedInto<'a, T>(pub(in crate::gemm) Fused<'a>, PhantomData<T>);
+pub struct FusedInto<'a, T, const ANY_HALF: bool = false>(pub(in crate::gemm) Fused<'a>, PhantomData<T>);
 
 #[inline]
 fn gather<T: Element, D: Distribution>(batch: Batch<'_, T>, spot: Spot) -> Tile<T, D> {
     batch.matrix(spot.matrix).window(spot.at).gather_or(T::zeroed())
 }
 
-impl<T: Element> FusedInto<'_, T> {
+/// The values of the bits of bf16, or else of f16.
+#[inline]
+pub(super) fn widen<D: Distribution>(bits: &Tile<u16, D>, is_bf16: bool) -> Tile<f32, D> {
+    if is_bf16 { bits.bitcast::<bf16>().cast() } else { bits.bitcast::<f16>().cast() }
+}
+
+/// The reverse of [`widen`].
+#[inline]
+pub(super) fn narrow<D: Distribution>(values: &Tile<f32, D>, is_bf16: bool) -> Tile<u16, D> {
+    if is_bf16 { values.cast::<bf16>().bitcast() } else { values.cast::<f16>().bitcast() }
+}
+
+impl<T: Element, const ANY_HALF: bool> FusedInto<'_, T, ANY_HALF> {
     /// Whether the float path has a type to handle besides f32.
-    const NARROWS: bool = !matches!(T::DTYPE, DType::F32 | DType::I32);
+    const NARROWS: bool = ANY_HALF || !matches!(T::DTYPE, DType::F32 | DType::I32);
+
+    /// Whether `batch` has one of the 16-bit types that this handles.
+    #[inline]
+    fn is_narrow(batch: &AnyBatch<'_>) -> bool {
+        (const { Self::NARROWS })
+            && if ANY_HALF { batch.is(DType::F16) | batch.is(DType::Bf16) } else { batch.is(T::DTYPE) }
+    }
+
+    /// Whether such a batch is of bf16, and not of f16.
+    #[inline]
+    fn is_bf16(batch: &AnyBatch<'_>) -> bool {
+        if ANY_HALF { batch.is(DType::Bf16) } else { T::DTYPE.is(DType::Bf16) }
+    }
 
     #[inline]
     fn widened<D: Distribution>(batch: AnyBatch<'_>, spot: Spot) -> Tile<f32, D> {
-        if const { Self::NARROWS } && batch.is(T::DTYPE) {
+        if ANY_HALF && Self::is_narrow(&batch) {
+            widen(&batch.bits().matrix(spot.matrix).window(spot.at).load(), Self::is_bf16(&batch))
+        } else if Self::is_narrow(&batch) {
             batch.typed::<T>().matrix(spot.matrix).window(spot.at).load().cast()
         } else {
             gather(batch.typed(), spot)
@@ -189,7 +223,7 @@ impl<T: Element> FusedInto<'_, T> {
     }
 }
 
-impl<T: Element> Output<f32> for FusedInto<'_, T> {
+impl<T: Element, const ANY_HALF: bool> Output<f32> for FusedInto<'_, T, ANY_HALF> {
     #[inline]
     fn take_whole<S: Sums<f32>>(&mut self, matrix: u32, sums: S) -> Option<S> {
         self.take_if_plain(matrix, sums)
@@ -198,7 +232,10 @@ impl<T: Element> Output<f32> for FusedInto<'_, T> {
     #[inline]
     fn write<D: Distribution>(&mut self, spot: Spot, sums: &Tile<f32, D>) {
         let values = if self.0.is_plain() { *sums } else { self.apply(spot, sums) };
-        if const { Self::NARROWS } && self.0.c.is(T::DTYPE) {
+        let (is_narrow, is_bf16) = (Self::is_narrow(&self.0.c.as_batch()), Self::is_bf16(&self.0.c.as_batch()));
+        if ANY_HALF && is_narrow {
+            self.0.c.reborrow().bits().matrix(spot.matrix).window(spot.at).store(&narrow(&values, is_bf16));
+        } else if is_narrow {
             self.store(spot, &values.cast::<T>());
         } else {
             self.store(spot, &values);
@@ -206,7 +243,7 @@ impl<T: Element> Output<f32> for FusedInto<'_, T> {
     }
 }
 
-impl Output<i32> for FusedInto<'_, i32> {
+impl<const ANY_HALF: bool> Output<i32> for FusedInto<'_, i32, ANY_HALF> {
     #[inline]
     fn take_whole<S: Sums<i32>>(&mut self, matrix: u32, sums: S) -> Option<S> {
         self.take_if_plain(matrix, sums)

@@ -2,9 +2,11 @@
 //!
 //! An [`Output`] finishes blocks of sums, and [`Fused`] is the one whose formula the prebuilt kernels share. A pipeline
 //! brings its sums there by one of two routes: [`through_lds`], or [`in_registers`] where LDS is busy with the next tile.
+//! [`in_one_go`] shortens the first for the usual scales and bias.
 
 mod activation;
 mod fused;
+pub(super) mod in_one_go;
 pub(super) mod in_registers;
 mod output;
 pub(super) mod through_lds;

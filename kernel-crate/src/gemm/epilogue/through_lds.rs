@@ -1,14 +1,14 @@
 //! The route on which a tile's sums pass through LDS, so that C leaves in 16-byte stores.
 
 use super::{Output, Spot, Sums};
-use crate::Element;
 use crate::arch::{
     WAVE_SIZE,
     loops::{rolled, unroll},
 };
-use crate::gemm::{Accumulator, Gemm, Item, Pipeline, Work};
+use crate::gemm::{Acc, Accumulator, Gemm, Item, Pipeline, Work};
 use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, Owner, gcd};
 use crate::tile::{Lds, Operand, Shared, Team, Tile, ViewMut, reuse};
+use crate::{Element, Target};
 use core::marker::PhantomData;
 
 pub(in crate::gemm) type Sum<G> = <<G as Gemm>::A as Operand>::Acc;
@@ -24,10 +24,25 @@ pub fn finish<P: Pipeline>(
     lds: P::Lds,
     sums: &Accumulator<P::Gemm>,
     item: Item,
-    mut output: impl Output<Sum<P::Gemm>>,
+    output: impl Output<Sum<P::Gemm>>,
     work: Work<'_>,
 ) {
-    let is_large = const { <P::Gemm as Gemm>::TILING.tile[0] * <P::Gemm as Gemm>::TILING.tile[1] >= LEAST_FOR_PASSES };
+    finish_offering::<P>(team, lds, sums, item, output, work, true)
+}
+
+/// As [`finish`], and offers the output a large tile whole only if `offers`, a constant.
+#[inline]
+pub(in crate::gemm) fn finish_offering<P: Pipeline>(
+    team: &impl Team,
+    lds: P::Lds,
+    sums: &Accumulator<P::Gemm>,
+    item: Item,
+    mut output: impl Output<Sum<P::Gemm>>,
+    work: Work<'_>,
+    offers: bool,
+) {
+    let is_large =
+        offers && const { <P::Gemm as Gemm>::TILING.tile[0] * <P::Gemm as Gemm>::TILING.tile[1] >= LEAST_FOR_PASSES };
     let tile = Finished::<P, _> { team, lds, sums, item };
     let left = if is_large && item.partial.is_none() { output.take_whole(item.matrix, tile) } else { Some(tile) };
     if let Some(tile) = left {
@@ -66,7 +81,9 @@ impl<G: Gemm> Distribution for Block<G> {
         assert!(G::TILING.tile[1].is_multiple_of(32), "a tile's N must be a multiple of 32");
         let (cols, band) = (gcd(G::TILING.tile[1], 128), Band::<G>::MAP);
         // Each block costs a hundred scalar instructions, so a wave whose share is two takes them as one.
-        let runs = if band.count(Owner::Reg).is_multiple_of(16) && cols == 128 { 2 } else { 1 };
+        // The code for 8-bit inputs, which has every type of result, lacks the registers.
+        let runs =
+            if band.count(Owner::Reg).is_multiple_of(16) && cols == 128 && size_of::<G::A>() > 1 { 2 } else { 1 };
         Map::coalesced(runs * 8 * WAVE_SIZE / cols, cols, 8, 1)
     };
 }
@@ -100,14 +117,16 @@ impl<P: Pipeline, W: Team> Finished<'_, P, W> {
     }
 }
 
-/// As many bands as the pipeline's LDS holds once they are rounded to `T`, and 128 bytes of each lane's registers.
-struct Pass<P, T>(PhantomData<(P, T)>);
+/// As many bands as the pipeline's LDS holds once they are rounded to `T`, and as fit a share of each lane's registers.
+pub(super) struct Pass<P, T>(PhantomData<(P, T)>);
 
 impl<P: Pipeline, T> Distribution for Pass<P, T> {
     const MAP: Map = {
         let (tiling, band) = (<P::Gemm as Gemm>::TILING, Band::<P::Gemm>::MAP);
         let (all, band_bytes) = (tiling.tile[0] / band.rows(), band.rows() * band.cols() * size_of::<T>() as u32);
-        let (mut count, in_registers) = (all, tiling.wave_count() * WAVE_SIZE * 128);
+        // Smaller passes let rounding overlap the stores.
+        let lane_bytes = if tiling.is_lean(Target::CURRENT) { 32 * size_of::<T>() as u32 } else { 128 };
+        let (mut count, in_registers) = (all, tiling.wave_count() * WAVE_SIZE * lane_bytes);
         while count > 1 && (all % count != 0 || count * band_bytes > P::Lds::BYTES || count * band_bytes > in_registers)
         {
             count -= 1;
@@ -133,16 +152,29 @@ impl<P: Pipeline, T> Distribution for Coalesced<P, T> {
 impl<P: Pipeline, W: Team> Sums<Sum<P::Gemm>> for Finished<'_, P, W> {
     #[inline]
     fn round_into<T: Element>(self, c: ViewMut<'_, T>) {
-        let Self { team, lds, sums, item } = self;
-        let ([m, n, _], rows) = (<P::Gemm as Gemm>::TILING.tile, const { Pass::<P, T>::MAP.rows() });
-        let (mut c, mut free) = (c.part(item.origin, [m, n]), Some(reuse(lds)));
-        // Unrolled, so that each pass frees its registers.
-        unroll(m / rows, |index| {
-            let Some(mut lds): Option<Lds<T, Pass<P, T>>> = free.take() else { return };
-            sums.with_band::<Pass<P, T>>(index, |sums| lds.store(&sums.cast::<T>()));
-            let ready = team.barrier(lds);
-            c.window([index * rows, 0]).store(&ready.load::<Coalesced<P, T>>([0, 0]));
-            free = (index + 1 < m / rows).then(|| team.barrier(ready));
+        let [m, n, _] = <P::Gemm as Gemm>::TILING.tile;
+        store_passes::<P, _, T>(self.team, self.lds, self.sums, c.part(self.item.origin, [m, n]), |_, sums| {
+            sums.cast()
         });
     }
+}
+
+/// Stores a whole tile of `values` in `c`, as `round` makes them of each pass and its number.
+#[inline]
+pub(super) fn store_passes<P: Pipeline, V: Copy, T: Element>(
+    team: &impl Team,
+    lds: P::Lds,
+    values: &Tile<V, Acc<P::Gemm>>,
+    mut c: ViewMut<'_, T>,
+    round: impl Fn(u32, &Tile<V, Pass<P, T>>) -> Tile<T, Pass<P, T>>,
+) {
+    let (m, rows, mut free) = (<P::Gemm as Gemm>::TILING.tile[0], const { Pass::<P, T>::MAP.rows() }, Some(reuse(lds)));
+    // Unrolled, so that each pass frees its registers.
+    unroll(m / rows, |index| {
+        let Some(mut lds): Option<Lds<T, Pass<P, T>>> = free.take() else { return };
+        values.with_band::<Pass<P, T>>(index, |values| lds.store(&round(index, values)));
+        let ready = team.barrier(lds);
+        c.window([index * rows, 0]).store(&ready.load::<Coalesced<P, T>>([0, 0]));
+        free = (index + 1 < m / rows).then(|| team.barrier(ready));
+    });
 }

@@ -35,6 +35,7 @@ impl<G: Gemm> Pipeline for Decode<G> {
         let mut first = (a.fetch_first(), b.fetch_first());
         schedule_fence();
         let (mut second, mut third) = (fetch_after(0), fetch_after(1));
+        b.started();
 
         let mut turn = |mut stage: Self::Lds, step: u32, waiting: &mut (_, _), refill: bool| {
             a.stage(step, &waiting.0, &mut stage.0); // (M, K)

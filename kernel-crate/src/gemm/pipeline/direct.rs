@@ -13,7 +13,7 @@
 //! contiguous is transposed by its LDS reads instead.
 
 use super::{Pipeline, loads_in_a_step};
-use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage};
+use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage, tiling::read};
 use crate::tile::{Filling, Readable, Staggered, Team, Tile, Writable};
 use core::marker::PhantomData;
 
@@ -44,16 +44,17 @@ impl<G: Gemm> Pipeline for Direct<G> {
 
         let even = (a.fill_first(even.0), b.fill_first(even.1));
         let mut odd = (a.fill_after(0, odd.0), b.fill_after(0, odd.1));
+        b.started();
         let mut even = team.barrier(wait(even, loads));
 
         let turns = Staggered::begin(team);
         // Multiplies `ready` and starts refilling it. Returns the other stage, now readable, and then this one.
         let mut multiply = |step: u32, (a_ready, b_ready): Step<G, Readable>, other: Step<G, Filling>| {
             let top = a_ready.load::<Half<SideA<G>>>([0, 0]); // (M / 2, K)
-            let left = b_ready.load::<Half<SideB<G>>>([0, 0]); // (N / 2, K)
+            let left = read::<_, Half<SideB<G>>>(&b_ready, [0, 0]); // (N / 2, K)
             turns.compute((), || sums.mma_part([0, 0], &top, &left));
 
-            let right = b_ready.load::<Half<SideB<G>>>([n / 2, 0]);
+            let right = read::<_, Half<SideB<G>>>(&b_ready, [n / 2, 0]);
             let b_free = turns.compute(b_ready, || sums.mma_part([0, 1], &top, &right));
 
             let bottom = a_ready.load::<Half<SideA<G>>>([m / 2, 0]);

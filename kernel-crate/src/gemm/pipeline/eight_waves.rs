@@ -15,7 +15,7 @@
 
 use super::{Pipeline, loads_in_a_step};
 use crate::arch::{schedule_fence, wait_for_loads};
-use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage};
+use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage, tiling::read};
 use crate::tile::{Staggered, Team, Tile};
 use core::marker::PhantomData;
 
@@ -40,6 +40,7 @@ impl<G: Gemm> Pipeline for EightWaves<G> {
         let mut sums = Tile::zero();
 
         let (mut b_next, mut a_next) = (b.fetch_first(), a.fetch_first());
+        b.started();
         b.stage(0, &b_next, &mut b_free);
         b_next = b.fetch_after(0);
         a.stage(0, &a_next, &mut a_free);
@@ -49,10 +50,10 @@ impl<G: Gemm> Pipeline for EightWaves<G> {
         let turns = Staggered::begin(team);
         for step in 0..steps {
             let top = a_ready.load::<Half<SideA<G>>>([0, 0]); // (M / 2, K)
-            let left = b_ready.load::<Half<SideB<G>>>([0, 0]); // (N / 2, K)
+            let left = read::<_, Half<SideB<G>>>(&b_ready, [0, 0]); // (N / 2, K)
             turns.compute((), || sums.mma_part([0, 0], &top, &left));
 
-            let right = b_ready.load::<Half<SideB<G>>>([n / 2, 0]);
+            let right = read::<_, Half<SideB<G>>>(&b_ready, [n / 2, 0]);
             let mut b_free = turns.compute(b_ready, || sums.mma_part([0, 1], &top, &right));
 
             wait_for_loads(a_loads); // One wait for all of B, in place of one for each store.

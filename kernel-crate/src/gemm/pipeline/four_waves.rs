@@ -26,6 +26,7 @@ impl<G: Gemm> Pipeline for FourWaves<G> {
     ) -> (Accumulator<G>, Self::Lds) {
         let mut sums = Tile::zero();
         let (mut a_next, mut b_next) = (a.fetch_first(), b.fetch_first());
+        b.started();
 
         for step in 0..steps {
             a.stage(step, &a_next, &mut stage.0); // (M, K)

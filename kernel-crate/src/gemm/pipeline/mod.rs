@@ -4,13 +4,19 @@ mod decode;
 mod direct;
 mod eight_waves;
 mod four_waves;
+mod relay;
+mod ring;
+mod streamed;
 
 pub use decode::Decode;
 pub use direct::Direct;
 pub use eight_waves::EightWaves;
 pub use four_waves::FourWaves;
+pub use relay::Relay;
+pub use ring::Ring;
+pub use streamed::Streamed;
 
-use super::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage};
+use super::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage, tiling::read};
 use crate::arch::loops::unroll;
 use crate::layout::Distribution;
 use crate::tile::{Readable, Shared, Team};
@@ -38,7 +44,7 @@ fn multiply_staged<G: Gemm>(sums: &mut Accumulator<G>, a: &Stage<SideA<G>, Reada
     let depth = const { Slice::<SideA<G>>::MAP.cols() };
     unroll(G::TILING.tile[2] / depth, |slice| {
         let a = a.load::<Slice<SideA<G>>>([0, slice * depth]); // (M, depth)
-        let b = b.load::<Slice<SideB<G>>>([0, slice * depth]); // (N, depth)
+        let b = read::<_, Slice<SideB<G>>>(b, [0, slice * depth]); // (N, depth)
         sums.mma(&a, &b);
     });
 }
@@ -47,4 +53,10 @@ fn multiply_staged<G: Gemm>(sums: &mut Accumulator<G>, a: &Stage<SideA<G>, Reada
 #[inline]
 fn loads_in_a_step<G: Gemm, A: Source<SideA<G>>, B: Source<SideB<G>>>(_: &A, _: &B) -> [u32; 2] {
     [A::LOADS, B::LOADS]
+}
+
+/// Traps unless `steps` of `G` stay within the reach of [`Source::fill_near`].
+#[inline]
+fn expect_near<G: Gemm>(steps: u32) {
+    assert!(steps < const { (1 << 30) / (G::TILING.tile[2] * G::TILING.folded(1) * size_of::<G::A>() as u32) });
 }

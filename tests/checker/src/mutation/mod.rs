@@ -126,3 +126,18 @@ fn eight_waves() {
 fn direct() {
     mutate(Target::Gfx950, "gemm_f16_rc_256x256x64_direct");
 }
+
+#[test]
+fn relay() {
+    mutate(Target::Gfx950, "gemm_f16_rc_128x192x64_relay");
+}
+
+#[test]
+fn ring() {
+    mutate(Target::Gfx950, "gemm_f16_rc_32x64x128_ring");
+}
+
+#[test]
+fn streamed() {
+    mutate(Target::Gfx942, "gemm_f16_rp_32x64x128_streamed");
+}

@@ -21,6 +21,8 @@ pub struct Problem {
     /// Whether the rows of C, or of the partial sums, miss 16-byte boundaries.
     unaligned: bool,
     split: bool,
+    /// Whether the scales and the bias repeat a row or a column, and the parts of a split are joined where they can be.
+    as_a_layer: bool,
 }
 
 /// Finite in f16 and in f32, and distinct, so that no race hides among stores of equal values.
@@ -35,11 +37,14 @@ const SHORT: Problem = Problem {
     activation: Activation::None,
     unaligned: false,
     split: false,
+    as_a_layer: false,
 };
 
 /// The likeliest to show a fault come first. With no steps, the first loads are still in flight in the epilogue.
 pub fn problems() -> Vec<Problem> {
-    let mut all = vec![Problem { steps: 4, ..SHORT }];
+    let layer = Problem { extras: 7, as_a_layer: true, ..SHORT };
+    let mut all = vec![Problem { steps: 4, ..SHORT }, layer, Problem { steps: 2, split: true, ..layer }];
+    all.extend([Problem { steps: 0, ..layer }, Problem { steps: 8, one_row: true, ..SHORT }]);
     for (steps, one_row) in [(1, false), (0, true)] {
         for unaligned in [false, true] {
             let base = Problem { steps, one_row, unaligned, ..SHORT };
@@ -76,17 +81,33 @@ impl Problem {
             let c = PointerMut::new(buffer(self.c_type, c_shape));
             let mut c = Fused::new(AnyBatchMut::from_raw(self.c_type, c, c_shape, 1, 0));
             let has = |bit: u8| self.extras >> bit & 1 == 1;
-            let scale = |bit| if has(bit) { input(DType::F32, c_shape).typed() } else { Batch::empty() };
+            let repeating = |row_stride, col_stride| {
+                if self.as_a_layer { Geometry { row_stride, col_stride, ..c_shape } } else { c_shape }
+            };
+            let scale = |bit| {
+                if has(bit) {
+                    input(DType::F32, repeating((1 - bit).into(), bit.into())).typed()
+                } else {
+                    Batch::empty()
+                }
+            };
             c = c.scales(scale(0), scale(1)).alpha_beta(1.0, u8::from(has(3)).into()).activation(self.activation);
             if has(2) {
-                c = c.bias(input(self.c_type, c_shape));
+                c = c.bias(input(self.c_type, repeating(0, 1)));
             }
-            let partials = filled((4 * schedule.partials() * rows * cols + 4) as usize);
-            let partials = PointerMut::new(partials + 4 * u64::from(self.unaligned));
+            let joins = self.as_a_layer && instance.parts_at_once(instance.targets[instance.targets.len() - 1]) > 0;
+            let count = schedule.partials() + if joins { schedule.split_tiles() } else { 0 };
+            let partials =
+                PointerMut::new(filled((4 * count * rows * cols + 4) as usize) + 4 * u64::from(self.unaligned));
             let partials = ViewMut::from_raw(partials, Geometry::row_major(rows, cols));
-            let work =
-                Work::with_partials(schedule, BatchMut::from_raw(partials, schedule.partials(), (rows * cols).into()));
-            let [a, b] = [Geometry::row_major(m, k), Geometry::col_major(k, n)].map(|shape| input(DType::F16, shape));
+            let partials = BatchMut::from_raw(partials, count, (rows * cols).into());
+            let work = if joins { Work::joined(schedule, partials) } else { Work::with_partials(schedule, partials) };
+            let b = if instance.tiling.is_prepared {
+                Geometry::col_major(16 * k, tile[1] / 16)
+            } else {
+                Geometry::col_major(k, n)
+            };
+            let [a, b] = [Geometry::row_major(m, k), b].map(|shape| input(DType::F16, shape));
             let wavetile_instances::Launcher::Batches(launcher) = instance.launcher else {
                 panic!("not an AMD kernel")
             };

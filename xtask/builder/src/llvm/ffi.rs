@@ -125,6 +125,14 @@ api! {
     PositionBuilderBefore(Ref, Ref);
     BuildAddrSpaceCast(Ref, Ref, Ref, Str) -> Ref;
     GlobalGetValueType(Ref) -> Ref;
+    Int8TypeInContext(Ref) -> Ref;
+    Int32TypeInContext(Ref) -> Ref;
+    BuildGEP2(Ref, Ref, Ref, *const Ref, c_uint, Str) -> Ref;
+    BuildLoad2(Ref, Ref, Ref, Str) -> Ref;
+    SetVolatile(Ref, c_int);
+    GetParam(Ref, c_uint) -> Ref;
+    VoidTypeInContext(Ref) -> Ref;
+    FunctionType(Ref, *const Ref, c_uint, c_int) -> Ref;
     GetInlineAsm(Ref, Str, usize, Str, usize, c_int, c_int, c_int, c_int) -> Ref;
     BuildCall2(Ref, Ref, Ref, *const Ref, c_uint, Str) -> Ref;
     DisposeBuilder(Ref);

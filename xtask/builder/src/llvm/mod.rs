@@ -2,6 +2,7 @@
 
 mod barriers;
 mod constants;
+mod early_arguments;
 mod ffi;
 mod flat_accesses;
 mod lines;

@@ -162,7 +162,7 @@ impl<'m> Value<'m> {
         }
     }
 
-    fn blocks(self) -> impl Iterator<Item = Ref> {
+    pub(super) fn blocks(self) -> impl Iterator<Item = Ref> {
         assert!(self.is_function());
         // SAFETY: it is a function, and callers keep the blocks no longer than `self`.
         unsafe { list((api().GetFirstBasicBlock)(self.raw), api().GetNextBasicBlock) }

@@ -1,0 +1,52 @@
+//! Loads straight into three LDS stages, for gfx950.
+//!
+//! One stage is multiplied while two fill, and a step takes one barrier. That keeps as many bytes in flight as a CU can
+//! have if a stage has 16 KiB or more, so a small tile takes a deep K. The stages are handed round at run time: one
+//! copy of the step is all the code that a short launch has to fetch.
+
+use super::{Pipeline, expect_near, loads_in_a_step, multiply_staged};
+use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source, Stage};
+use crate::tile::{Filling, Team, Tile, Writable, lend};
+use core::marker::PhantomData;
+
+/// The pipeline for small and middle tiles on gfx950. It takes an aligned tiling, a K of under 1 GiB as B is stored,
+/// and no operation on A or B.
+pub struct Ring<G>(PhantomData<G>);
+
+type Step<G, State> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
+
+impl<G: Gemm> Pipeline for Ring<G> {
+    type Gemm = G;
+    type Lds = (Step<G, Writable>, Step<G, Writable>, Step<G, Writable>);
+
+    #[inline]
+    fn multiply(
+        team: &impl Team,
+        lds: Self::Lds,
+        steps: u32,
+        a: &impl Source<SideA<G>>,
+        b: &impl Source<SideB<G>>,
+    ) -> (Accumulator<G>, Self::Lds) {
+        let [a_loads, b_loads] = loads_in_a_step::<G, _, _>(a, b);
+        let fill_after = |step, (to_a, to_b): Step<G, Writable>| (a.fill_near(step, to_a), b.fill_near(step, to_b));
+        let wait = |(a, b): Step<G, Filling>, later_loads: u32| (a.wait(later_loads), b.wait(later_loads));
+        let mut sums = Tile::zero();
+        let lds = lend(lds, |(first, second, third)| {
+            let first = (a.fill_first(first.0), b.fill_first(first.1));
+            let (mut next, mut later) = (fill_after(0, second), fill_after(1, third));
+            b.started();
+            expect_near::<G>(steps);
+            let mut ready = team.barrier(wait(first, 2 * (a_loads + b_loads)));
+            for step in 0..steps {
+                multiply_staged::<G>(&mut sums, &ready.0, &ready.1);
+                let free;
+                (free, ready) = team.barrier((ready, wait(next, a_loads + b_loads)));
+                (next, later) = (later, fill_after(step + 2, free));
+            }
+            // The last loads only write zeros, but they must land before the epilogue takes the LDS.
+            let (next, later) = (wait(next, 0), wait(later, 0));
+            (team.barrier(ready), next, later)
+        });
+        (sums, lds)
+    }
+}
