@@ -8,7 +8,7 @@ use crate::support::allocations::allocations_in;
 use crate::support::case::Case;
 use crate::support::child::{Child, in_child};
 use crate::support::driver::Driver;
-use crate::support::sweep::{Form, is_thorough, on_every_instance};
+use crate::support::sweep::{Form, is_thorough, on_every_instance, takes_prepared};
 use crate::support::{assert_refused, device, devices};
 
 /// One that runs in a single launch, and one whose parts must be added up.
@@ -134,9 +134,9 @@ fn every_instance_runs_some_problem() {
         let all = instances(device.info().target);
         assert!(!all.is_empty(), "no kernels were built for {}", device.info().target);
         // The sweeps run the instances that take these forms.
-        for instance in
-            all.into_iter().filter(|it| !Form::all().any(|form| it.supports(&form.packed(16, 16, 256)).is_ok()))
-        {
+        for instance in all.into_iter().filter(|it| {
+            !Form::all().any(|form| it.supports(&form.packed(16, 16, 256).prepared_b(takes_prepared(it))).is_ok())
+        }) {
             let problem = compiled_in.iter().find(|problem| instance.supports(problem).is_ok());
             let case = Case::from(*problem.unwrap_or_else(|| panic!("no test reaches {}", instance.name())));
             case.data().run(&case.plan(device, Some(instance)).unwrap()).unwrap();

@@ -15,7 +15,9 @@ fn exactly_the_documented_types_are_accepted() {
         for &b in DType::ALL {
             for &c in DType::ALL {
                 let accepted = Problem::with_types([a, b, c], 1, 1, 1).describe().is_ok();
-                assert_eq!(accepted, TYPES.contains(&[a, b, c]), "{a} x {b} -> {c}");
+                let is_half = a.size() == 1 && [DType::F16, DType::Bf16].contains(&c);
+                let documented = TYPES.contains(&[a, b, if is_half { DType::F32 } else { c }]);
+                assert_eq!(accepted, documented, "{a} x {b} -> {c}");
             }
         }
     }
@@ -67,8 +69,8 @@ fn integer_output_takes_only_integer_operations() {
         assert_refused(problem.alpha(bad).describe(), "alpha must be an i32");
         assert_refused(problem.beta(bad).describe(), "beta must be an i32");
     }
-    assert_refused(problem.scale_a(Scale::PER_TENSOR).describe(), "need f32 output");
-    assert_refused(problem.activation(Activation::Silu).describe(), "needs f32 output");
+    assert_refused(problem.scale_a(Scale::PER_TENSOR).describe(), "need a float output");
+    assert_refused(problem.activation(Activation::Silu).describe(), "needs a float output");
 }
 
 #[test]

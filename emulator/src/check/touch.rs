@@ -45,8 +45,8 @@ impl Touch {
             Direction::Read if access.space != Space::Lds && (flags.glc || flags.scc) && !flags.slc => Touch::Poll,
             Direction::Read if flow::guesses(program)[index] => Touch::Guess,
             Direction::Read => Touch::Read,
-            // Volatile stores have the system's scope, so only atomics have the agent's.
-            Direction::Write if has_scopes && flags.scc && !flags.glc => Touch::Exchange,
+            // Volatile stores have the system's scope, so only atomics have the agent's. None is wider than 8 bytes.
+            Direction::Write if has_scopes && flags.scc && !flags.glc && access.width <= 8 => Touch::Exchange,
             Direction::Write => {
                 let mut values = active(access.lanes).map(|lane| bytes(access, data, lane));
                 let first = values.next();

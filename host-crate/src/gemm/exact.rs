@@ -42,13 +42,15 @@ fn problems(instance: &'static Instance) -> impl Iterator<Item = Problem> {
     // An instance that widens 8-bit floats is listed with the types that it multiplies.
     let inputs = [facts.types, [DType::E4m3; 2]];
     let with_types = move |[a_type, b_type]: [DType; 2]| {
-        let product = |c_type, [m, n, k]: [usize; 3]| Problem::with_types([a_type, b_type, c_type], m, n, k).a(a).b(b);
+        let product = |c_type, [m, n, k]: [usize; 3]| {
+            Problem::with_types([a_type, b_type, c_type], m, n, k).a(a).b(b).prepared_b(facts.tiling.is_prepared)
+        };
         let fused = |plain: Problem| plain.bias(Bias::PerColumn).beta(1.0).activation(Activation::Relu);
         if let Some(shape) = facts.shape {
             let sizes = [shape.a.rows, shape.b.cols, shape.a.cols].map(|size| size as usize);
             return vec![product(facts.output, sizes).split_k(shape.schedule.parts())];
         }
-        let ragged = [m + 16, 2 * n - 16, 6 * k + 16];
+        let ragged = [m + 16, 2 * n - 16, 6 * k + if facts.tiling.is_prepared { 64 } else { 16 }];
         vec![
             product(facts.output, ragged).batch(2).split_k(1),
             fused(product(facts.output, ragged)).split_k(3),
@@ -61,10 +63,18 @@ fn problems(instance: &'static Instance) -> impl Iterator<Item = Problem> {
 
 /// Whether `problem` on `instance` launches `symbol`. It loads no kernel.
 fn launches(device: &Device, instance: &'static Instance, problem: &Problem, symbol: &str) -> bool {
-    let Ok(problem) = problem.describe().map(|stated| stated.canonical().0) else { return false };
+    let Ok(problem) = problem.describe().map(|stated| stated.on(device.info().target).canonical().0) else {
+        return false;
+    };
     let Ok(choice) = planner::decide(device.info(), &problem, Some(instance)) else { return false };
     let packs = [problem.a_type, problem.b_type].into_iter().zip(choice.copies);
     let packers = packs.filter_map(|(from, copy)| Some(support::packer(from, copy?.dtype)?.0));
-    let summer = support::summer(instance.0.output, problem.c_type).filter(|_| choice.keeps_partials());
-    packers.chain(summer.map(|it| it.0)).chain([instance.name(), NAIVE]).any(|launched| launched == symbol)
+    let summer =
+        support::summer(instance.0.output, problem.c_type).filter(|_| choice.keeps_partials() && !choice.joins);
+    let preparer = support::preparer(problem.b_type).filter(|_| problem.prepared_b);
+    packers
+        .chain(summer.map(|it| it.0))
+        .chain(preparer.map(|it| it.0))
+        .chain([instance.name(), NAIVE])
+        .any(|launched| launched == symbol)
 }

@@ -20,7 +20,7 @@ fn large_products_get_each_chips_own_pipeline_even_if_it_was_not_built() {
         ("gfx908", "gemm_f16_rc_192x128x32"),
         ("gfx90a", "gemm_f16_rc_256x256x64_eight_waves"),
         ("gfx942", "gemm_f16_rc_256x256x64_eight_waves"),
-        ("gfx950", "gemm_f16_rc_256x256x64_direct"),
+        ("gfx950", "gemm_f16_rc_256x256x64_relay"),
     ] {
         assert_eq!(plan("1,16384,16384,8192,R,fp16", &format!("--arch {chip}"))[0]["kernel"], kernel);
     }

@@ -97,6 +97,7 @@ pub(crate) const LIST: &[&[Instance]] = &[
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
     e4m3!(("e4m3", E4m3, E4m3, f16)),
     fp8!(("e4m3", E4m3, E4m3, f16)),
+    fp8!(("e4m3_to_bf16", E4m3, E4m3, bf16)),
     fp8!(("e5m2", E5m2, E5m2, f16)),
     fp8!(("e4m3_e5m2", E4m3, E5m2, f16)),
     fp8!(("e5m2_e4m3", E5m2, E4m3, f16)),

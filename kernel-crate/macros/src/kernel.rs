@@ -149,8 +149,12 @@ impl Kernel<'_> {
         quote!({
             type #of = #template<#(#arguments),*>;
             const #symbol: &::core::primitive::str = #spelt;
-            static #signature: #private::Signature =
-                #private::Signature::new(::core::module_path!(), #symbol, #is_unsafe, <#of as #private::Template>::FIELDS);
+            // Hashing the arguments is slow in a constant, and a GPU's build needs it only for its own kernels.
+            static #signature: #private::Signature = if #wanted || !::core::cfg!(any(target_arch = "amdgpu", target_arch = "nvptx64")) {
+                #private::Signature::new(::core::module_path!(), #symbol, #is_unsafe, <#of as #private::Template>::FIELDS)
+            } else {
+                #private::Signature::refused(#symbol, "it is left out of this build")
+            };
 
             #[allow(dead_code)]
             struct #instance;

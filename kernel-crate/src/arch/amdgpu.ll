@@ -66,22 +66,22 @@ define void @__wavetile_load_to_lds(<4 x i32> %descriptor, <4 x i32> %offsets, i
     i32 8, label %four  i32 9, label %four.once
   ]
 one:
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first)
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first) nounwind willreturn
   ret void
 one.once:
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first)
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first) nounwind willreturn
   ret void
 two:
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 lds", "s,s,{m0},v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second)
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 lds", "s,s,{m0},v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second) nounwind willreturn
   ret void
 two.once:
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 nt lds", "s,s,{m0},v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second)
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 nt lds", "s,s,{m0},v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second) nounwind willreturn
   ret void
 four:
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 lds\0Abuffer_load_dwordx4 $5, $0, $1 offen offset:2048 lds\0Abuffer_load_dwordx4 $6, $0, $1 offen offset:3072 lds", "s,s,{m0},v,v,v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second, i32 %third, i32 %fourth)
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 lds\0Abuffer_load_dwordx4 $5, $0, $1 offen offset:2048 lds\0Abuffer_load_dwordx4 $6, $0, $1 offen offset:3072 lds", "s,s,{m0},v,v,v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second, i32 %third, i32 %fourth) nounwind willreturn
   ret void
 four.once:
-  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 nt lds\0Abuffer_load_dwordx4 $5, $0, $1 offen offset:2048 nt lds\0Abuffer_load_dwordx4 $6, $0, $1 offen offset:3072 nt lds", "s,s,{m0},v,v,v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second, i32 %third, i32 %fourth)
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dwordx4 $3, $0, $1 offen nt lds\0Abuffer_load_dwordx4 $4, $0, $1 offen offset:1024 nt lds\0Abuffer_load_dwordx4 $5, $0, $1 offen offset:2048 nt lds\0Abuffer_load_dwordx4 $6, $0, $1 offen offset:3072 nt lds", "s,s,{m0},v,v,v,v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %first, i32 %second, i32 %third, i32 %fourth) nounwind willreturn
   ret void
 none:
   unreachable

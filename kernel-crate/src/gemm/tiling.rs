@@ -140,7 +140,6 @@ impl<G: Gemm> Side for SideB<G> {
 const fn stored<S: Side>() -> (u32, u32) {
     let folded = S::TILING.folded(S::INDEX);
     if folded > 1 {
-        assert!(matches!(Target::CURRENT.facts().matrix, Matrix::Mfma), "only MFMA takes a prepared B");
         assert!(S::TILING.k_is_contiguous(1), "a prepared B is column-major");
     }
     (S::TILING.tile[S::INDEX] / folded, S::TILING.tile[2] * folded)
@@ -257,6 +256,7 @@ impl<S: Side, D: Distribution> Distribution for Stored<S, D> {
         if S::TILING.folded(S::INDEX) == 1 {
             D::MAP
         } else {
+            assert!(matches!(Target::CURRENT.facts().matrix, Matrix::Mfma), "only MFMA takes a prepared B");
             let (run, [down, across]) = (16 / size_of::<S::Element>() as u32, S::TILING.waves);
             let strip = Map::ONE.then(Reg, Col, run).then(Lane, Col, 64).then(Reg, Col, D::MAP.cols() / (4 * run));
             strip.then(Wave, Row, across).then(Wave, Replica, down).then(Reg, Row, D::MAP.rows() / (16 * across))

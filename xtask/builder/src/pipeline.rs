@@ -2,12 +2,15 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::cache::{self, Cache};
 use crate::codegen::{self, Job};
 use crate::program::{self, Program, Record, Sources};
 use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm};
+
+/// Kernels that are [narrowed](Program::narrowed) down to together.
+const GROUP: usize = 16;
 
 /// The code that shapes a kernel after its extraction. A change to it must not find the old results.
 const BACK_END: [&str; 7] = [
@@ -99,9 +102,18 @@ impl<'a> Pipeline<'a> {
     fn compile_all(&self, arch: Arch, program: &Arc<Program>) -> Result<Vec<(Kernel, String)>> {
         let (records, linker) = (&program.records, self.toolchain.linker()?);
         let (next, kernels, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+        let groups: Vec<_> = records.chunks(GROUP).map(|group| (group, OnceLock::new())).collect();
         let work = || {
-            while let Some(record) = records.get(next.fetch_add(1, Ordering::Relaxed)) {
-                match self.compile(arch, program, record, &linker) {
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(record) = records.get(index) else { break };
+                let (group, narrowed) = &groups[index / GROUP];
+                let narrow = || {
+                    let (program, group) = (Arc::clone(program), group.to_vec());
+                    llvm::isolate(move || program.narrowed(&group)).map(Arc::from)
+                };
+                let narrowed = (groups.len() > 2).then(|| narrowed.get_or_init(narrow).clone()).transpose();
+                match narrowed.and_then(|narrowed| self.compile(arch, program, record, narrowed, &linker)) {
                     Ok(kernel) => kernels.lock().unwrap().push(kernel),
                     Err(why) => failures.lock().unwrap().push((record.facts.name.clone(), why)),
                 }
@@ -126,6 +138,7 @@ impl<'a> Pipeline<'a> {
         arch: Arch,
         program: &Arc<Program>,
         record: &Record,
+        narrowed: Option<Arc<[u8]>>,
         linker: &Path,
     ) -> Result<(Kernel, String), String> {
         let (facts, name) = (record.facts.clone(), record.facts.name.clone());
@@ -134,7 +147,7 @@ impl<'a> Pipeline<'a> {
             return Err("two kernels have this name; give one another with #[kernel(name = \"..\")]".into());
         }
         let (program, record) = (Arc::clone(program), record.clone());
-        let bitcode = llvm::isolate(move || program.extract(&record))?;
+        let bitcode = llvm::isolate(move || program.extract(&record, narrowed.as_deref()))?;
         let key = cache::digest((&self.back_end, arch.triple(), arch.cpu, arch.features(), &bitcode));
         let keep = self.builder.keep.as_ref().map(|folder| folder.join(arch.name()));
         if let Some(kernel) = self.cached(arch, &name, &key).filter(|_| keep.is_none()) {

@@ -60,20 +60,33 @@ impl Program {
         Ok(Self { arch, header, libraries, sources, records })
     }
 
+    /// The part of the crate that these kernels reach. Opening the whole for each kernel would take a time that grows
+    /// with the square of their number.
+    pub fn narrowed(&self, records: &[Record]) -> llvm::Result<Vec<u8>> {
+        let context = Context::new();
+        let bodies: HashSet<_> = records.iter().map(|record| &record.body).collect();
+        let wanted: String = bodies.iter().map(|body| format!("declare void @\"{body}\"(ptr)\n")).collect();
+        let mut module = context.parse((self.header.clone() + &wanted).as_bytes(), "kernels")?;
+        let root = open_on_demand(&context, &self.libraries[0].bitcode)?;
+        bodies.iter().filter_map(|body| root.function(body)).for_each(|body| body.set_linkage(Linkage::OnDemand));
+        module.link(root)?;
+        Ok(module.bitcode())
+    }
+
     /// One kernel as a module of its own, ready to optimise. It depends neither on the crate's other kernels nor on
     /// where the crate lies, so its hash can name the result.
-    pub fn extract(&self, record: &Record) -> llvm::Result<Vec<u8>> {
+    pub fn extract(&self, record: &Record, narrowed: Option<&[u8]>) -> llvm::Result<Vec<u8>> {
         let (context, name) = (Context::new(), &record.facts.name);
         let entry = self.header.clone() + &entry::module(&record.facts, self.arch);
         let mut module = context.parse(entry.as_bytes(), "entry")?;
 
-        let root = open_on_demand(&context, &self.libraries[0])?;
+        let root = open_on_demand(&context, narrowed.unwrap_or(&self.libraries[0].bitcode))?;
         let body = root.function(&record.body).ok_or("its body is missing from the bitcode")?;
         body.rename(entry::BODY);
         body.set_linkage(Linkage::OnDemand);
         module.link(root)?;
         while let Some(library) = self.next_needed(&module) {
-            module.link(open_on_demand(&context, library)?)?;
+            module.link(open_on_demand(&context, &library.bitcode)?)?;
         }
 
         module.rewrite_lines(name, |file| self.sources.name(file));
@@ -108,8 +121,8 @@ fn record(variable: Value<'_>) -> Option<llvm::Result<Record>> {
 }
 
 /// Opens a library so that linking it reads only what is referred to.
-fn open_on_demand<'c>(context: &'c Context, library: &'c Library) -> llvm::Result<Module<'c>> {
-    let module = context.open(&library.bitcode)?;
+fn open_on_demand<'c>(context: &'c Context, bitcode: &'c [u8]) -> llvm::Result<Module<'c>> {
+    let module = context.open(bitcode)?;
     for symbol in module.symbols().filter(|symbol| symbol.is_exported()) {
         // `llvm.used` and its like would pull in every kernel.
         if symbol.name().starts_with("llvm.") {

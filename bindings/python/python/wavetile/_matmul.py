@@ -37,6 +37,7 @@ def matmul(
         scale_a: float32, of a shape that broadcasts to (..., M, 1).
         scale_b: float32, of a shape that broadcasts to (..., 1, N).
         out_dtype: float32, in place of the inputs' type, or of float16 for 8-bit floats, or of int32 for int8.
+            8-bit inputs may also give float16 or bfloat16.
         split_k: The most parts to split each sum into, in place of the planner's choice.
         device: For arrays on the host, such as "hip:1" or "emu:gfx950", in place of `default_device()`.
 

@@ -45,6 +45,8 @@ pub fn product(shape: &Shape) -> Product {
     let [stride_a, stride_b, stride_c] = layouts.map(|layout| layout.leading.unwrap_or(0));
     let [batch_stride_a, batch_stride_b, batch_stride_c] = layouts.map(|layout| layout.batch);
     let [dtype, b_dtype, out_dtype] = [a_type, b_type, c_type].map(type_name);
+    // Only a format's name says that B is prepared.
+    let dtype = if shape.problem.unchecked.prepared_b { shape.type_name } else { dtype };
     #[rustfmt::skip]
     let problem = Product {
         batch, m, n, k, a_layout, b_layout, c_layout, stride_a, stride_b, stride_c,

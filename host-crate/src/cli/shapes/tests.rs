@@ -216,25 +216,26 @@ fn tunable_op_has_four_operators_tuned_or_not() {
 fn aiters_family_gives_the_types_and_scales() {
     let by_channel =
         |input, result| linear([input, input, result]).scale_a(Scale::PER_CHANNEL).scale_b(Scale::PER_CHANNEL);
-    let quantised = [by_channel(DType::I8, DType::F32), by_channel(DType::E4m3Fnuz, DType::F16)];
-    let remarks = ["no bf16 result for int8, so it is fp32", "no bf16 result for e4m3fnuz, so it is fp16"];
-    assert_reads(parse(&sample("aiter-a8w8.csv")), &quantised, &remarks);
-    assert_reads(parse("M,N,K,Q Dtype W,Split K\n32,16,8,torch.int8,2\n"), &quantised[..1], &remarks[..1]);
+    let quantised = [DType::I8, DType::E4m3Fnuz].map(|input| by_channel(input, DType::Bf16));
+    assert_reads(parse(&sample("aiter-a8w8.csv")), &quantised, &[]);
+    assert_reads(parse("M,N,K,Q Dtype W,Split K\n32,16,8,torch.int8,2\n"), &quantised[..1], &[]);
+    let formats = parse("m,n,k,dtype\n32,16,8,int8_channel\n32,16,8,FP8 channel\n");
+    assert_reads(formats, &quantised.map(|problem| problem.prepared_b(true)), &[]);
     let biased = linear([DType::Bf16, DType::Bf16, DType::F32]).bias(Bias::PerColumn);
     assert_reads(parse(&sample("aiter-bf16.csv")), &[biased], &[]);
 
     let (batched, bare) = ("B,M,N,K\n2, 32, 16, 8\n", "M,N,K\n32,16,8\n");
     assert_reads(parse_as(batched, "bf16_untuned_batched_gemm.csv", None), &[linear([DType::Bf16; 3]).batch(2)], &[]);
-    let remarks = ["shares its scales", remarks[0]];
+    let remarks = ["shares its scales"];
     assert_reads(parse_as(batched, "a8w8_untuned_batched_gemm.csv", None), &[quantised[0].batch(2)], &remarks);
     let ours = parse_as("m,n,k,split_k\n32,16,8,2", "a8w8_tuned_gemm.csv", None);
     assert_reads(ours, &[linear([DType::F16; 3]).split_k(2)], &[]);
     for (family, format) in [("a4w4_blockscale", "MXFP4"), ("a6w4_flydsl", "MXFP6"), ("a8w8_mxfp8", "MXFP8")] {
         assert!(parse_as(bare, &format!("{family}_untuned_gemm.csv"), None).unwrap_err().contains(format));
     }
-    let unscaled = linear([DType::E4m3Fnuz, DType::E4m3Fnuz, DType::F16]);
+    let unscaled = linear([DType::E4m3Fnuz, DType::E4m3Fnuz, DType::Bf16]);
     let parsed = parse_as(bare, "a8w8_blockscale_untuned_gemm.csv", Some(Precision::Fp8));
-    assert_reads(parsed, &[unscaled], &["no bf16 result", "no block scales"]);
+    assert_reads(parsed, &[unscaled], &["no block scales"]);
 }
 
 #[test]

@@ -185,14 +185,16 @@ impl Model {
         Model { fitted: Fitted::new(question, instance, model.resident, steps, model.step), ..model }
     }
 
-    /// The time, with a handicap for leaving much of the chip idle where the latencies are guesses. The cost of idle
-    /// CUs has been measured, so close calls go to the choice that fills the chip.
+    /// The time, with a handicap on AMD for leaving much of the chip idle. Nobody has timed these kernels there, whereas
+    /// the cost of idle CUs has been measured, so close calls go to the choice that fills the chip. A fitted model
+    /// is nearer the truth, and its calls must be closer.
     fn score(&self, estimate: &Estimate) -> f32 {
-        match estimate.fill {
-            fill if fill >= 0.75 || self.rates.is_measured || self.fitted.is_some() => estimate.cycles,
-            fill if fill >= 0.5 => estimate.cycles * 1.2,
-            fill => estimate.cycles * (2.1 - fill),
-        }
+        let handicap = match estimate.fill {
+            fill if fill >= 0.75 || self.rates.is_measured => 0.0,
+            fill if fill >= 0.5 => 0.2,
+            fill => 1.1 - fill,
+        };
+        estimate.cycles * (1.0 + handicap * if self.fitted.is_some() { 0.25 } else { 1.0 })
     }
 
     fn joins(&self, split: Split) -> bool {

@@ -80,10 +80,9 @@ impl<G: Gemm> Distribution for Block<G> {
     const MAP: Map = {
         assert!(G::TILING.tile[1].is_multiple_of(32), "a tile's N must be a multiple of 32");
         let (cols, band) = (gcd(G::TILING.tile[1], 128), Band::<G>::MAP);
-        // Each block costs a hundred scalar instructions, so a wave whose share is two takes them as one.
-        // The code for 8-bit inputs, which has every type of result, lacks the registers.
-        let runs =
-            if band.count(Owner::Reg).is_multiple_of(16) && cols == 128 && size_of::<G::A>() > 1 { 2 } else { 1 };
+        // Each block costs a hundred scalar instructions, so a wave with two and registers to spare takes them as one.
+        let has_room = size_of::<G::A>() > 1 && !(Target::CURRENT.is_amd() && Target::CURRENT.facts().loads_into_lds);
+        let runs = if band.count(Owner::Reg).is_multiple_of(16) && cols == 128 && has_room { 2 } else { 1 };
         Map::coalesced(runs * 8 * WAVE_SIZE / cols, cols, 8, 1)
     };
 }

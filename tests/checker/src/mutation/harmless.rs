@@ -6,10 +6,11 @@ use wavetile_emulator::AssemblyLine;
 
 const FIRST_TURN: &str = "the first turn hands no tile over, so its barriers only keep the two groups alternating";
 const BOTTOM_HALF: &str = "the last store is to A's bottom half, which is read only after the next wait and barrier";
+const OWN_HALF: &str = "the leading group fills the top and the left, which are read first, and the other the rest";
 const REPEATED: &str = "it comes straight after the barrier that ends the stagger, with no LDS access between";
 
 /// A mutant, some text of its source line, and the reason. Each was worked out from the assembly.
-const REASONS: [(Change, &str, &str); 8] = [
+const REASONS: [(Change, &str, &str); 13] = [
     (Barrier, "turns.compute((), ", FIRST_TURN),
     (Barrier, "(sums, team.barrier((a_ready, b_ready)))", REPEATED),
     (Barrier, "(sums, (team.barrier(even), odd))", REPEATED),
@@ -17,7 +18,12 @@ const REASONS: [(Change, &str, &str); 8] = [
     (Lgkmcnt, "        team.barrier(ready)", "the band's reads were already awaited, where their values were used"),
     (Lgkmcnt, "team.barrier((a_free, b_free))", BOTTOM_HALF),
     (Lgkmcnt, "turns.compute(a_free, ", BOTTOM_HALF),
-    (Vmcnt, "a.wait(later_loads)", "the last load fills the odd stage, which the epilogue does not use"),
+    (Barrier, "let b_free = turns.compute(b_ready", OWN_HALF),
+    (Barrier, "let a_free = turns.compute(a_ready", OWN_HALF),
+    (Barrier, "turns.compute(wait(other, loads)", OWN_HALF),
+    (Barrier, "(team.barrier(ready), free)", "it comes straight after the last step's barrier"),
+    (Vmcnt, "a.wait(later", "the first wait does not count the loads of the scales and the bias, which come later"),
+    (Lgkmcnt, "a.wait(later", "the first wait has no LDS access to wait for"),
 ];
 
 /// Outside the pipelines, and away from barriers, every wait is LLVM's own and guards only a register.

@@ -4,9 +4,10 @@
 mod harmless;
 mod problem;
 
-use crate::support::{builder, checking, findings};
+use crate::support::{builder, checking, findings, scratch};
 use object::{Object, ObjectSection};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use wavetile_emulator::{AssemblyLine, CodeObject, FindingKind};
 use wavetile_kernel::Target;
 
@@ -52,13 +53,21 @@ fn mutants(image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutant> {
         Some(Mutant { index, change, image: [&image[..offset], &word.to_le_bytes(), &image[offset + 4..]].concat() })
     };
     let changes = [Change::Barrier, Change::Vmcnt, Change::Lgkmcnt];
-    (0..assembly.len()).flat_map(|index| changes.map(|change| mutant(index, change))).flatten().collect()
+    // Only firmware that cannot preload arguments runs what lies before the first branch.
+    let start = assembly.iter().take(8).position(|line| line.text.starts_with("s_branch")).unwrap_or(0);
+    (start..assembly.len()).flat_map(|index| changes.map(|change| mutant(index, change))).flatten().collect()
 }
+
+/// Each of `mutate`'s kernels. A folder of its own keeps this filter from making the whole build stale.
+static BUILT: LazyLock<wavetile_build::Built> = LazyLock::new(|| {
+    let names = "m_f16_rc_64x64x64,m_f16_rc_16x64x64_,m_f16_rc_256x256x64_*e,m_f16_rc_128x192,m_f16_r?_32x64x128_*r";
+    let builder = builder("wavetile-instances").target_dir(scratch().join("mutants"));
+    builder.arch("gfx942,gfx950").kernels(names).compile().unwrap()
+});
 
 fn mutate(target: Target, name: &str) {
     let instance = wavetile_instances::instances(target).find(|instance| instance.name == name).unwrap();
-    let built = builder("wavetile-instances").arch(target.name()).kernels(name).compile().unwrap();
-    let image = &built.kernels.iter().find(|kernel| kernel.name == name).unwrap().image;
+    let image = &BUILT.kernels.iter().find(|it| it.name == name && it.arch.name() == target.name()).unwrap().image;
     let load = |image: &[u8]| CodeObject::parse(image).unwrap().kernel(name).unwrap().clone();
     let (original, problems, mut profiling) = (load(image), problem::problems(), checking());
     profiling.profile = true;

@@ -44,6 +44,7 @@ const SHORT: Problem = Problem {
 pub fn problems() -> Vec<Problem> {
     let layer = Problem { extras: 7, as_a_layer: true, ..SHORT };
     let mut all = vec![Problem { steps: 4, ..SHORT }, layer, Problem { steps: 2, split: true, ..layer }];
+    all.push(Problem { steps: 2, split: true, extras: 15, ..layer });
     all.extend([Problem { steps: 0, ..layer }, Problem { steps: 8, one_row: true, ..SHORT }]);
     for (steps, one_row) in [(1, false), (0, true)] {
         for unaligned in [false, true] {
