@@ -7,7 +7,7 @@ use wavetile::{DType, Device, Target, bf16};
 
 use crate::support::case::Case;
 use crate::support::sweep::{Form, sweep_on, takes_prepared, tile};
-use crate::support::{assert_refused, device, devices};
+use crate::support::{assert_refused, devices};
 
 /// The forms of `x W'` with a 16-bit result.
 fn layer(form: Form) -> Option<Form> {
@@ -50,15 +50,9 @@ fn long_loops_hand_every_stage_round() {
     }
 }
 
-/// A build that is a sample may have no kernel for a prepared B.
-fn whole_builds() -> impl Iterator<Item = &'static Device> {
-    let is_whole = option_env!("WAVETILE_KERNELS").is_none();
-    devices().iter().filter(move |_| is_whole)
-}
-
 #[test]
 fn a_prepared_b_may_come_from_any_layout_and_have_any_k() {
-    for (device, form) in whole_builds().flat_map(|device| Form::all().step_by(5).map(move |form| (device, form))) {
+    for (device, form) in devices().iter().flat_map(|device| Form::all().step_by(5).map(move |form| (device, form))) {
         for (k, batch_stride) in [(0, 0), (37, 9000), (192, 9000), (192, 0)] {
             let problem = form.padded(5, 21, k).batch(2).b(form.layout(1).batch_stride(batch_stride));
             let case = Case::from(problem).offsets([0, 1, 0, 0]).prepared();
@@ -70,7 +64,7 @@ fn a_prepared_b_may_come_from_any_layout_and_have_any_k() {
 
 #[test]
 fn one_prepared_b_serves_every_m_and_a_wrong_use_is_refused() {
-    for device in whole_builds() {
+    for device in devices() {
         let (stream, [n, k]) = (device.stream().unwrap(), [20, 64]);
         let plan = |m| Plan::new(device, &Problem::<bf16>::new(m, n, k).prepared_b(true)).unwrap();
         let b = device.upload(&Vec::from_iter((0..k * n).map(|index| bf16::from_f32((index % n % 4) as f32)))).unwrap();
@@ -92,12 +86,12 @@ fn one_prepared_b_serves_every_m_and_a_wrong_use_is_refused() {
 
 #[test]
 fn a_split_takes_one_launch_whatever_the_workspace_held() {
-    let device = device();
-    if !device.info().is_emulated() || ![Target::Gfx942, Target::Gfx950].contains(&device.info().target) {
+    let joins = |it: &&Device| it.info().is_emulated() && [Target::Gfx942, Target::Gfx950].contains(&it.info().target);
+    let Some(device) = devices().iter().find(joins) else {
         return std::io::stderr()
             .write_all(b"a split in one launch: skipped (needs an emulated gfx942 or gfx950)\n")
             .unwrap();
-    }
+    };
     let problem = Problem::with_types([DType::Bf16; 3], 7, 100, 2048).b(Layout::COLUMN_MAJOR).split_k(5);
     let (case, stream) = (Case::from(problem).reals(), device.stream().unwrap());
     let (plan, mut data) = (case.plan(device, None).unwrap(), case.data());

@@ -262,7 +262,7 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
                 let [line, lines] = [first / line_bytes, more / line_bytes];
                 // The hardware writes lane after lane, so the swizzle is applied to what each lane reads.
                 let swizzle = Lds::<U, L>::SWIZZLE;
-                let byte = (first % line_bytes ^ swizzle.mask(line)) ^ (more % line_bytes ^ swizzle.mask(lines));
+                let byte = ((first % line_bytes) ^ swizzle.mask(line)) ^ ((more % line_bytes) ^ swizzle.mask(lines));
                 offsets[index as usize] = self.offset(step, place(line, byte), place(lines, 0));
             });
             // SAFETY: as in `load`; the assertions of `Fill` put each wave's bytes inside the LDS tile.

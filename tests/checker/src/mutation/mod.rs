@@ -95,7 +95,9 @@ fn mutate(target: Target, name: &str) {
         };
         let expected = match mutant.change {
             Change::Barrier => &[FindingKind::Race, FindingKind::MissingWait, FindingKind::BarrierMismatch][..],
-            _ => &[FindingKind::MissingWait],
+            // A store that has not landed when its workgroup signals is a race with the reader.
+            Change::Vmcnt => &[FindingKind::MissingWait, FindingKind::Race],
+            Change::Lgkmcnt => &[FindingKind::MissingWait],
         };
         assert!(expected.contains(&finding.kind), "{:#x}: {finding}", line.address);
         *caught.entry(finding.kind).or_default() += 1;
