@@ -36,7 +36,18 @@ pub fn reason(change: Change, line: &AssemblyLine, next: &AssemblyLine) -> Optio
     if change != Barrier && next.text != "s_barrier" && !source.file.contains("/pipeline/") {
         return Some(STRICTER_THAN_NEEDED);
     }
-    let file = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(&source.file)).ok()?;
-    let text = file.lines().nth(source.line as usize - 1)?;
+    let text = source_text(line)?;
     REASONS.iter().find(|reason| reason.0 == change && text.contains(reason.1)).map(|reason| reason.2)
+}
+
+/// The reason for a mutant that no problem runs.
+pub fn unreached(change: Change, line: &AssemblyLine) -> Option<&'static str> {
+    let is_gather = change == Lgkmcnt && source_text(line)?.contains(".gather_or(");
+    is_gather.then_some("it lies on LLVM's way out of the epilogue from the trap for an operand of the wrong type")
+}
+
+fn source_text(line: &AssemblyLine) -> Option<String> {
+    let source = line.source.as_ref()?;
+    let file = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(&source.file)).ok()?;
+    file.lines().nth(source.line as usize - 1).map(String::from)
 }

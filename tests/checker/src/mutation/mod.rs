@@ -90,7 +90,7 @@ fn mutate(target: Target, name: &str) {
             let place = format!("{:?} in {:#x}: {} ({source})", mutant.change, line.address, line.text);
             let reason = harmless::reason(mutant.change, line, &assembly[mutant.index + 1]);
             let ran = reached.iter().any(|reached| reached.contains(&line.address));
-            passed.entry(reason.filter(|_| ran)).or_default().push(place);
+            passed.entry(if ran { reason } else { harmless::unreached(mutant.change, line) }).or_default().push(place);
             continue;
         };
         let expected = match mutant.change {
