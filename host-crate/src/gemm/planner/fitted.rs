@@ -132,20 +132,15 @@ impl Fitted {
         (LAUNCH + self.start + main + self.output * STORES) * self.chip.peak_mhz
     }
 
-    /// The cycles at the peak clock, and what takes most of them.
-    pub fn cycles(&self, Dealt { phases, parts, partial_bytes, at_once }: Dealt) -> (f32, Limit) {
+    /// The cycles at the peak clock, and what takes most of them. It spares the roots, and gives only a bound, if
+    /// that is no better than `to_beat`.
+    pub fn cycles(&self, Dealt { phases, parts, partial_bytes, at_once }: Dealt, to_beat: f32) -> (f32, Limit) {
         let [(whole, _), (cut, _)] = phases;
         let turns = phases.map(|(workgroups, _)| ceil(workgroups / self.resident));
         let steps = whole * phases[0].1 + cut * phases[1].1;
         let simds = (self.waves * (whole + cut).min(self.resident)).clamp(1.0, 4.0);
         let cycles = steps * (self.products * 4.0 / simds).max(self.least);
-        // The clock goes as the cube root of the load.
-        let arithmetic =
-            (cycles / self.chip.peak_mhz).max(self.work.cbrt() * cycles.cbrt().powi(2) / self.chip.loaded_mhz);
         let (loads, waiting) = (steps * self.loads, (turns[0] * phases[0].1 + turns[1] * phases[1].1) * self.waiting);
-        let in_a_unit = overlapped([arithmetic, loads, waiting]);
-        let main = (f64::from(in_a_unit).powi(3) + f64::from(self.inputs).powi(3)).cbrt() as f32;
-
         let unsplit_share = whole / (whole + cut / parts).max(1.0);
         let stored = self.sums * (whole * self.result_bytes + cut * 4.0);
         let stores = (self.output * unsplit_share + partial_bytes / self.bandwidth).max(stored / CU_BYTES) * STORES;
@@ -160,11 +155,23 @@ impl Fitted {
                 TICKET + last + self.output * (1.0 - unsplit_share) * STORES
             }
         };
+        let rest = LAUNCH + (turns[0] + turns[1]) * self.start + stores + adding;
+        let least =
+            (rest + (cycles / self.chip.peak_mhz).max(loads).max(waiting).max(self.inputs)) * self.chip.peak_mhz;
+        if least >= to_beat {
+            return (least, Limit::Latency);
+        }
+
+        // The clock goes as the cube root of the load.
+        let arithmetic = (cycles / self.chip.peak_mhz)
+            .max((f64::from(self.work) * f64::from(cycles).powi(2)).cbrt() as f32 / self.chip.loaded_mhz);
+        let in_a_unit = overlapped([arithmetic, loads, waiting]);
+        let main = (f64::from(in_a_unit).powi(3) + f64::from(self.inputs).powi(3)).cbrt() as f32;
         let limit = match arithmetic.max(loads).max(waiting).max(self.inputs) {
             most if most == self.inputs => Limit::Memory,
             most if most == arithmetic => Limit::Arithmetic,
             _ => Limit::Latency,
         };
-        ((LAUNCH + (turns[0] + turns[1]) * self.start + main + stores + adding) * self.chip.peak_mhz, limit)
+        ((rest + main) * self.chip.peak_mhz, limit)
     }
 }

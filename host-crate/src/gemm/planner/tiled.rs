@@ -29,7 +29,7 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
         if split.parts < fewest {
             return;
         }
-        let estimate = model.estimate(split);
+        let estimate = model.estimate(split, if factor < 1.0 { f32::INFINITY } else { to.cost });
         to.offer(model.score(&estimate) * factor, || {
             let placement = Placement {
                 span: [1, 1],
@@ -212,7 +212,8 @@ impl Model {
         Estimate { cycles: self.rates.launch + self.packing + main, fill: self.inside, limit: Limit::Memory }
     }
 
-    fn estimate(&self, split: Split) -> Estimate {
+    /// It may give only a bound, if that is no better than `to_beat`.
+    fn estimate(&self, split: Split, to_beat: f32) -> Estimate {
         let (Rates { latency, launch, .. }, round) = (self.rates, self.round as f32);
         let (parts, partials) = (split.parts as f32, (self.tiles - split.whole) as f32 * split.parts as f32);
         let (whole_rounds, split_rounds) = (ceil(split.whole as f32 / round), ceil(partials / round));
@@ -220,8 +221,10 @@ impl Model {
         if let Some(fitted) = &self.fitted {
             let phases = [(whole_rounds, self.steps as f32), (split_rounds, ceil(self.steps as f32 / parts))];
             let at_once = if self.joins(split) { self.at_once as f32 } else { 0.0 };
-            let (cycles, limit) =
-                fitted.cycles(Dealt { phases, parts, partial_bytes: self.partial_bytes(split), at_once });
+            let (cycles, limit) = fitted.cycles(
+                Dealt { phases, parts, partial_bytes: self.partial_bytes(split), at_once },
+                to_beat - self.packing,
+            );
             return Estimate { cycles: self.packing + cycles, fill, limit };
         }
 
