@@ -69,8 +69,7 @@ fn launches(device: &Device, instance: &'static Instance, problem: &Problem, sym
     let Ok(choice) = planner::decide(device.info(), &problem, Some(instance)) else { return false };
     let packs = [problem.a_type, problem.b_type].into_iter().zip(choice.copies);
     let packers = packs.filter_map(|(from, copy)| Some(support::packer(from, copy?.dtype)?.0));
-    let summer =
-        support::summer(instance.0.output, problem.c_type).filter(|_| choice.keeps_partials() && !choice.joins);
+    let summer = support::summer(instance.0.output, problem.c_type).filter(|_| choice.sums_afterwards());
     let preparer = support::preparer(problem.b_type).filter(|_| problem.prepared_b);
     packers
         .chain(summer.map(|it| it.0))

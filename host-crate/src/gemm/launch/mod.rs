@@ -22,6 +22,9 @@ use super::problem::{Description, Operand};
 use crate::operator::{Sequence, Workspace};
 use crate::{Device, Error, Kernel, Kernels, Result, Stream};
 
+/// The most workgroups along an axis of a copying kernel's grid.
+const MOST_ALONG_AN_AXIS: u32 = 65535;
+
 /// A choice with its kernels loaded and its workspace laid out.
 pub(crate) struct Launches {
     /// The canonical problem, and whether it is the caller's transposed.
@@ -51,7 +54,7 @@ impl Launches {
             partials_offset =
                 workspace.reserve(kept(&choice, &first.1) as usize * (rows * cols) as usize * size_of::<u32>());
         }
-        if choice.keeps_partials() && !choice.joins {
+        if choice.sums_afterwards() {
             let output = choice.instance.0.output;
             let missing = || Error::Unsupported(format!("no kernel adds up the parts of {output} results"));
             let (symbol, call) = support::summer(output, problem.c_type).ok_or_else(missing)?;

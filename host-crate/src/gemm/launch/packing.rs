@@ -4,6 +4,7 @@ use wavetile_instances::support::{self, Pack};
 use wavetile_kernel::gemm::PACK_TILE;
 use wavetile_kernel::tile::Geometry;
 
+use super::MOST_ALONG_AN_AXIS;
 use crate::gemm::planner::Packed;
 use crate::operator::{Matrices, Workspace};
 use crate::{DType, Device, Error, Kernel, Kernels, Result, Stream};
@@ -28,7 +29,6 @@ impl Packing {
     /// # Safety
     /// `from` is device memory, no larger than the operand that this was planned for, and so is the workspace.
     pub unsafe fn launch(&self, stream: &Stream, from: &Matrices, workspace: u64) -> Result<Matrices> {
-        const MOST_ALONG_AN_AXIS: u32 = 65535;
         let Packed { dtype, k, row_stride, .. } = self.form;
         let geometry = Geometry { cols: k as u32, row_stride: row_stride as u64, col_stride: 1, ..from.geometry };
         // A matrix that the batch shares is copied once.

@@ -4,6 +4,7 @@ use wavetile_instances::support::{self, PREPARE_THREADS};
 use wavetile_kernel::gemm::PACK_TILE;
 use wavetile_kernel::tile::Geometry;
 
+use super::MOST_ALONG_AN_AXIS;
 use crate::gemm::planner::BLOCK_COLUMNS;
 use crate::gemm::problem::{Description, Operand};
 use crate::operator::{Alignment, Footprint, Matrices, Requirement};
@@ -48,7 +49,6 @@ impl Preparation {
     /// # Safety
     /// `from` is the stated B and `to` meets the requirement, in the stream's device until the work has finished.
     pub unsafe fn launch(&self, stream: &Stream, from: u64, to: u64) -> Result<()> {
-        const MOST_ALONG_AN_AXIS: u32 = 65535;
         let (Description { n, k, b_type, .. }, count) = (self.stated, self.count());
         if count == 0 || n == 0 || k == 0 {
             return Ok(());

@@ -9,6 +9,9 @@ use super::instance::Instance;
 /// The most tiles, or parts of tiles, in one launch. HIP counts a grid's threads in 32 bits.
 pub(in crate::gemm) const MAX_ITEMS: u64 = 1 << 21;
 
+/// Parts of a tile that the summing kernel loads at once.
+pub(super) const SUMS_IN_FLIGHT: f32 = 8.0;
+
 /// An instance, and how it runs one problem on one device.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gemm) struct Choice {
@@ -58,6 +61,11 @@ impl Choice {
     pub fn keeps_partials(&self) -> bool {
         self.split.parts > 1 && self.instance.0.kind != Kind::Swapped
     }
+
+    /// Whether a second kernel adds them up.
+    pub fn sums_afterwards(&self) -> bool {
+        self.keeps_partials() && !self.joins
+    }
 }
 
 /// How the tiles are dealt: the first `whole` in one piece, and each of the rest in `parts` along K.
@@ -80,6 +88,17 @@ pub(in crate::gemm) enum Limit {
     Arithmetic,
     Memory,
     Latency,
+}
+
+impl Limit {
+    /// The one whose time is longest.
+    pub(super) fn longest(arithmetic: f32, latency: f32, memory: f32) -> Limit {
+        match arithmetic.max(latency).max(memory) {
+            most if most == memory => Limit::Memory,
+            most if most == arithmetic => Limit::Arithmetic,
+            _ => Limit::Latency,
+        }
+    }
 }
 
 /// A model's verdict on one instance and split.

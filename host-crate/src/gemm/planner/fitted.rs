@@ -5,7 +5,7 @@
 
 use wavetile_instances::{Instance, Kind};
 
-use super::choice::{Limit, ceil, overlapped};
+use super::choice::{Limit, SUMS_IN_FLIGHT, ceil, overlapped};
 use super::fit::Question;
 use crate::Target;
 
@@ -44,7 +44,6 @@ const JOINING_SLOWDOWN: f32 = 2.49;
 /// Likewise for the kernel that adds up parts, whose bytes' time is over that at memory's full rate.
 const SUMMING: f32 = 1.56;
 const SUMMING_SLOWDOWN: f32 = 1.96;
-const PARTS_IN_A_SUMMING_TRIP: f32 = 8.0;
 
 /// The share of a step for which a pipeline keeps the matrix unit busy, and the least time of a step.
 const fn pace(kind: Kind) -> (f32, f32) {
@@ -148,7 +147,7 @@ impl Fitted {
             _ if cut == 0.0 => 0.0,
             0.0 => {
                 let bytes = partial_bytes / self.bandwidth * SUMMING_SLOWDOWN + self.output * (1.0 - unsplit_share);
-                LAUNCH + SUMMING + ceil(parts / PARTS_IN_A_SUMMING_TRIP) * TRIP + bytes
+                LAUNCH + SUMMING + ceil(parts / SUMS_IN_FLIGHT) * TRIP + bytes
             }
             _ => {
                 let last = ceil(parts / at_once) * TRIP + parts * self.sums * 4.0 / CU_BYTES * JOINING_SLOWDOWN;
@@ -167,11 +166,7 @@ impl Fitted {
             .max((f64::from(self.work) * f64::from(cycles).powi(2)).cbrt() as f32 / self.chip.loaded_mhz);
         let in_a_unit = overlapped([arithmetic, loads, waiting]);
         let main = (f64::from(in_a_unit).powi(3) + f64::from(self.inputs).powi(3)).cbrt() as f32;
-        let limit = match arithmetic.max(loads).max(waiting).max(self.inputs) {
-            most if most == self.inputs => Limit::Memory,
-            most if most == arithmetic => Limit::Arithmetic,
-            _ => Limit::Latency,
-        };
+        let limit = Limit::longest(arithmetic, loads.max(waiting), self.inputs);
         ((rest + main) * self.chip.peak_mhz, limit)
     }
 }

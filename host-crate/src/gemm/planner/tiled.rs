@@ -5,7 +5,7 @@ use wavetile_instances::Kind;
 use wavetile_kernel::chip::Rates;
 use wavetile_kernel::gemm::Work;
 
-use super::choice::{Choice, Estimate, Limit, MAX_ITEMS, Placement, Split, ceil, floor, overlapped};
+use super::choice::{Choice, Estimate, Limit, MAX_ITEMS, Placement, SUMS_IN_FLIGHT, Split, ceil, floor, overlapped};
 use super::fit::{Copies, Question};
 use super::fitted::{Dealt, Fitted};
 use super::instance::Instance;
@@ -243,11 +243,7 @@ impl Model {
             if partials > 0.0 { launch + traffic + ceil(parts / SUMS_IN_FLIGHT) * latency / 3.0 } else { 0.0 };
 
         let main = overlapped([busy, waiting, memory]);
-        let limit = match busy.max(waiting).max(memory) {
-            most if most == memory => Limit::Memory,
-            most if most == busy => Limit::Arithmetic,
-            _ => Limit::Latency,
-        };
+        let limit = Limit::longest(busy, waiting, memory);
         Estimate { cycles: launch + self.packing + main + summing, fill, limit }
     }
 
@@ -265,5 +261,3 @@ const WIDENED_IN_A_CYCLE: f32 = 4.0;
 const NOT_OVERLAPPED: f32 = 0.1;
 /// What masks and address arithmetic in the loop cost.
 const MASKED_SLOWDOWN: f32 = 1.5;
-/// Parts of a tile that the summing kernel loads at once.
-const SUMS_IN_FLIGHT: f32 = 8.0;
