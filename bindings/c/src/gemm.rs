@@ -226,7 +226,7 @@ pub unsafe extern "C" fn wavetile_gemm_workspace_size(
 
 /// Queues a product on a `hipStream_t` or `cudaStream_t`, or on the default stream if that is null. It allocates no
 /// device memory and waits for nothing, so a graph can capture it. The workspace is aligned to 16 bytes and needs no
-/// clearing; products that may run at the same time each need their own.
+/// clearing, unless a product on it was aborted; products that may run at the same time each need their own.
 ///
 /// # Safety
 /// `gemm` is null, or its `size` is true. Its operands and the workspace are memory of this device until the work has

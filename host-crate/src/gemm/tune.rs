@@ -53,7 +53,7 @@ pub fn tune<A: Element, B: Element, C: Element>(device: &Device, problem: &Probl
     let mut job = trial::job(device, &description, Inputs::Normal, workspace_bytes, MOST_COPIES)?;
     let launches =
         candidates.iter().map(|(plan, ..)| Box::new(|job: &Job, copy| job.launch(&plan.planned, copy)) as Launch<_>);
-    let scores = harness::compete(&mut job, &launches.collect::<Vec<_>>(), ROUNDS, None)?;
+    let scores = harness::compete(&mut job, &launches.collect::<Vec<_>>(), ROUNDS, None, None)?;
 
     let timing = |(&(ref plan, instance, requested_split), score): (&Candidate, Result<harness::Score>)| {
         Ok(Timing { instance, split_k: plan.split_k(), time: Duration::from_secs_f64(score?.seconds), requested_split })

@@ -25,5 +25,5 @@ pub(crate) use job::Job;
 pub(crate) use random::{Fill, Inputs, Source};
 pub use random::{Values, random};
 pub use report::{Mismatch, Report};
-pub(crate) use timing::{Launch, Work};
+pub(crate) use timing::{Bystander, Launch, Work};
 pub(crate) use verify::Judge;

@@ -70,7 +70,7 @@ fn a_missing_result_and_a_stray_write_are_faults_whether_timed_once_or_by_graph(
     let plans = [24, 20, 28, 24].map(|cols| Planned::new(&device, operands(), Some(Transpose { cols })));
     let launches = plans.each_ref().map(|plan| Box::new(|job: &Job<2>, copy| job.launch(plan, copy)) as Launch<2>);
     for rounds in [0, 1] {
-        let scores = compete(&mut job(&device), &launches, rounds, Some(&Elements)).unwrap();
+        let scores = compete(&mut job(&device), &launches, rounds, Some(&Elements), None).unwrap();
         let faults: Vec<_> = scores.into_iter().map(|score| score.unwrap().fault.unwrap_or_default()).collect();
         assert!(faults[1].starts_with("80 of 480 elements are wrong"), "{}", faults[1]);
         assert_eq!(

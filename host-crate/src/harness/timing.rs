@@ -2,9 +2,13 @@
 
 use std::time::Instant;
 
+use wavetile_instances::support;
+use wavetile_kernel::launch::PointerMut;
+use wavetile_kernel::tile::{Geometry, ViewMut};
+
 use super::Job;
-use crate::tuning::turns::Replay;
-use crate::{Result, Stream};
+use crate::tuning::turns::{Replay, in_turn};
+use crate::{Buffer, Device, Kernel, Kernels, Result, Stream};
 
 /// Queues everything that one problem needs, on one copy of the job's operands.
 pub(crate) type Launch<'a, const N: usize> = Box<dyn Fn(&Job<N>, usize) -> Result<()> + 'a>;
@@ -42,4 +46,50 @@ pub fn capture<const N: usize>(job: &Job<N>, launch: &Launch<'_, N>) -> Result<R
     once(job, launch)?;
     let launches = Replay::launches_for(once(job, launch)?).next_multiple_of(job.copies());
     Replay::capture(&job.stream, launches, |copy| launch(job, copy))
+}
+
+/// A tiny kernel that stands for another library's. It neither overlaps the kernel before it, nor lets the next overlap it.
+pub(crate) struct Bystander {
+    kernel: Kernel,
+    counts: Buffer<u32>,
+}
+
+impl Bystander {
+    const COUNTS: u32 = 32;
+
+    /// `None` on the emulator, whose times mean nothing, and in a build whose `WAVETILE_KERNELS` leaves the kernel out.
+    pub fn new(device: &Device) -> Result<Option<Bystander>> {
+        const SYMBOL: &str = "bystander";
+        if device.info().is_emulated() || !Kernels::prebuilt().contains(device.info().target, SYMBOL) {
+            return Ok(None);
+        }
+        let kernel = Kernels::prebuilt().load(device, SYMBOL)?;
+        Ok(Some(Bystander { kernel, counts: device.alloc(Self::COUNTS as usize)? }))
+    }
+
+    fn launch(&self, stream: &Stream) -> Result<()> {
+        let counts = PointerMut::new(self.counts.address());
+        // SAFETY: the buffer has these elements, only this kernel uses it, and dropping it waits for its work.
+        let counts = unsafe { ViewMut::from_raw(counts, Geometry::row_major(1, Self::COUNTS)) };
+        stream.launch(&self.kernel, 1, support::bystander(counts))
+    }
+
+    /// The seconds that each launch adds to a graph of bystanders, when it follows each. Its graph is as long as its replay.
+    pub fn time_apart<'a, const N: usize>(
+        &self,
+        job: &Job<N>,
+        launches: impl Iterator<Item = (&'a Launch<'a, N>, &'a Replay)>,
+        rounds: usize,
+    ) -> Result<Vec<f64>> {
+        const ALONE: usize = 256;
+        let stream = &job.stream;
+        self.launch(stream)?;
+        let mut replays = vec![Replay::capture(stream, ALONE, |_| self.launch(stream))?];
+        for (launch, replay) in launches {
+            let after_one = |copy| self.launch(stream).and_then(|()| launch(job, copy));
+            replays.push(Replay::capture(stream, replay.launches, after_one)?);
+        }
+        let times = in_turn(stream, &replays.iter().collect::<Vec<_>>(), rounds, None)?;
+        Ok(times[1..].iter().map(|time| time - times[0]).collect())
+    }
 }

@@ -9,7 +9,7 @@ const WARMUP_ROUNDS: usize = 2;
 /// A graph of several launches of one thing.
 pub(crate) struct Replay {
     pub graph: Graph,
-    launches: usize,
+    pub launches: usize,
 }
 
 impl Replay {

@@ -110,6 +110,15 @@ pub fn sum_i32_to_f32(wg: Workgroup, c: Fused, work: Work) {
     gemm::sum_partials_in_64_bits(&wg, c.into_outputs::<f32, true>(), work);
 }
 
+/// Adds 1 to the first row of `counts`. Benchmarks put it between launches, where a model has other libraries' kernels.
+#[doc(hidden)]
+#[kernel(waves = 1)]
+pub fn bystander(wg: Workgroup, mut counts: ViewMut<u32>) {
+    let at = [0, wg.thread()];
+    let count = counts.as_view().get(at).unwrap_or(0);
+    counts.set(at, count.wrapping_add(1));
+}
+
 /// Rows and columns of C for one workgroup of [`naive_product`] to start from.
 pub const NAIVE_TILE: [u32; 2] = [4, 32];
 

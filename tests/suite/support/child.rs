@@ -57,7 +57,8 @@ impl Child {
 
     /// On the GPU under test, or on fake ones in place of the emulator.
     pub fn on_a_gpu() -> Child {
-        if super::device().info().is_emulated() { Child::on_two_fake_gpus() } else { Child::new() }
+        let info = super::device().info().clone();
+        if info.is_emulated() { Child::on_fake_hip(&format!("{0},{0}", info.target)) } else { Child::new() }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Child {

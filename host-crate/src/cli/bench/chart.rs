@@ -33,11 +33,12 @@ fn bar<P>(record: &Record<P>, compared: bool) -> Bar {
         title if title.chars().count() > LONGEST_LABEL => title.chars().take(LONGEST_LABEL - 1).chain(['…']).collect(),
         title => title,
     };
-    let (time, theirs) = (record.time_us.unwrap_or(0.0), record.baseline_time_us.unwrap_or(0.0));
-    let (value, colour, caption) = match (record.ratio, record.tflops) {
+    let time = record.time_us.unwrap_or(0.0);
+    let (value, colour, caption) = match (record.apart.apart_ratio.or(record.ratio), record.tflops) {
         _ if record.verification == Verification::Fail => (0.0, WRONG, "failed".into()),
         (Some(ratio), _) => {
-            let caption = format!("{ratio:.2}  ({} vs {} µs)", brief(time), brief(theirs));
+            let ours = record.apart.apart_us.unwrap_or(time);
+            let caption = format!("{ratio:.2}  ({} vs {} µs)", brief(ours), brief(ours * ratio));
             (ratio, if ratio >= 1.0 { AHEAD } else { BEHIND }, caption)
         }
         (None, Some(tflops)) if !compared && !record.emulated => {
@@ -51,9 +52,11 @@ fn bar<P>(record: &Record<P>, compared: bool) -> Bar {
 
 fn headings<P>(records: &[Record<P>]) -> [String; 2] {
     let device = records.first().map_or("", |record| &record.device_name);
-    match (records.iter().find_map(|record| record.baseline), mean_ratio(records)) {
+    let apart = mean_ratio(records, |record| record.apart.apart_ratio);
+    let way = if apart.is_some() { ", each launch after another kernel" } else { "" };
+    match (records.iter().find_map(|record| record.baseline), apart.or(mean_ratio(records, |record| record.ratio))) {
         (Some(baseline), Some((mean, ..))) => [
-            format!("wavetile against {baseline} on {device}"),
+            format!("wavetile against {baseline} on {device}{way}"),
             format!("{baseline}'s time over wavetile's: above 1, wavetile is faster. Geometric mean {mean:.2}."),
         ],
         _ if records.iter().any(|record| record.emulated) => [
@@ -71,7 +74,7 @@ fn grid_step(largest: f64) -> f64 {
 }
 
 pub fn write<P>(sink: &mut dyn Write, records: &[Record<P>]) -> io::Result<()> {
-    let compared = mean_ratio(records).is_some();
+    let compared = mean_ratio(records, |record| record.ratio).is_some();
     let bars: Vec<_> = records.iter().map(|record| bar(record, compared)).collect();
     let largest = bars
         .iter()

@@ -10,7 +10,7 @@ use crate::cli::shapes::Shape;
 use crate::gemm::reference::{Checker, Judge};
 use crate::gemm::trial::{self, Job};
 use crate::gemm::{self, Instance, Plan, Problem};
-use crate::harness::{self, Launch};
+use crate::harness::{self, Bystander, Launch};
 use crate::{Device, Error};
 
 /// What all rows share.
@@ -50,7 +50,9 @@ impl Bench<'_> {
         let checker = if emulated || args.on_cpu { Checker::Cpu } else { Checker::QuickGpu };
         let judge = Judge::new(device, shape.problem, args.inputs, checker)?;
         let judge = (args.verify || self.baseline.is_some()).then_some(&judge as _);
-        let mut scores = harness::compete(&mut job, &ours.chain(vendors).collect::<Vec<_>>(), rounds, judge)?;
+        let bystander = Bystander::new(device)?;
+        let launches: Vec<_> = ours.chain(vendors).collect();
+        let mut scores = harness::compete(&mut job, &launches, rounds, judge, bystander.as_ref())?;
 
         let (work, peak) = (problem.work(), self.limits.map(|limits| limits.on(device.info().target, problem.a_type)));
         let shared = match self.baseline.as_ref().and_then(|baseline| Some((baseline, scores.pop()?))) {

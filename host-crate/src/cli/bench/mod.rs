@@ -214,8 +214,11 @@ fn summarise(bench: &Bench<'_>, records: &[Record]) -> Outcome {
     if records.iter().any(|record| record.sampled) {
         say!("(sample): the edges and some seeded rows and columns were compared; --on-cpu compares every element")?;
     }
-    if let Some((mean, least, count)) = record::mean_ratio(records) {
+    if let Some((mean, least, count)) = record::mean_ratio(records, |record| record.ratio) {
         say!("ratio: the baseline's time over ours; geometric mean {mean:.3} over {count} problems, least {least:.3}")?;
+    }
+    if let Some((mean, least, _)) = record::mean_ratio(records, |record| record.apart.apart_ratio) {
+        say!("apart: the same with another kernel before each launch; geometric mean {mean:.3}, least {least:.3}")?;
     }
     let wrong_baselines = planned().filter(|record| record.baseline_verification == Some(Verification::Fail)).count();
     if wrong_baselines > 0 {

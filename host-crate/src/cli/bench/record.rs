@@ -32,7 +32,7 @@ impl Verification {
 }
 
 /// One kernel on one problem of any operator. The keys of the JSON and the columns of the CSV are the [`Heading`]'s
-/// fields, then `P`'s, then those from `device` on, and last the operations and the [`Ending`].
+/// fields, then `P`'s, then those from `device` on, and last the operations, the [`Ending`] and [`Apart`].
 #[derive(Clone, Default, Serialize)]
 pub struct Record<P> {
     #[serde(skip)]
@@ -50,6 +50,8 @@ pub struct Record<P> {
     pub operations: Operations,
     #[serde(skip)]
     pub split_was_asked: bool,
+    #[serde(skip)]
+    pub apart: Apart,
     pub device: String,
     pub device_name: String,
     pub emulated: bool,
@@ -95,6 +97,14 @@ struct Ending {
     planners_split_k: Option<u32>,
 }
 
+/// The times when another library's kernel comes before each launch, as in a model.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Apart {
+    pub apart_us: Option<f64>,
+    pub baseline_apart_us: Option<f64>,
+    pub apart_ratio: Option<f64>,
+}
+
 impl<P: Default> Record<P> {
     pub fn on(device: &DeviceInfo) -> Self {
         let (device, device_name, emulated) = (device.id.clone(), device.name.clone(), device.is_emulated());
@@ -113,6 +123,7 @@ impl<P> Record<P> {
                 baseline_tflops: Some(work.rates(score.seconds)[0]),
                 baseline_verification: Some(Verification::of(&score)),
                 baseline_error: score.fault,
+                apart: Apart { baseline_apart_us: score.apart.map(|seconds| seconds * 1e6), ..self.apart },
                 ..self
             },
             Err(error) => Record { baseline, baseline_error: Some(error.to_string()), ..self },
@@ -127,7 +138,10 @@ impl<P> Record<P> {
         };
         let [tflops, gbytes] = work.rates(score.seconds);
         let (share_of_limit, limit) = peak.map(|peak| peak.share(tflops, gbytes)).unzip();
+        let apart_us = score.apart.map(|seconds| seconds * 1e6);
+        let apart_ratio = self.apart.baseline_apart_us.zip(apart_us).map(|(theirs, ours)| theirs / ours);
         Record {
+            apart: Apart { apart_us, apart_ratio, ..self.apart },
             time_us: Some(score.seconds * 1e6),
             tflops: Some(tflops),
             gbytes: Some(gbytes),
@@ -176,7 +190,7 @@ pub fn table<P>(records: &[Record<P>]) -> String {
     let time = if records.iter().any(|record| record.emulated) { "emulated us" } else { "us" };
     let titles = [
         "row", "name", "problem", "layout", "type", "with", "split", time, "TFLOP/s", "GB/s", "of limit", &baseline,
-        "ratio", "host us", "bare us", "check", "kernel",
+        "ratio", "apart us", "apart ratio", "host us", "bare us", "check", "kernel",
     ];
     let rows = records.iter().map(|record| {
         let problem = [record.row.to_string(), record.label()].into_iter().chain(record.summary.clone());
@@ -191,6 +205,8 @@ pub fn table<P>(records: &[Record<P>]) -> String {
             record.share_of_limit.map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default(),
             number(record.baseline_time_us),
             record.ratio.map(|ratio| format!("{ratio:.3}")).unwrap_or_default(),
+            number(record.apart.apart_us),
+            record.apart.apart_ratio.map(|ratio| format!("{ratio:.3}")).unwrap_or_default(),
             number(record.host_us),
             number(record.bare_host_us),
             record.verdict().into(),
@@ -202,8 +218,8 @@ pub fn table<P>(records: &[Record<P>]) -> String {
 }
 
 /// The geometric mean of the planner's ratios, the least of them, and how many there are.
-pub fn mean_ratio<P>(records: &[Record<P>]) -> Option<(f64, f64, usize)> {
-    let ratios: Vec<f64> = records.iter().filter(|record| record.planned).filter_map(|record| record.ratio).collect();
+pub fn mean_ratio<P>(records: &[Record<P>], ratio: fn(&Record<P>) -> Option<f64>) -> Option<(f64, f64, usize)> {
+    let ratios: Vec<f64> = records.iter().filter(|record| record.planned).filter_map(ratio).collect();
     let least = ratios.iter().copied().reduce(f64::min)?;
     Some(((ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp(), least, ratios.len()))
 }
@@ -221,10 +237,13 @@ pub fn write_json<P: Serialize>(sink: &mut dyn Write, records: &[Record<P>]) -> 
         operations: Operations,
         #[serde(flatten)]
         ending: Ending,
+        #[serde(flatten)]
+        apart: Apart,
     }
     let objects = records.iter().map(|result| {
         let heading = Heading { row: result.row, name: (&result.name).into(), phase: (&result.phase).into() };
-        Object { heading, problem: &result.problem, result, operations: result.operations, ending: result.ending() }
+        let Record { problem, operations, apart, .. } = result;
+        Object { heading, problem, result, operations: *operations, ending: result.ending(), apart: *apart }
     });
     serde_json::to_writer_pretty(&mut *sink, &objects.collect::<Vec<_>>())?;
     writeln!(sink)
@@ -235,7 +254,7 @@ pub fn write_csv<P: Serialize>(sink: &mut dyn Write, records: &[Record<P>]) -> i
     for record in records {
         let heading =
             Heading { row: record.row, name: quoted(&record.name).into(), phase: quoted(&record.phase).into() };
-        writer.serialize((heading, &record.problem, record, record.operations, record.ending()))?;
+        writer.serialize((heading, &record.problem, record, record.operations, record.ending(), record.apart))?;
     }
     writer.flush()?;
     sink.write_all(writer.get_ref())

@@ -91,6 +91,8 @@ fn nothing_fits(problem: &Description, target: Target) -> Error {
             "sums of over {} integers go through partial sums, and these would take over 4 GiB",
             problem.longest_sum()
         )
+    } else if problem.prepared_b && !Side::both(problem)[0].has_vectors(problem.k, true) {
+        "with a prepared B, this A needs a copy of over 8 GiB, or with rows of 4 MiB: make it row-major and aligned".into()
     } else {
         let Description { a_type, b_type, .. } = problem;
         format!(

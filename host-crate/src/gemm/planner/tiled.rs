@@ -25,10 +25,8 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     let longest_part = (question.problem.longest_sum() / instance.tile()[2] as usize).min(u32::MAX as usize);
     let fewest = model.steps.div_ceil(longest_part as u32);
     let mut offer = |split: Split, factor: f32| {
-        let split = if fewest > 1 { limited(&model, 0, split.parts.max(fewest).into()) } else { split };
-        if split.parts < fewest {
-            return;
-        }
+        let mut splits = [split.parts, fewest].into_iter().map(|parts| limited(&model, 0, parts.into()));
+        let Some(split) = (if fewest > 1 { splits.find(|it| it.parts >= fewest) } else { Some(split) }) else { return };
         let estimate = model.estimate(split, if factor < 1.0 { f32::INFINITY } else { to.cost });
         to.offer(model.score(&estimate) * factor, || {
             let placement = Placement {
@@ -77,7 +75,9 @@ fn splits(model: &Model) -> impl Iterator<Item = Split> {
 /// Cuts the tiles after the first `whole` into as many of `parts` as their steps, one launch and the workspace allow.
 fn limited(model: &Model, whole: u64, parts: u64) -> Split {
     let mut split = Split { whole, parts: parts.min(model.steps.into()) as u32 };
-    while split.parts > 1 && (split.items(model.tiles) > MAX_ITEMS || model.partial_bytes(split) > MAX_PARTIAL_BYTES) {
+    // A counter takes the room of a part.
+    let bytes = |split: Split| model.partial_bytes(Split { parts: split.parts + u32::from(model.joins(split)), ..split });
+    while split.parts > 1 && (split.items(model.tiles) > MAX_ITEMS || bytes(split) > MAX_PARTIAL_BYTES) {
         split.parts /= 2;
     }
     if split.parts > 1 { split } else { Split { whole: model.tiles, parts: 1 } }

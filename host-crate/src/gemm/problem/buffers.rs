@@ -24,7 +24,8 @@ impl<'a, A: Element, B: Element, C: Element> Operands<'a, A, B, C> {
         Operands { inputs, c: c.into(), workspace: None, factors: PhantomData }
     }
 
-    /// At least [`workspace_bytes`](crate::gemm::Plan::workspace_bytes) of scratch memory, which needs no clearing.
+    /// At least [`workspace_bytes`](crate::gemm::Plan::workspace_bytes) of scratch memory, which needs no clearing
+    /// unless a launch on it was aborted, or ran at the same time as another.
     pub fn workspace(self, workspace: impl Into<SliceMut<'a, u8>>) -> Self {
         Operands { workspace: Some(workspace.into()), ..self }
     }
