@@ -108,7 +108,7 @@ fn split_k_rounds_once_and_applies_operations_once() {
         (form.types[0].size() == 2).then(|| Case::from(form.packed(16, 16, 1024).split_k(4)).inputs(wide, wide))
     });
     sweep(|form| {
-        let scale = (form.types[2] != DType::I32).then_some(Scale::PER_CHANNEL);
+        let scale = form.takes_every_operation().then_some(Scale::PER_CHANNEL);
         let problem = form.packed(16, 16, 512).split_k(3).alpha(2.0).beta(-1.0).scale_a(scale).scale_b(scale);
         problem.bias(Bias::PerColumn).activation(Activation::Relu)
     });
@@ -201,7 +201,8 @@ fn reals_are_within_the_bound_under_every_activation() {
     for activation in [Activation::None, Activation::Gelu, Activation::GeluTanh, Activation::Silu] {
         sweep_some(|form| {
             let problem = form.padded(16, 24, 96).alpha(0.25).activation(activation);
-            (form.types[2] != DType::I32).then(|| Case::from(problem).reals())
+            let is_plain_f64 = form.types[2] == DType::F64 && activation == Activation::None;
+            (form.takes_every_operation() || is_plain_f64).then(|| Case::from(problem).reals())
         });
     }
 }

@@ -13,12 +13,14 @@ mod fake_hip;
 #[cfg(not(feature = "link-hip"))]
 mod first_machine;
 mod hard_cases;
+mod invariance;
 mod launches;
 mod linear_layers;
 mod modules;
 mod operations;
 mod properties;
 mod released;
+mod results;
 mod soundness;
 mod support;
 mod tuner;

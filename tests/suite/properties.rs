@@ -84,8 +84,8 @@ prop_compose! {
         let whole = problem.alpha(alpha).beta(beta).bias(bias);
         let problem = match (plain, problem.describe().unwrap().c_type) {
             (true, _) => problem,
-            (_, DType::I32) if activation == Activation::None => whole,
-            (_, DType::I32) => whole.activation(Activation::Relu),
+            (_, DType::I32 | DType::F64) if activation == Activation::None => whole,
+            (_, DType::I32 | DType::F64) => whole.activation(Activation::Relu),
             _ => whole.activation(activation).scale_a(scale_a).scale_b(scale_b),
         };
         let case = Case { seed, ..Case::from(problem).offsets(offsets) };

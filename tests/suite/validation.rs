@@ -16,7 +16,7 @@ fn exactly_the_documented_types_are_accepted() {
             for &c in DType::ALL {
                 let accepted = Problem::with_types([a, b, c], 1, 1, 1).describe().is_ok();
                 let is_half = a.size() == 1 && [DType::F16, DType::Bf16].contains(&c);
-                let documented = TYPES.contains(&[a, b, if is_half { DType::F32 } else { c }]);
+                let documented = TYPES.contains(&[a, b, if is_half || c.is_fp8() { DType::F32 } else { c }]);
                 assert_eq!(accepted, documented, "{a} x {b} -> {c}");
             }
         }

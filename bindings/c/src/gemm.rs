@@ -23,6 +23,7 @@ pub enum Type {
     E5m2 = 7,
     E4m3Fnuz = 8,
     E5m2Fnuz = 9,
+    F64 = 10,
 }
 
 /// A function applied to each element of C before it is rounded.
@@ -90,7 +91,7 @@ pub struct Gemm {
     pub alpha: f32,
     /// With 0, C is not read.
     pub beta: f32,
-    /// M x N, of C's type, unless its data is null. A linear layer's has the strides 0, 1 and 0.
+    /// M x N, of f16, bf16, f32 or C's type, unless its data is null. A linear layer's has the strides 0, 1 and 0.
     pub bias: Input,
     pub scale_a: Scales,
     pub scale_b: Scales,
@@ -98,9 +99,22 @@ pub struct Gemm {
     pub activation: i32,
     /// The most parts to split each sum into, or 0 for the planner's choice.
     pub split_k: i32,
+    /// M x N, for beta to multiply in the place of C, unless its data is null. It has C's type; if that has 8 bits, the
+    /// bias's, or any that a bias may have.
+    pub c_in: Input,
+    /// One scale for a matrix, which multiplies the result just before it is rounded.
+    pub scale_c: Scales,
+    /// Unless it is null, this float in device memory is set to the result's largest magnitude, before `scale_c`.
+    pub amax: *mut f32,
+    /// Unless it is 0, this stands for `alpha`. Only a product of f64 uses all its bits.
+    pub alpha_f64: f64,
+    /// The same for `beta`.
+    pub beta_f64: f64,
+    /// Unless it is 0, the bits of each row of C depend only on that row of A and on B.
+    pub batch_invariant: i64,
 }
 
-const TYPES: [(Type, DType); 9] = [
+const TYPES: [(Type, DType); 10] = [
     (Type::F16, DType::F16),
     (Type::Bf16, DType::Bf16),
     (Type::F32, DType::F32),
@@ -110,6 +124,7 @@ const TYPES: [(Type, DType); 9] = [
     (Type::E5m2, DType::E5m2),
     (Type::E4m3Fnuz, DType::E4m3Fnuz),
     (Type::E5m2Fnuz, DType::E5m2Fnuz),
+    (Type::F64, DType::F64),
 ];
 
 const ACTIVATIONS: [(Activation, gemm::Activation); 5] = [
@@ -178,9 +193,13 @@ impl Gemm {
         let (a, b) = (self.a.read("a")?, self.b.read("b")?);
         let c = matrix("c", self.c.r#type, [self.c.row_stride, self.c.col_stride, self.c.batch_stride])?;
         let bias = (!self.bias.data.is_null()).then(|| self.bias.read("bias")).transpose()?;
-        if let Some((given, _)) = bias.filter(|bias| bias.0 != c.0) {
-            return Err(invalid(format!("bias.type must be c.type, {}, not {given}", c.0)));
+        let c_in = (!self.c_in.data.is_null()).then(|| self.c_in.read("c_in")).transpose()?;
+        let bias_type = bias.or(c_in.filter(|_| c.0.is_fp8())).map_or(c.0, |it| it.0);
+        let wanted = if c.0.is_fp8() { bias_type } else { c.0 };
+        if let Some((given, _)) = c_in.filter(|c_in| c_in.0 != wanted) {
+            return Err(invalid(format!("c_in.type must be {wanted}, not {given}")));
         }
+        let factor = |narrow: f32, wide: f64| if wide == 0.0 { narrow.into() } else { wide };
         let Some(&(_, activation)) = ACTIVATIONS.iter().find(|known| known.0 as i32 == self.activation) else {
             return Err(invalid(format!("activation is {}, which is no wavetile_activation", self.activation)));
         };
@@ -192,8 +211,13 @@ impl Gemm {
                 .a(a.1)
                 .b(b.1)
                 .c(c.1)
-                .alpha(self.alpha)
-                .beta(self.beta)
+                .alpha_f64(factor(self.alpha, self.alpha_f64))
+                .beta_f64(factor(self.beta, self.beta_f64))
+                .bias_type(bias_type)
+                .c_in(c_in.map(|c_in| c_in.1))
+                .scale_c(self.scale_c.read("scale_c")?)
+                .amax(!self.amax.is_null())
+                .batch_invariant(self.batch_invariant != 0)
                 .bias(bias.map(|bias| Bias::Strided(bias.1)))
                 .scale_a(self.scale_a.read("scale_a")?)
                 .scale_b(self.scale_b.read("scale_b")?)
@@ -205,7 +229,7 @@ impl Gemm {
 }
 
 /// Gives the bytes of workspace that a product needs, often 0, and loads its kernels. No pointer in `gemm` is followed:
-/// all that counts is whether the bias and scales are null, and whether A and B are aligned to 16 bytes, as null is.
+/// all that counts is whether the optional operands are null, and whether A and B are aligned to 16 bytes, as null is.
 ///
 /// # Safety
 /// `gemm` is null, or its `size` is true.
@@ -251,6 +275,7 @@ pub unsafe extern "C" fn wavetile_gemm_strided_batched(
         let mut at = Addresses::new(gemm.a.data as u64, gemm.b.data as u64, gemm.c.data as u64);
         (at.bias, at.workspace) = (gemm.bias.data as u64, workspace as u64);
         (at.scale_a, at.scale_b) = (gemm.scale_a.data as u64, gemm.scale_b.data as u64);
+        (at.c_in, at.scale_c, at.amax) = (gemm.c_in.data as u64, gemm.scale_c.data as u64, gemm.amax as u64);
         // SAFETY: the caller's promise.
         Ok(unsafe { plan.launch_raw(&plan.device().borrow_stream(stream), &at) }?)
     })

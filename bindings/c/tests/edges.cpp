@@ -90,7 +90,9 @@ void bad_products() {
     REFUSED(a.data = reinterpret_cast<void *>(UINTPTR_MAX - 15), "past the last address");
     REFUSED(c.row_stride = 1, "overlaps itself");
     REFUSED(c.data = job.ones, "overlaps A");
-    REFUSED(bias = (wavetile_input{job.ones, WAVETILE_TYPE_F16, 0, 1, 0}), "bias.type");
+    REFUSED(bias = (wavetile_input{job.ones, WAVETILE_TYPE_I8, 0, 1, 0}), "the bias must be");
+    REFUSED(c_in = (wavetile_input{job.ones, WAVETILE_TYPE_F16, 0, 1, 0}), "c_in.type");
+    REFUSED(amax = job.c, "overlaps");
 }
 
 void bad_calls() {
@@ -175,6 +177,29 @@ void scales_and_a_column_major_output() {
     EXPECT(job.result() == (Four{3 * K, 6 * K, 3 * K, 6 * K}));
 }
 
+void another_c_a_last_scale_and_amax() {
+    Job job;
+    float *values = upload(Four{1, 2, 0.5, 0}), largest = 0;
+    job.gemm.c_in = {values, WAVETILE_TYPE_F32, 0, 1, 0};
+    job.gemm.scale_c = {values + 2, 0, 0};
+    job.gemm.amax = values + 3, job.gemm.beta = 4, job.gemm.batch_invariant = 1;
+    OK(job.run());
+    EXPECT(job.result() == (Four{K / 2 + 2, K / 2 + 4, K / 2 + 2, K / 2 + 4}));
+    OK(wavetile_read(device, &largest, values + 3, sizeof largest));
+    EXPECT(largest == K + 8);
+}
+
+void doubles() {
+    Job job;
+    double value = 1.0 / 3, result = 0;
+    OK(wavetile_write(device, job.ones, &value, sizeof value));
+    job.gemm.m = job.gemm.n = job.gemm.k = 1, job.gemm.alpha_f64 = 0.1;
+    job.gemm.a.type = job.gemm.b.type = job.gemm.c.type = WAVETILE_TYPE_F64;
+    OK(job.run());
+    OK(wavetile_read(device, &result, job.c, sizeof result));
+    EXPECT(result == value * value * 0.1);
+}
+
 void threads_share_a_device_but_not_errors() {
     std::array<std::thread, 4> threads;
     for (auto &thread : threads) {
@@ -197,6 +222,8 @@ int main() {
     workspaces();
     empty_sizes_need_no_pointers();
     scales_and_a_column_major_output();
+    another_c_a_last_scale_and_amax();
+    doubles();
     threads_share_a_device_but_not_errors();
     wavetile_close(device);
     std::printf("edges: %d failures\n", failures.load());

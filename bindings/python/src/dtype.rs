@@ -34,6 +34,6 @@ pub fn coded(code: u8, bits: u8) -> Result<DType> {
 
 fn unsupported(name: &str) -> Exception {
     type_error(format!(
-        "the type {name} is not supported: convert to float16, bfloat16, float32, int8 or an 8-bit float"
+        "the type {name} is not supported: convert to float16, bfloat16, float32, float64, int8 or an 8-bit float"
     ))
 }

@@ -26,13 +26,13 @@ pub fn result_of<'py>(
     dtype: Option<&str>,
 ) -> Result<(Bound<'py, PyTuple>, &'static str)> {
     let dtype = dtype.map_or(Ok(ArrayProduct::usual_output(a.dtype())), dtype::named)?;
-    check_types([a.dtype(), b.dtype(), dtype])?;
+    check_types([a.dtype(), b.dtype(), dtype], None)?;
     Ok((PyTuple::new(py, ArrayProduct::shape(a.shape(), b.shape())?)?, dtype::name(dtype)))
 }
 
 /// Asks the library about the types alone, since Python has an exception of its own for them.
-fn check_types(types: [DType; 3]) -> Result<Description> {
-    Problem::with_types(types, 0, 0, 0).describe().map_err(|why| {
+fn check_types(types: [DType; 3], bias: Option<DType>) -> Result<Description> {
+    Problem::with_types(types, 0, 0, 0).bias_type(bias.unwrap_or(types[2])).describe().map_err(|why| {
         let [a, b, c] = types.map(dtype::name);
         type_error(format!("cannot multiply {a} by {b} into {c}: {why}"))
     })
@@ -65,15 +65,18 @@ pub fn multiply(
     out: &Operand,
     terms: Vec<(PyBackedStr, Py<Operand>)>,
     activation: Option<&str>,
-    alpha: f32,
-    beta: f32,
+    alpha: f64,
+    beta: f64,
     split_k: Option<i64>,
+    batch_invariant: bool,
     stream: Option<usize>,
     allocate: Py<PyAny>,
 ) -> Result<()> {
     let activation = activation_named(activation)?;
     let split_k = split_k.map(|parts| parts.clamp(0, u32::MAX.into()) as u32);
-    let types = check_types([a, b, out].map(Operand::dtype))?;
+    let named = |wanted: &str| terms.iter().find(|term| &*term.0 == wanted).map(|term| term.1.get().dtype());
+    let bias = named("bias").or(named("c_in").filter(|_| out.dtype().is_fp8()));
+    let types = check_types([a, b, out].map(Operand::dtype), bias)?;
     b.require_beside("b", a, "a")?;
     out.require_beside("out", a, "a")?;
     let term = |(name, operand): &(PyBackedStr, Py<Operand>)| {
@@ -86,14 +89,20 @@ pub fn multiply(
 
     let work = |queue: &wavetile::Stream| {
         let gpu = device.inner();
-        let c = out.on(gpu, "out", if beta == 0.0 { Access::Overwrite } else { Access::Update })?;
+        let c = out.on(
+            gpu,
+            "out",
+            if beta == 0.0 || named("c_in").is_some() { Access::Overwrite } else { Access::Update },
+        )?;
         let (a, b) = (a.on(gpu, "a", Access::Read)?, b.on(gpu, "b", Access::Read)?);
-        let terms = terms.iter().map(|(name, term)| term.get().on(gpu, name, Access::Read));
+        let terms = terms.iter().map(|(name, term)| {
+            term.get().on(gpu, name, if &**name == "amax" { Access::Update } else { Access::Read })
+        });
         let (terms, mut arrays) = (terms.collect::<Result<Vec<_>>>()?, Arrays::new(&a.array, &b.array, &c.array));
         places.iter().zip(&terms).for_each(|(&place, term)| arrays.set(place, &term.array));
-        let product = ArrayProduct::new(arrays)?;
-        let plan =
-            device.plans.get(&product.problem().alpha(alpha).beta(beta).activation(activation).split_k(split_k))?;
+        let product = if batch_invariant { ArrayProduct::batch_invariant(arrays) } else { ArrayProduct::new(arrays) }?;
+        let problem = product.problem().alpha_f64(alpha).beta_f64(beta).activation(activation).split_k(split_k);
+        let plan = device.plans.get(&problem)?;
 
         let (ours, theirs): (_, Py<Operand>);
         let workspace = match plan.workspace_bytes() {
@@ -112,7 +121,7 @@ pub fn multiply(
             // gives a stream reuses its memory only in that stream's order.
             unsafe { plan.launch_raw(queue, &addresses) }?;
         }
-        c.finish()
+        terms.iter().chain([&c]).try_for_each(|it| it.finish())
     };
     // SAFETY: the stream comes from the library that holds the operands.
     py.detach(|| unsafe { device.queue(stream, work) })

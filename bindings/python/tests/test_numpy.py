@@ -125,6 +125,32 @@ def test_an_object_with_only_dlpack() -> None:
     assert_same(wavetile.matmul(Wrapper(), a), exact(a, a), np.float16)
 
 
+def test_float64_is_as_exact_as_numpy() -> None:
+    a, b, bias = (np.random.default_rng(0).normal(size=shape) for shape in [(2, 33, 70), (70, 17), (17,)])
+    np.testing.assert_allclose(wavetile.matmul(a, b, bias=bias, alpha=0.1), 0.1 * (a @ b) + bias, rtol=0, atol=1e-14)
+
+
+def test_a_wider_bias_and_another_c_are_added_before_rounding() -> None:
+    a, b, c_in = integers((5, 8)), integers((8, 3)), integers((2, 5, 3))[:, :1]
+    bias, before = np.float32([0.1, 2049, -0.3]), c_in.copy()
+    result = wavetile.matmul(np.stack([a, a]), b, bias=bias, c_in=c_in, beta=2)
+    assert_same(result, exact(a, b) + bias + 2 * c_in, np.float16)
+    assert (c_in == before).all()
+
+
+def test_a_result_of_8_bits_saturates_and_reports_its_largest_magnitude() -> None:
+    a, b, amax, dtype = integers((9, 64)), integers((64, 20)), np.float32([1e9]), ml_dtypes.float8_e4m3fn
+    result = wavetile.matmul(a, b, out_dtype=dtype, scale_c=np.float32(8), amax=amax)
+    assert 8 * amax[0] == 8 * abs(exact(a, b)).max() > 448
+    assert_same(result, np.clip(8 * exact(a, b), -448, 448), dtype)
+
+
+def test_batch_invariant_rows_keep_their_bits() -> None:
+    x, w = (np.random.default_rng(0).normal(size=shape).astype(np.float16) for shape in [(2, 70, 2304), (40, 2304)])
+    whole, one = (wavetile.matmul(it, w.T, out_dtype=np.float32, batch_invariant=True) for it in (x, x[1, 69]))
+    assert whole[1, 69].tobytes() == one.tobytes()
+
+
 def ones(*shape: int, dtype: Any = np.float16) -> Array:
     return np.ones(shape, dtype)
 
@@ -136,7 +162,7 @@ def ones(*shape: int, dtype: Any = np.float16) -> Array:
         ({"a": ones(2, 2, 3), "b": ones(5, 3, 4), "out": None}, ValueError, "2 and 5 do not broadcast"),
         ({"a": ones()}, ValueError, "scalar"),
         ({"b": ones(3, 4, dtype=np.float32)}, TypeError, "float16 by float32"),
-        ({"a": ones(2, 3, dtype=float), "b": ones(3, 4, dtype=float), "out": None}, TypeError, "float64 by float64"),
+        ({"a": ones(2, 3, dtype=float), "b": ones(3, 4, dtype=float)}, TypeError, "float64 into float16"),
         ({"a": [[1, 2, 3]]}, TypeError, "int64"),
         ({"a": ones(2, 3, dtype=np.complex64)}, TypeError, "complex64"),
         ({"b": None}, TypeError, "object"),
@@ -148,7 +174,10 @@ def ones(*shape: int, dtype: Any = np.float16) -> Array:
         ({"out_dtype": np.float32}, TypeError, "out_dtype is float32, but out is float16"),
         ({"out": None, "beta": 1}, ValueError, "no out"),
         ({"bias": ones(2)}, ValueError, r"bias from shape \(2,\) to \(2, 4\)"),
-        ({"bias": ones(4, dtype=np.float32)}, TypeError, "bias must be float16, not float32"),
+        ({"bias": ones(4, dtype=np.int32)}, TypeError, "bias must be f16, bf16, f32"),
+        ({"c_in": ones(4, dtype=np.float32), "beta": 1}, TypeError, "c_in must be float16, not float32"),
+        ({"amax": ones(2, dtype=np.float32)}, ValueError, "one number"),
+        ({"amax": 0.0}, TypeError, "amax"),
         ({"scale_a": ones(2, dtype=np.float32)}, ValueError, r"\(2,\) to \(2, 1\)"),
         ({"activation": "tanh"}, ValueError, "'silu', not 'tanh'"),
         ({"split_k": -1}, ValueError, "at least 1"),

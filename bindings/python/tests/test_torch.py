@@ -108,6 +108,23 @@ def test_gradients(data: st.DataObject, factors: tuple[Shape, Shape], activation
         torch.testing.assert_close(actual.grad.cpu(), expected.grad.float(), rtol=1e-5, atol=1e-4)
 
 
+def test_float64_passes_gradcheck_with_a_bias_and_another_c() -> None:
+    inputs = [tensor(*shape, dtype=torch.float64).requires_grad_() for shape in [(2, 3), (3, 2), (2,), (2, 2)]]
+    assert torch.autograd.gradcheck(
+        lambda a, b, bias, c_in: wavetile.matmul(a, b, bias=bias, c_in=c_in, beta=0.5, batch_invariant=True), inputs
+    )
+
+
+def test_an_8_bit_result_and_its_amax_are_compiled() -> None:
+    def layer(a: Tensor, b: Tensor, scale: Tensor, amax: Tensor) -> Any:
+        return wavetile.matmul(a, b, out_dtype=torch.float8_e5m2, scale_c=scale, amax=amax)
+
+    a, b, amax = tensor(5, 8), tensor(8, 3), floats(1)
+    result = torch.compile(layer, backend="aot_eager", fullgraph=True)(a, b, amax.new_full((), 0.5), amax)
+    assert_same(result.float(), (exact(a, b) / 2).to(torch.float8_e5m2).float())
+    assert amax.item() == exact(a, b).abs().max()
+
+
 def test_second_derivatives() -> None:
     a, b = (tensor(*shape, dtype=torch.float32).requires_grad_() for shape in [(2, 3, 4), (4, 5)])
     results = []

@@ -28,6 +28,14 @@ def runs_on_wavetile() -> bool:
     return seen.products == 1
 
 
+def test_a_layer_can_be_batch_invariant() -> None:
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(1152, 40, device=DEVICE), torch.randn(300, 1152, device=DEVICE)
+    with enable(DEVICE, batch_invariant=True), on_wavetile(2):
+        assert torch.equal(layer(x)[299:], layer(x[299:]))
+    assert _blas._switch.invariant_holds == 0
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 @pytest.mark.parametrize("name", BATCHES)
 def test_every_form(name: str, dtype: Any) -> None:

@@ -26,8 +26,8 @@ impl From<ActivationFlag> for Activation {
     }
 }
 
-pub fn finite(text: &str) -> Result<f32, &'static str> {
-    text.parse().ok().filter(|value: &f32| value.is_finite()).ok_or("expected a finite number")
+pub fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&value: &f64| (value as f32).is_finite()).ok_or("expected a finite number")
 }
 
 pub fn instance_named(target: Target, name: &str) -> Outcome<&'static Instance> {

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use wavetile_kernel::with_element;
+
 use super::arrays::{Array, Destination, Location};
 use super::device::DeviceArgs;
 use super::flags::{ActivationFlag, finite};
 use super::shapes::{Precision, output_type, type_name};
-use super::{Failure, Outcome, note};
-use crate::gemm::{self, ArrayProduct, Arrays, Plan};
+use super::{Failure, Outcome, note, say};
+use crate::gemm::{self, ArrayProduct, Arrays, Operand, Plan};
 use crate::harness::memory;
-use crate::{Buffer, DType, Device};
+use crate::{Buffer, DType, Device, Element};
 
 /// Multiply two arrays from .npy or safetensors files, with NumPy's rules for shapes and broadcasting
 #[derive(clap::Args)]
@@ -27,15 +29,36 @@ pub struct Args {
     /// The type of .npy inputs that do not name theirs, as the 8-bit floats of ml_dtypes
     #[arg(long, value_name = "TYPE")]
     dtype: Option<Precision>,
-    /// The result's type, to ask for fp32 [default: the inputs'; fp16 for 8-bit floats; int32 for int8]
+    /// The result's type, to ask for fp32 or an 8-bit float [default: the inputs'; fp16 for 8-bit floats; int32 for int8]
     #[arg(long, value_name = "TYPE", value_parser = output_type, alias = "out-prec")]
     out_dtype: Option<DType>,
     /// Multiply the product by this
     #[arg(long, default_value = "1", value_parser = finite, allow_negative_numbers = true)]
-    alpha: f32,
-    /// Add this vector, of the result's type, to each row
+    alpha: f64,
+    /// Add this vector to each row
     #[arg(long, value_name = "FILE")]
     bias: Option<PathBuf>,
+    /// Add beta times this array, which broadcasts to the result's shape
+    #[arg(long, value_name = "FILE")]
+    c_in: Option<PathBuf>,
+    /// The factor of --c-in
+    #[arg(long, default_value = "1", value_parser = finite, allow_negative_numbers = true, requires = "c_in")]
+    beta: f64,
+    /// Multiply A by these fp32 scales, which broadcast to (..., M, 1)
+    #[arg(long, value_name = "FILE")]
+    scale_a: Option<PathBuf>,
+    /// Multiply B by these, which broadcast to (..., 1, N)
+    #[arg(long, value_name = "FILE")]
+    scale_b: Option<PathBuf>,
+    /// Multiply the result by these just before it is rounded, which broadcast to (..., 1, 1)
+    #[arg(long, value_name = "FILE")]
+    scale_c: Option<PathBuf>,
+    /// Print the result's largest magnitude, before --scale-c
+    #[arg(long)]
+    amax: bool,
+    /// Make each row's bits depend only on that row and on B
+    #[arg(long)]
+    batch_invariant: bool,
     /// The function to apply last
     #[arg(long, default_value = "none", ignore_case = true)]
     activation: ActivationFlag,
@@ -66,28 +89,40 @@ pub fn run(args: Args) -> Outcome {
     let shape = ArrayProduct::shape(&a.shape, &b_axes.iter().map(|axis| axis.0).collect::<Vec<_>>())?;
     let n = if let [.., _, (cols, _)] = b_axes[..] { cols } else { 1 };
     let c_type = args.out_dtype.unwrap_or(ArrayProduct::usual_output(a.dtype));
-    // Of the types that a result can have, only bf16 has no name in NumPy.
-    let bias = args.bias.as_ref().map(|path| Location::parse(path).read(Some(DType::Bf16))).transpose()?;
-    if let Some(bias) = bias.as_ref().filter(|bias| bias.dtype != c_type || bias.shape != [n]) {
-        let (wanted, given) = (type_name(c_type), type_name(bias.dtype));
-        return Err(Failure::usage(format!(
-            "the bias must be {wanted} of shape [{n}], not {given} of {:?}",
-            bias.shape
-        )));
+    let mut terms = Vec::new();
+    for (operand, path) in [
+        (Operand::Bias, &args.bias),
+        (Operand::CIn, &args.c_in),
+        (Operand::ScaleA, &args.scale_a),
+        (Operand::ScaleB, &args.scale_b),
+        (Operand::ScaleC, &args.scale_c),
+    ] {
+        // Of the types that these can have, only bf16 has no name in NumPy.
+        let Some(array) = path.as_ref().map(|path| Location::parse(path).read(Some(DType::Bf16))).transpose()? else {
+            continue;
+        };
+        if operand == Operand::Bias && array.shape != [n] {
+            return Err(Failure::usage(format!("the bias must be of shape [{n}], not {:?}", array.shape)));
+        }
+        terms.push((operand, array));
     }
 
     let mut c = Array { dtype: c_type, is_assumed: false, shape, fortran_order: false, bytes: Vec::new() };
     let running = progress.task("multiplying");
-    c.bytes = multiply(&device, &args, [(axes(&a), a), (b_axes, b)], bias, &c)?;
+    let amax;
+    (c.bytes, amax) = multiply(&device, &args, [(axes(&a), a), (b_axes, b)], terms, &c)?;
     drop(running);
     super::profile::describe_launches(&device).inspect(|profiles| note!("{profiles}"));
 
-    if c.dtype == DType::Bf16 && !destination.is_safetensors() {
-        note!("note: NumPy has no bf16, so the result is saved as the same values in float32");
-        c.bytes = c.bytes.chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]).collect();
+    if c.dtype.facts().npy.is_none() && !destination.is_safetensors() {
+        note!("note: NumPy has no {}, so the result is saved as the same values in float32", type_name(c.dtype));
+        let widened =
+            |bytes| with_element!(c.dtype, T => bytemuck::pod_read_unaligned::<T>(bytes).to_f32().to_le_bytes());
+        c.bytes = c.bytes.chunks_exact(c.dtype.size()).flat_map(widened).collect();
         c.dtype = DType::F32;
     }
-    destination.write(&c)
+    destination.write(&c)?;
+    if args.amax { say!("amax: {amax}") } else { Ok(()) }
 }
 
 /// `dtype` is what `--dtype` means on this chip.
@@ -130,26 +165,32 @@ fn upload(device: &Device, (axes, array): (Axes, Array)) -> Outcome<(Buffer<u8>,
     Ok((buffer, placed))
 }
 
-/// The bytes of `c`.
+/// The bytes of `c`, and its largest magnitude if that is asked for.
 fn multiply(
     device: &Device,
     args: &Args,
     [a, b]: [(Axes, Array); 2],
-    bias: Option<Array>,
+    terms: Vec<(Operand, Array)>,
     c: &Array,
-) -> Outcome<Vec<u8>> {
+) -> Outcome<(Vec<u8>, f32)> {
     let c_bytes = c.shape.iter().fold(c.dtype.size(), |bytes, &length| bytes.saturating_mul(length));
     let on_device = c_bytes.saturating_add(a.1.bytes.len() + b.1.bytes.len()) as u64;
     memory::require(device, on_device, on_device, c_bytes as u64)?;
 
     let (a, b) = (upload(device, a)?, upload(device, b)?);
     // With B a vector the bias is one number, and the result may have no axis for it.
-    let bias_axes = |bias: &Array| if bias.shape == [1] { Axes::new() } else { axes(bias) };
-    let bias = bias.map(|bias| upload(device, (bias_axes(&bias), bias))).transpose()?;
-    let result = device.alloc_uninit::<u8>(c_bytes)?;
-    let c = gemm::Array::new(c.dtype, result.address(), axes(c))?;
-    let product = ArrayProduct::new(Arrays { bias: bias.as_ref().map(|bias| &bias.1), ..Arrays::new(&a.1, &b.1, &c) })?;
-    let problem = product.problem().split_k(args.split_k).alpha(args.alpha).activation(args.activation.into());
+    let term_axes = |term: &Array| if term.shape == [1] { Axes::new() } else { axes(term) };
+    let terms = terms.into_iter().map(|(operand, term)| Ok((operand, upload(device, (term_axes(&term), term))?)));
+    let (terms, result, amax) =
+        (terms.collect::<Outcome<Vec<_>>>()?, device.alloc_uninit::<u8>(c_bytes)?, device.alloc::<f32>(1)?);
+    let (c, largest) =
+        (gemm::Array::new(c.dtype, result.address(), axes(c))?, gemm::Array::new(DType::F32, amax.address(), [])?);
+    let mut arrays = Arrays { amax: args.amax.then_some(&largest), ..Arrays::new(&a.1, &b.1, &c) };
+    terms.iter().for_each(|(operand, term)| arrays.set(*operand, &term.1));
+    let product = if args.batch_invariant { ArrayProduct::batch_invariant(arrays) } else { ArrayProduct::new(arrays) }?;
+    let problem = (product.problem().split_k(args.split_k).activation(args.activation.into()))
+        .alpha_f64(args.alpha)
+        .beta_f64(if args.c_in.is_some() { args.beta } else { 0.0 });
     let plan = Plan::new(device, &problem)?;
     let (stream, workspace) = (device.stream()?, device.alloc_uninit::<u8>(plan.workspace_bytes())?);
     for addresses in product.launches(workspace.address()) {
@@ -158,5 +199,5 @@ fn multiply(
     }
     stream.synchronize()?;
     drop((a, b, workspace));
-    Ok(result.to_vec()?)
+    Ok((result.to_vec()?, amax.to_vec()?[0]))
 }

@@ -3,16 +3,20 @@
 use wavetile_instances::support;
 use wavetile_kernel::gemm::{Activation, Order};
 
+use super::launch::{Packing, Staging};
 use super::plan::Plan;
 use super::planner::{self, Instance, instances};
-use super::problem::{Bias, Layout, Problem};
+use super::problem::{Bias, Layout, Problem, Scale};
 use super::reference::{Checker, Judge};
 use super::trial;
-use crate::harness::Inputs;
+use crate::harness::{Bystander, Inputs};
 use crate::{DType, Device, Error, Result};
 
 /// Runs the kernel `symbol`, and says what is wrong with its results.
 pub(crate) fn check(device: &Device, symbol: &str) -> Result<Option<String>> {
+    if symbol == Bystander::SYMBOL {
+        return Bystander::check(device);
+    }
     let all = instances(device.info().target);
     let cases = all.iter().flat_map(|&instance| problems(instance).map(move |problem| (instance, problem)));
     let mut cases = cases.filter(|(instance, problem)| launches(device, instance, problem, symbol)).peekable();
@@ -34,7 +38,8 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Result<Option<String>> {
 const NAIVE: &str = "naive_product";
 const MOST_CASES: usize = 3;
 
-/// Ragged tiles and several steps: plain, then split and with operations, then with a K that needs packing.
+/// Ragged tiles and several steps: plain, then split and with operations, then with A, or both inputs, to pack; with
+/// a result that another kernel finishes; and with a B to prepare.
 fn problems(instance: &'static Instance) -> impl Iterator<Item = Problem> {
     let (facts, [m, n, k]) = (instance.0, instance.tile().map(|size| size as usize));
     let [a, b] =
@@ -55,6 +60,9 @@ fn problems(instance: &'static Instance) -> impl Iterator<Item = Problem> {
             product(facts.output, ragged).batch(2).split_k(1),
             fused(product(facts.output, ragged)).split_k(3),
             product(DType::F32, [m + 16, n, 2 * k + 3]).split_k(2),
+            product(facts.output, [m, n, 2 * k]).unaligned(true, false),
+            product(DType::F32, [m + 16, n, k]).scale_c(Scale::PER_TENSOR),
+            product(facts.output, [m, n, k + 3]).prepared_b(true),
         ]
     };
     let takes = move |problem: &Problem| instance.supports(problem).is_ok();
@@ -63,17 +71,20 @@ fn problems(instance: &'static Instance) -> impl Iterator<Item = Problem> {
 
 /// Whether `problem` on `instance` launches `symbol`. It loads no kernel.
 fn launches(device: &Device, instance: &'static Instance, problem: &Problem, symbol: &str) -> bool {
-    let Ok(problem) = problem.describe().map(|stated| stated.on(device.info().target).canonical().0) else {
-        return false;
-    };
+    let Ok(given) = problem.describe() else { return false };
+    let stated = given.on(device.info().target);
+    let problem = stated.core().canonical().0;
     let Ok(choice) = planner::decide(device.info(), &problem, Some(instance)) else { return false };
-    let packs = [problem.a_type, problem.b_type].into_iter().zip(choice.copies);
-    let packers = packs.filter_map(|(from, copy)| Some(support::packer(from, copy?.dtype)?.0));
     let summer = support::summer(instance.0.output, problem.c_type).filter(|_| choice.sums_afterwards());
-    let preparer = support::preparer(problem.b_type).filter(|_| problem.prepared_b);
-    packers
-        .chain(summer.map(|it| it.0))
-        .chain(preparer.map(|it| it.0))
+    let b_type = problem.b_type;
+    let preparer = if problem.prepared_b { support::preparer(b_type) } else { support::packer(b_type, b_type) };
+    let preparer = preparer.filter(|_| given.prepared_b);
+    (Packing::symbols(device, [problem.a_type, problem.b_type], choice.copies).into_iter())
+        .chain(
+            [summer.map(|it| it.0), preparer.map(|it| it.0), stated.is_staged().then_some(Staging::SYMBOL)]
+                .into_iter()
+                .flatten(),
+        )
         .chain([instance.name(), NAIVE])
         .any(|launched| launched == symbol)
 }

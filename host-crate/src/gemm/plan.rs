@@ -69,7 +69,7 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
             only.map_or(Ok(()), |instance| instance.supports(problem))?;
             let effective = description.on(device.info().target).effective();
             // Some instances cannot leave the product out.
-            let decide = |only| planner::decide(device.info(), &effective.canonical().0, only);
+            let decide = |only| planner::decide(device.info(), &effective.core().canonical().0, only);
             let choice =
                 decide(only).or_else(|why| if effective.k < description.k { decide(None) } else { Err(why) })?;
             Launches::new(device, &effective, choice, MAX_ITEMS)
@@ -165,8 +165,8 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
 
     /// Queues the product. A buffer that is missing, too short or on another device is an error, and nothing runs.
     pub fn launch(&self, stream: &Stream, operands: Operands<'_, A, B, C>) -> Result<()> {
-        let (operands, workspace) = operands.bytes();
-        // SAFETY: C and the workspace were lent mutably.
+        let (operands, workspace) = operands.bytes(&self.description)?;
+        // SAFETY: what is written was lent mutably.
         unsafe { self.planned.launch(stream, operands, workspace) }
     }
 

@@ -16,7 +16,7 @@ pub(crate) fn job(
     most_copies: usize,
 ) -> Result<Job> {
     let fill = |operand: Operand| match operand.row().role {
-        Role::Scale => Fill::Random { values: Values::Uniform(0.5), mean: 1.0 },
+        Role::Scale | Role::LastScale => Fill::Random { values: Values::Uniform(0.5), mean: 1.0 },
         Role::Factor => inputs.fill_factor(problem.dtype(operand), usize::from(operand == Operand::B)),
         _ => inputs.fill(problem.dtype(operand)),
     };

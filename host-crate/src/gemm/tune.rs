@@ -64,7 +64,7 @@ pub fn tune<A: Element, B: Element, C: Element>(device: &Device, problem: &Probl
         let winner = Winner { kernel: fastest.instance.name().to_owned(), split_k: fastest.requested_split };
         tuning::save(
             device.info(),
-            &description.on(device.info().target).effective().canonical().0.tuning_key(),
+            &description.on(device.info().target).effective().core().canonical().0.tuning_key(),
             winner,
         )?;
     }
@@ -87,7 +87,7 @@ fn candidates(device: &Device, problem: &Problem, fixed: Option<u32>) -> Result<
                 continue;
             }
             let parts = plan.split_k();
-            if split.is_none() {
+            if split.is_none() && !plan.description().batch_invariant {
                 splits.extend([1, parts.div_ceil(2), parts.saturating_mul(2)].map(Some));
             }
             if !tried.contains(&parts) {

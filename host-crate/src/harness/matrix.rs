@@ -61,9 +61,14 @@ impl Matrix<'_> {
     #[inline]
     pub fn get(&self, index: [usize; 3]) -> f64 {
         let offset = self.offset(index);
-        match self.dtype {
-            DType::I32 => self.element::<i32>(offset).into(),
-            dtype => with_element!(dtype, T => self.element::<T>(offset).to_f32().into()),
+        with_element!(self.dtype, T => self.element::<T>(offset).cast())
+    }
+
+    pub fn panel_in_f64(&self, block: Block) -> Panel<f64> {
+        Panel {
+            values: block.indices().map(|index| self.get(index)).collect(),
+            row_stride: block.cols.len(),
+            col_stride: 1,
         }
     }
 

@@ -146,6 +146,6 @@ impl Source {
         };
         let value = value + f64::from(mean);
         let subnormal = T::DTYPE == DType::F16 && value.abs() < f16::MIN_POSITIVE.to_f64();
-        T::from_f32(if subnormal { 0.0 } else { value as f32 })
+        if T::DTYPE == DType::F64 { value.cast() } else { T::from_f32(if subnormal { 0.0 } else { value as f32 }) }
     }
 }

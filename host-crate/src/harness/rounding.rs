@@ -1,7 +1,7 @@
 //! The values that an output type can hold, and which reals round to each.
 
-use wavetile_kernel::DType;
 use wavetile_kernel::element::facts::Number;
+use wavetile_kernel::{DType, Element, with_element};
 
 /// The spacing of a floating-point output type.
 #[derive(Clone, Copy)]
@@ -11,16 +11,22 @@ pub(crate) struct Grid {
     smallest_normal: f64,
     /// The power of two that stands where infinity does.
     overflow: f64,
+    /// What larger values become, in a type that saturates; and else infinity.
+    largest: f64,
 }
 
 impl Grid {
-    /// `dtype` has infinities, or is an integer, whose sums are exact and never rounded.
+    /// The sums of an integer `dtype` are exact, and never rounded.
     pub fn of(dtype: DType) -> Grid {
         let (fraction_bits, bias) = match dtype.facts().number {
             Number::Float { fraction_bits, bias } => (fraction_bits, bias),
             Number::Integer => (0, 0),
         };
-        Grid { epsilon: 2f64.powi(-fraction_bits), smallest_normal: 2f64.powi(1 - bias), overflow: 2f64.powi(bias + 1) }
+        let (overflow, largest) = match dtype.is_fp8() {
+            true => (f64::INFINITY, with_element!(dtype, T => f32::MAX.cast::<T>().cast())),
+            false => (2f64.powi(bias + 1), f64::INFINITY),
+        };
+        Grid { epsilon: 2f64.powi(-fraction_bits), smallest_normal: 2f64.powi(1 - bias), overflow, largest }
     }
 
     #[inline]
@@ -32,6 +38,10 @@ impl Grid {
     /// Rounds once, to nearest even. Going through `f32` would round twice.
     #[inline]
     pub fn round(self, value: f64) -> f64 {
+        let value = value.clamp(-self.largest, self.largest);
+        if self.epsilon == f64::EPSILON {
+            return value;
+        }
         // Adding a number whose last place is one step does the rounding.
         let anchor = self.step_above(value.abs()) / f64::EPSILON;
         let rounded = value.abs() + anchor - anchor;
@@ -49,6 +59,7 @@ impl Grid {
     /// How far `exact` lies beyond the reals that round to `output`: not positive if among them, NaN if either is.
     #[inline]
     pub fn excess(self, output: f64, exact: f64) -> f64 {
+        let exact = exact.clamp(-self.largest, self.largest);
         let distance =
             if output.is_infinite() { self.overflow - exact * output.signum() } else { (output - exact).abs() };
         distance - self.half_ulp(output, exact)
@@ -67,6 +78,17 @@ mod tests {
             assert_eq!(Grid::of(DType::F16).round(value.into()), f16::from_f32(value).to_f64(), "{value}");
             assert_eq!(Grid::of(DType::Bf16).round(value.into()), bf16::from_f32(value).to_f64(), "{value}");
             assert_eq!(Grid::of(DType::F32).round(value.into()), f64::from(value));
+        }
+    }
+
+    #[test]
+    fn eight_bit_floats_round_and_saturate_as_their_casts_do() {
+        for dtype in DType::ALL.iter().copied().filter(|it| it.is_fp8()) {
+            for value in (0..u32::MAX).step_by(1 << 18).map(f32::from_bits).filter(|value| value.is_finite()) {
+                let cast: f64 = with_element!(dtype, T => value.cast::<T>().cast());
+                assert_eq!(Grid::of(dtype).round(value.into()), cast, "{value} as {dtype}");
+                assert!(Grid::of(dtype).excess(cast, value.into()) <= 0.0);
+            }
         }
     }
 

@@ -55,16 +55,27 @@ pub(crate) struct Bystander {
 }
 
 impl Bystander {
+    pub const SYMBOL: &str = "bystander";
     const COUNTS: u32 = 32;
 
     /// `None` on the emulator, whose times mean nothing, and in a build whose `WAVETILE_KERNELS` leaves the kernel out.
     pub fn new(device: &Device) -> Result<Option<Bystander>> {
-        const SYMBOL: &str = "bystander";
-        if device.info().is_emulated() || !Kernels::prebuilt().contains(device.info().target, SYMBOL) {
-            return Ok(None);
-        }
-        let kernel = Kernels::prebuilt().load(device, SYMBOL)?;
-        Ok(Some(Bystander { kernel, counts: device.alloc(Self::COUNTS as usize)? }))
+        let is_wanted =
+            !device.info().is_emulated() && Kernels::prebuilt().contains(device.info().target, Self::SYMBOL);
+        is_wanted.then(|| Self::load(device)).transpose()
+    }
+
+    fn load(device: &Device) -> Result<Bystander> {
+        let kernel = Kernels::prebuilt().load(device, Self::SYMBOL)?;
+        Ok(Bystander { kernel, counts: device.alloc(Self::COUNTS as usize)? })
+    }
+
+    /// Runs the kernel, and says what is wrong with its result.
+    pub fn check(device: &Device) -> Result<Option<String>> {
+        let bystander = Self::load(device)?;
+        bystander.launch(&device.stream()?)?;
+        let counts = bystander.counts.to_vec()?;
+        Ok(counts.iter().any(|&count| count != 1).then(|| format!("it counted {counts:?}, not ones")))
     }
 
     fn launch(&self, stream: &Stream) -> Result<()> {
@@ -74,20 +85,23 @@ impl Bystander {
         stream.launch(&self.kernel, 1, support::bystander(counts))
     }
 
-    /// The seconds that each launch adds to a graph of bystanders, when it follows each. Its graph is as long as its replay.
+    /// The seconds that each launch adds to a graph of bystanders, when it follows each. Its `replay` says how many
+    /// make a graph long enough.
     pub fn time_apart<'a, const N: usize>(
         &self,
         job: &Job<N>,
         launches: impl Iterator<Item = (&'a Launch<'a, N>, &'a Replay)>,
         rounds: usize,
     ) -> Result<Vec<f64>> {
-        const ALONE: usize = 256;
-        let stream = &job.stream;
+        /// A bystander doubles a graph's length.
+        const MOST: usize = 64;
+        let (stream, launches): (_, Vec<_>) = (&job.stream, launches.collect());
+        let longest = launches.iter().map(|(_, replay)| replay.launches).max().unwrap_or(1);
+        let count = longest.min(MOST).next_multiple_of(job.copies());
         self.launch(stream)?;
-        let mut replays = vec![Replay::capture(stream, ALONE, |_| self.launch(stream))?];
-        for (launch, replay) in launches {
-            let after_one = |copy| self.launch(stream).and_then(|()| launch(job, copy));
-            replays.push(Replay::capture(stream, replay.launches, after_one)?);
+        let mut replays = vec![Replay::capture(stream, count, |_| self.launch(stream))?];
+        for (launch, _) in launches {
+            replays.push(Replay::capture(stream, count, |copy| self.launch(stream).and_then(|()| launch(job, copy)))?);
         }
         let times = in_turn(stream, &replays.iter().collect::<Vec<_>>(), rounds, None)?;
         Ok(times[1..].iter().map(|time| time - times[0]).collect())

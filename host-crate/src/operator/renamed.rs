@@ -4,7 +4,11 @@
 type Renaming = (&'static str, &'static str);
 
 /// A test fails until a released kernel that has gone has its row here.
-const RENAMED: &[Renaming] = &[];
+const RENAMED: &[Renaming] = &[
+    ("gemm_f16_rc_128x64x64_swapped", "gemm_f16_rc_128x64x64_persistent"),
+    ("gemm_bf16_rc_128x64x64_swapped", "gemm_bf16_rc_128x64x64_persistent"),
+    ("gemm_e4m3_rc_128x64x128_swapped", "gemm_e4m3_rc_128x64x128_persistent"),
+];
 
 /// What `find` gives for `name`, or else for a kernel that took its place.
 pub(crate) fn resolve<T>(name: &str, find: impl Fn(&str) -> Option<T>) -> Option<T> {

@@ -93,6 +93,26 @@ fn a_linear_layer_runs_from_safetensors() {
 }
 
 #[test]
+fn scales_and_another_c_go_into_a_result_of_8_bits() {
+    let folder = Folder::new();
+    folder.write("a.npy", npy(1, "<f2", false, "2, 2", &halves(&[1, 2, 3, 4])));
+    for (name, shape, values) in [("rows", "2, 1", &[1f32, -10.0][..]), ("old", "2,", &[1.0, 2.0]), ("s", "", &[4.0])] {
+        folder.write(name, npy(1, "<f4", false, shape, bytemuck::cast_slice(values)));
+    }
+    let flags = "--scale-a rows --c-in old --beta 3 --scale-c s --out-dtype e4m3 --amax --batch-invariant";
+    assert!(folder.succeeds(&format!("matmul a.npy a.npy -o c.npy {flags}")).contains("amax: 214\n"));
+    assert_result(&folder, "<f4", "2, 2, ", bytemuck::cast_slice(&[40f32, 64.0, -448.0, -448.0]));
+}
+
+#[test]
+fn doubles_stay_doubles() {
+    let folder = Folder::new();
+    folder.write("a.npy", npy(1, "<f8", false, "1, 1", &(1.0f64 / 3.0).to_le_bytes()));
+    folder.succeeds("matmul a.npy a.npy -o c.npy --alpha 0.1");
+    assert_result(&folder, "<f8", "1, 1, ", &((1.0f64 / 3.0).powi(2) * 0.1).to_le_bytes());
+}
+
+#[test]
 fn nameless_bytes_take_the_type_that_is_given() {
     let folder = Folder::new();
     folder.write("a.npy", npy(1, "<V1", false, "1, 1", &[E4m3::from_f32(3.0).to_bits()]));
@@ -136,7 +156,8 @@ fn a_files_header_outranks_the_flag() {
     for bias in ["bias", "resaved-bias"] {
         folder.succeeds(&format!("matmul bf16 bf16 --bias {bias} -o c.npy"));
         assert_result(&folder, "<f4", "2, 2, ", bytemuck::cast_slice(&[3f32; 4]));
-        folder.fails(&format!("matmul f16 f16 --bias {bias} -o c.npy"), 2, "must be fp16 of shape [2], not bf16");
+        folder.succeeds(&format!("matmul f16 f16 --bias {bias} -o c.npy"));
+        assert_result(&folder, "<f2", "2, 2, ", &halves(&[3; 4]));
     }
     folder.fails("matmul f16 bf16 --dtype fp16 -o c.npy", 2, "A is fp16 and B is bf16");
     folder.fails("matmul e4m3 e5m2 --dtype e5m2 -o c.npy", 2, "e4m3: it is not e5m2");
@@ -150,7 +171,7 @@ fn a_bad_file_is_refused_and_the_old_output_stays() {
     folder.write("c.npy", "old");
     let two = safetensors(&[("x", "F16", &[2, 2], &[0; 8]), ("y", "F16", &[2], &[0; 4])]);
     for (content, cause) in [
-        (npy(1, "<f8", false, "2, 2", &[0; 32]), "float64 is not supported; convert it"),
+        (npy(1, "<i8", false, "2, 2", &[0; 32]), "i64 is not supported; convert it"),
         (npy(1, "|u1", false, "2, 2", &[0; 4]), "astype"),
         (npy(1, "|O", false, "2, 2", &[0; 32]), "astype"),
         (npy(1, "<f4", false, "2, 2", &[0; 16]), "A is fp32 and B is fp16"),
@@ -167,7 +188,7 @@ fn a_bad_file_is_refused_and_the_old_output_stays() {
         (two.clone(), "name a tensor"),
         (two[..two.len() - 1].into(), "cut short"),
         (safetensors(&[("x", "F16", &[1 << 40, 2], &[0; 8])]), "damaged"),
-        (safetensors(&[("x", "F64", &[1], &[0; 8])]), "F64 is not supported; convert it"),
+        (safetensors(&[("x", "I64", &[1], &[0; 8])]), "I64 is not supported; convert it"),
     ] {
         folder.write("a", content);
         folder.fails("matmul a b.npy -o c.npy", 2, cause);

@@ -5,6 +5,7 @@
 
 use crate::Instance;
 use crate::instance::instance;
+use wavetile_kernel::hopper::Integer;
 use wavetile_kernel::{E4m3, E5m2, bf16, f16};
 
 /// Declares a kernel and evaluates to its [`Instance`].
@@ -21,7 +22,7 @@ macro_rules! hopper {
 
         #[kernel(name = NAME, waves = Loop::WAVES, occupancy = Loop::RESIDENT, targets = *$crate::chips::HOPPER)]
         fn launcher(wg: Workgroup, #[lds] ring: Ring<Loop>, job: Job) {
-            Loop::run::<$c>(&wg, ring, job);
+            Loop::run_for::<$c, { $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE) }>(&wg, ring, job);
         }
 
         Instance {
@@ -49,7 +50,6 @@ macro_rules! sixteen_bit {
             hopper!($types rr Swapped [32, 64, 64]),
             hopper!($types rc Swapped [64, 64, 64]),
             hopper!($types rr Swapped [64, 64, 64]),
-            hopper!($types rc Swapped [128, 64, 64]),
             hopper!($types rc Persistent [128, 256, 64]),
             hopper!($types rr Persistent [128, 256, 64]),
             hopper!($types cr Persistent [128, 256, 64]),
@@ -67,6 +67,16 @@ macro_rules! sixteen_bit {
             hopper!($types rr Persistent [128, 64, 64]),
             hopper!($types rc Persistent [64, 128, 64]),
             hopper!($types rr Persistent [64, 128, 64]),
+            hopper!($types rc Persistent [64, 96, 64]),
+            hopper!($types rc Persistent [64, 192, 64]),
+            hopper!($types rc Persistent [64, 64, 64]),
+            hopper!($types rr Persistent [64, 64, 64]),
+            hopper!($types cr Persistent [64, 64, 64]),
+            hopper!($types cc Persistent [64, 64, 64]),
+            hopper!($types cr Persistent [128, 192, 64]),
+            hopper!($types cc Persistent [128, 192, 64]),
+            hopper!($types cr Persistent [64, 128, 64]),
+            hopper!($types cc Persistent [64, 128, 64]),
         ]
     };
 }
@@ -87,7 +97,22 @@ macro_rules! e4m3 {
             hopper!($types rc Persistent [64, 128, 128]),
             hopper!($types rc Swapped [16, 64, 128]),
             hopper!($types rc Swapped [64, 64, 128]),
-            hopper!($types rc Swapped [128, 64, 128]),
+            hopper!($types rc Persistent [64, 64, 128]),
+        ]
+    };
+}
+
+macro_rules! i8 {
+    ($types:tt) => {
+        &[
+            hopper!($types rc Swapped [16, 64, 128]),
+            hopper!($types rc Swapped [32, 64, 128]),
+            hopper!($types rc Swapped [64, 64, 128]),
+            hopper!($types rc Persistent [128, 256, 128]),
+            hopper!($types rc Persistent [128, 192, 128]),
+            hopper!($types rc Persistent [128, 128, 128]),
+            hopper!($types rc Persistent [128, 64, 128]),
+            hopper!($types rc Persistent [64, 64, 128]),
         ]
     };
 }
@@ -97,7 +122,7 @@ pub(crate) const LIST: &[&[Instance]] = &[
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
     e4m3!(("e4m3", E4m3, E4m3, f16)),
     fp8!(("e4m3", E4m3, E4m3, f16)),
-    fp8!(("e4m3_to_bf16", E4m3, E4m3, bf16)),
+    i8!(("i8", Integer, Integer, i32)),
     fp8!(("e5m2", E5m2, E5m2, f16)),
     fp8!(("e4m3_e5m2", E4m3, E5m2, f16)),
     fp8!(("e5m2_e4m3", E5m2, E4m3, f16)),

@@ -28,6 +28,10 @@ pub enum Kind {
     Ring,
     /// [`wavetile_kernel::gemm::Streamed`].
     Streamed,
+    /// f32 or f64 on NVIDIA's f64 matrix instructions.
+    Promoted,
+    /// f64 on the vector unit.
+    Vector,
 }
 
 impl Kind {
@@ -59,7 +63,7 @@ pub struct Instance {
     pub types: [DType; 2],
     /// Whether it reads 8-bit floats of any format instead, and widens them on the way in.
     pub widens: bool,
-    /// The type of C that it writes, besides f32.
+    /// The type of C that it writes, besides f32 unless this is f64.
     pub output: DType,
     /// Its tile, for each team.
     pub tiling: Tiling,
@@ -79,8 +83,10 @@ impl Instance {
     /// Whether it can write a C of this type.
     #[doc(hidden)]
     pub fn writes(&self, c: DType) -> bool {
-        let any_half = matches!(self.launcher, Launcher::Batches(_)) && writes_any_half(self.types[0], self.output);
-        c == self.output || c == DType::F32 || any_half && matches!(c, DType::F16 | DType::Bf16)
+        let any_half = writes_any_half(self.types[0], self.output);
+        c == self.output
+            || c == DType::F32 && self.output != DType::F64
+            || any_half && matches!(c, DType::F16 | DType::Bf16)
     }
 
     /// The parts of a split tile that it loads at once to add them up itself, or 0 if that takes another launch.
@@ -132,7 +138,7 @@ macro_rules! instance {
             None => None,
         };
 
-        #[kernel(name = NAME, waves = $down * $across * $teams, occupancy = $crate::Kind::$kind.occupancy(), targets = *$targets)]
+        #[kernel(name = NAME, waves = $down * $across * $teams, occupancy = $crate::Kind::$kind.occupancy(), targets = *$targets, overlap)]
         fn launcher(wg: Workgroup, #[lds] lds: Lds, a: AnyBatch, b: AnyBatch, c: Fused, work: Work, layer: Layer) {
             let (a, b, c, work) = match SHAPE {
                 Some(s) => (a.fixed(s.a, 1, 0), b.fixed(s.b, 1, 0), c.fixed(s.c, 1, 0), work.fixed(s.schedule)),
@@ -191,6 +197,8 @@ macro_rules! instance {
     };
     (@run $teams:tt $pipeline:ident $layer:ident $arguments:tt) => {{ let _ = $layer; gemm::run::<$pipeline> $arguments }};
     (@name Relay) => { "_relay" };
+    (@name Promoted) => { "_promoted" };
+    (@name Vector) => { "_vector" };
     (@name Ring) => { "_ring" };
     (@name Streamed) => { "_streamed" };
     (@name EightWaves) => { "_eight_waves" };

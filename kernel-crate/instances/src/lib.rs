@@ -8,6 +8,8 @@ mod instance;
 mod list;
 #[doc(hidden)]
 pub mod probes;
+#[doc(hidden)]
+pub mod result;
 pub mod support;
 
 pub use instance::{Instance, Kind, Launcher};

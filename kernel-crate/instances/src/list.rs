@@ -11,6 +11,8 @@ use wavetile_kernel::{E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, Element, Target, bf16, f16
 
 const FNUZ: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(E4m3Fnuz::DTYPE).is_some());
 const OCP: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(E4m3::DTYPE).is_some());
+const DOUBLES: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(f64::DTYPE).is_some());
+const NO_DOUBLES: &[Target] = chips!(|it| it.facts().product(f64::DTYPE).is_none());
 
 /// The large and the middle tile of one type and layout. `$k` is 128 bytes.
 macro_rules! large {
@@ -95,12 +97,38 @@ macro_rules! other {
     };
 }
 
+/// So much arithmetic goes with each load that masks cost nothing.
+macro_rules! promoted {
+    ($orders:ident) => {
+        &[
+            instance!(("f64", f64, f64, f64) $orders Promoted [128, 128, 16] [2, 4] MMA_SYNC, any_strides),
+            instance!(("f32", f32, f32, f32) $orders Promoted [128, 64, 16] [2, 2] MMA_SYNC, any_strides),
+            instance!(("f32", f32, f32, f32) $orders Promoted [64, 64, 16] [2, 2] MMA_SYNC, any_strides),
+            instance!(("f32", f32, f32, f32) $orders Promoted [64, 32, 16] [2, 1] MMA_SYNC, any_strides),
+        ]
+    };
+}
+
 #[rustfmt::skip]
 const LIST: &[&[&[Instance]]] = &[
     crate::hopper::LIST,
     sixteen_bit!(("f16", f16, f16, f16)),
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
     other!(("f32", f32, f32, f32) 32 16 64),
+    &[
+        promoted!(rc),
+        promoted!(rr),
+        promoted!(cr),
+        promoted!(cc),
+        &[instance!(("f32", f32, f32, f32) rc Promoted [32, 32, 32] [2, 2] MMA_SYNC, any_strides)],
+    ],
+    &[&[
+        instance!(("f64", f64, f64, f64) rc Promoted [64, 64, 16] [2, 2] MMA_SYNC, any_strides),
+        instance!(("f64", f64, f64, f64) rc Promoted [128, 64, 8] [2, 2] MMA_SYNC, any_strides),
+        instance!(("f64", f64, f64, f64) rc FourWaves [128, 128, 16] [2, 4] DOUBLES, any_strides),
+        instance!(("f64", f64, f64, f64) rc FourWaves [64, 64, 16] [2, 2] DOUBLES, any_strides),
+        instance!(("f64", f64, f64, f64) rc Vector [64, 64, 16] [2, 2] NO_DOUBLES, any_strides),
+    ]],
     other!(("i8", i8, i8, i32) 128 64 128),
     &[
         fp8!(("e4m3fnuz", E4m3Fnuz, E4m3Fnuz, f16) EightWaves FNUZ),

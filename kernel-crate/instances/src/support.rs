@@ -7,18 +7,64 @@ use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
 use wavetile_kernel::with_element;
 
 /// Left to itself, `ptxas` takes so many registers for addresses that too few loads are in flight.
-const PACK_OCCUPANCY: u32 = if Target::CURRENT.is_amd() { 1 } else { 4 };
+const fn pack_occupancy<T>() -> u32 {
+    if Target::CURRENT.is_amd() {
+        1
+    } else if size_of::<T>() < 4 {
+        4
+    } else {
+        3
+    }
+}
 
 /// The launchers of the kernels that pack, and of those that add up parts.
 #[doc(hidden)]
 pub type Pack = for<'a> fn(AnyBatch<'a>, AnyBatchMut<'a>) -> Call<'a>;
 #[doc(hidden)]
+pub type PackBoth = for<'a> fn(u32, AnyBatch<'a>, AnyBatchMut<'a>, AnyBatch<'a>, AnyBatchMut<'a>) -> Call<'a>;
+#[doc(hidden)]
 pub type Sum = for<'a> fn(Fused<'a>, Work<'a>) -> Call<'a>;
+
+macro_rules! packs_of_both {
+    ($($both:ident $bits:ty;)*) => {
+        $(/// Copies A and B in one launch: see [`gemm::pack_both`].
+        #[doc(hidden)]
+        #[kernel(waves = PACK_WAVES, occupancy = pack_occupancy::<$bits>(), overlap)]
+        pub fn $both(
+            wg: Workgroup,
+            #[lds] lds: PackLds<$bits>,
+            rows: u32,
+            a: AnyBatch,
+            to_a: AnyBatchMut,
+            b: AnyBatch,
+            to_b: AnyBatchMut,
+        ) {
+            gemm::pack_both(&wg, lds, rows, [(a.bits(), to_a.bits()), (b.bits(), to_b.bits())]);
+        })*
+
+        /// The symbol and the launcher of the kernel that packs both operands as they are.
+        #[doc(hidden)]
+        pub fn packer_of_both(dtype: DType) -> Option<(&'static str, PackBoth)> {
+            match dtype.size() {
+                $(size if size == size_of::<$bits>() => {
+                    Some((stringify!($both), |rows, a, to_a, b, to_b| $both(rows, a, to_a, b, to_b)))
+                })*
+                _ => None,
+            }
+        }
+    };
+}
+
+packs_of_both! {
+    pack_both_8_bit u8;
+    pack_both_16_bit f16;
+    pack_both_32_bit u32;
+}
 
 macro_rules! packs {
     ($($name:ident $bits:ty;)*) => {
         $(/// Copies elements of one size, whatever their type: see [`gemm::pack`].
-        #[kernel(waves = PACK_WAVES, occupancy = PACK_OCCUPANCY)]
+        #[kernel(waves = PACK_WAVES, occupancy = pack_occupancy::<$bits>(), overlap)]
         pub fn $name(wg: Workgroup, #[lds] lds: PackLds<$bits>, from: AnyBatch, to: AnyBatchMut) {
             gemm::pack(&wg, lds, from.bits(), to.bits(), |bits| bits);
         })*
@@ -39,6 +85,7 @@ packs! {
     pack_8_bit u8;
     pack_16_bit f16;
     pack_32_bit u32;
+    pack_64_bit f64;
 }
 
 /// Threads in a workgroup of the kernels that prepare B.
@@ -71,7 +118,7 @@ prepares! {
 }
 
 /// Widens 8-bit floats of any format to bf16, which holds them all exactly.
-#[kernel(waves = PACK_WAVES, occupancy = PACK_OCCUPANCY)]
+#[kernel(waves = PACK_WAVES, occupancy = pack_occupancy::<u8>(), overlap)]
 pub fn pack_fp8_as_bf16(wg: Workgroup, #[lds] lds: PackLds<u8>, from: AnyBatch, to: AnyBatchMut) {
     gemm::pack(&wg, lds, from.bits(), to.typed::<bf16>(), |byte| from.decode_fp8(byte));
 }
@@ -79,7 +126,7 @@ pub fn pack_fp8_as_bf16(wg: Workgroup, #[lds] lds: PackLds<u8>, from: AnyBatch, 
 macro_rules! sums {
     ($($name:ident $acc:ty => $c:ty;)*) => {
         $(/// Adds the parts of split tiles and finishes C: see [`gemm::sum_partials`].
-        #[kernel(waves = SUM_WAVES)]
+        #[kernel(waves = SUM_WAVES, overlap)]
         pub fn $name(wg: Workgroup, c: Fused, work: Work) {
             gemm::sum_partials::<$acc>(&wg, c.into_output::<$c>(), work);
         })*
@@ -105,7 +152,7 @@ sums! {
 
 /// As [`sum_to_i32`] for a C of floats, whose total may not wrap.
 #[doc(hidden)]
-#[kernel(waves = SUM_WAVES)]
+#[kernel(waves = SUM_WAVES, overlap)]
 pub fn sum_i32_to_f32(wg: Workgroup, c: Fused, work: Work) {
     gemm::sum_partials_in_64_bits(&wg, c.into_outputs::<f32, true>(), work);
 }
@@ -141,7 +188,7 @@ pub fn naive_product(
                 => dot::<T>([a, b], matrix, at, |_, x| x.cast()),
             // A and B may have different formats of one byte.
             else dot::<u8>([a, b], matrix, at, |of, x| {
-                if of.is(DType::I8) { x as i8 as f32 } else { of.decode_fp8(x).cast() }
+                if of.is(DType::I8) { x as i8 as f64 } else { of.decode_fp8(x).cast() }
             })
         );
         products.reborrow().matrix(matrix).set(at, product);
@@ -154,9 +201,9 @@ fn dot<T: Element>(
     [a, b]: [AnyBatch; 2],
     matrix: u32,
     at: [u32; 2],
-    value: impl Fn(&AnyBatch, T) -> f32,
+    value: impl Fn(&AnyBatch, T) -> f64,
 ) -> (f64, f64) {
-    let element = |of: &AnyBatch, at| value(of, of.bits::<T>().matrix(matrix).get(at).unwrap_or_default()) as f64;
+    let element = |of: &AnyBatch, at| value(of, of.bits::<T>().matrix(matrix).get(at).unwrap_or_default());
     (0..a.geometry().cols).fold((0.0, 0.0), |(sum, magnitude), k| {
         let term = element(&a, [at[0], k]) * element(&b, [k, at[1]]);
         (sum + term, magnitude + term.abs())

@@ -48,9 +48,9 @@ elements! {
         name: "u32", bits: 32, number: Integer,
         flag: "u32", python: "uint32", dlpack: 1, npy: Some("u4"), safetensors: Some("U32"), blas: None,
     }
-    F64: f64, |x| x as f32, |x| x as f64, {
+    F64: f64 (f64 => f64), |x| x as f32, |x| x as f64, {
         name: "f64", bits: 64, number: Float { fraction_bits: 52, bias: 1023 },
-        flag: "f64", python: "float64", dlpack: 2, npy: None, safetensors: None, blas: None,
+        flag: "fp64", python: "float64", dlpack: 2, npy: Some("f8"), safetensors: Some("F64"), blas: Some(1),
     }
     I16: i16, |x| x as f32, |x| x as i16, {
         name: "i16", bits: 16, number: Integer,

@@ -51,9 +51,11 @@ pub use driver::run;
 pub use epilogue::in_one_go::Layer;
 pub use epilogue::{Activation, Fused, FusedInto, Output, Position, Spot, Store, Sums, finish};
 pub use input::{Feeds, Input, Operation, Source, Strip, Unchanged};
-pub use pack::{PACK_TILE, PACK_WAVES, PackLds, pack, prepare};
+pub use pack::{PACK_TILE, PACK_WAVES, PackLds, for_each_tile, pack, pack_both, prepare};
 pub use partials::{SUM_WAVES, Summable, Work, sum_partials, sum_partials_in_64_bits};
 pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline, Relay, Ring, Streamed};
+#[doc(hidden)]
+pub use pipeline::{Promoted, Vector};
 pub use prebuilt::run_prebuilt;
 pub use schedule::{Item, Schedule};
 pub use static_shape::StaticShape;

@@ -1,9 +1,9 @@
-//! Copies an operand that no fast kernel takes into one that they all do: aligned, with K contiguous.
+//! Copies an operand that no fast kernel takes into one that they all do: aligned, with contiguous rows.
 
-use crate::Element;
 use crate::arch::WAVE_SIZE;
 use crate::layout::{Map, RowMajor, Transposed};
 use crate::tile::{Batch, BatchMut, Lds, Team, Workgroup};
+use crate::{Element, Target};
 
 /// The rows and columns that one workgroup of [`pack`] copies.
 pub const PACK_TILE: u32 = 64;
@@ -23,32 +23,78 @@ crate::distribution! {
 #[inline]
 pub fn pack<T: Element, U: Element>(
     wg: &Workgroup,
-    mut lds: PackLds<T>,
+    lds: PackLds<T>,
+    from: Batch<'_, T>,
+    to: BatchMut<'_, U>,
+    op: impl Fn(T) -> U,
+) {
+    pack_as(wg, [wg.id(), wg.count()], lds, from, to, op)
+}
+
+/// As [`pack`] for two operands. The first `rows` of the grid's y, which are not all, take the first.
+#[doc(hidden)]
+#[inline]
+pub fn pack_both<T: Element>(
+    wg: &Workgroup,
+    lds: PackLds<T>,
+    rows: u32,
+    [first, second]: [(Batch<'_, T>, BatchMut<'_, T>); 2],
+) {
+    let ([x, y, z], [across, down, deep]) = (wg.id(), wg.count());
+    let ((from, to), y, down) = if y < rows { (first, y, rows) } else { (second, y - rows, down - rows) };
+    pack_as(wg, [[x, y, z], [across, down, deep]], lds, from, to, |bits| bits)
+}
+
+/// As [`pack`], for this place in a grid of this size.
+#[inline]
+fn pack_as<T: Element, U: Element>(
+    wg: &Workgroup,
+    place: [[u32; 3]; 2],
+    lds: PackLds<T>,
     from: Batch<'_, T>,
     mut to: BatchMut<'_, U>,
     op: impl Fn(T) -> U,
 ) {
-    let ([x, y, z], [across, down, deep]) = (wg.id(), wg.count());
-    let (geometry, mut at) = (to.geometry(), [y * PACK_TILE, x * PACK_TILE, z]);
-    while at[2] < to.count() {
-        let (source, origin) = (from.matrix(at[2]), [at[0], at[1]]);
+    for_each_tile(place, to.count(), to.geometry().shape(), lds, |mut lds, matrix, origin| {
+        let (source, mut target) = (from.matrix(matrix), to.reborrow().matrix(matrix));
+        if const { !Target::CURRENT.is_amd() } && source.geometry().col_stride == 1 {
+            // L1 serves a lane's neighbouring elements faster than LDS could hand them round.
+            target.window(origin).store(&source.window::<InRuns>(origin).load_unrolled().map(&op));
+            return lds;
+        }
         if source.geometry().col_stride <= source.geometry().row_stride {
             lds.store(&source.window::<Singly>(origin).gather_or(T::zeroed()));
         } else {
             lds.store(&source.window::<Transposed<Singly>>(origin).gather_or(T::zeroed()));
         }
         let ready = wg.barrier(lds);
-        to.reborrow().matrix(at[2]).window(origin).store(&ready.load::<InRuns>([0, 0]).map(&op));
-        lds = wg.barrier(ready);
+        target.window(origin).store(&ready.load::<InRuns>([0, 0]).map(&op));
+        wg.barrier(ready)
+    });
+}
 
+/// Folds `visit` over the matrix and the origin of each tile that falls to this place in a grid of this size.
+#[doc(hidden)]
+#[inline]
+pub fn for_each_tile<State>(
+    [[x, y, z], [across, down, deep]]: [[u32; 3]; 2],
+    count: u32,
+    [rows, cols]: [u32; 2],
+    mut state: State,
+    mut visit: impl FnMut(State, u32, [u32; 2]) -> State,
+) -> State {
+    let mut at = [y * PACK_TILE, x * PACK_TILE, z];
+    while at[2] < count {
+        state = visit(state, at[2], [at[0], at[1]]);
         at[1] += across * PACK_TILE;
-        if at[1] >= geometry.cols {
+        if at[1] >= cols {
             (at[1], at[0]) = (x * PACK_TILE, at[0] + down * PACK_TILE);
         }
-        if at[0] >= geometry.rows {
+        if at[0] >= rows {
             (at[0], at[2]) = (y * PACK_TILE, at[2].saturating_add(deep));
         }
     }
+    state
 }
 
 /// Writes each matrix of `from`, which is B as N x K, in the [prepared](super::Tiling::prepared) form: N / 16 x 16 K.

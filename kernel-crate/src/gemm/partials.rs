@@ -44,7 +44,13 @@ impl<'a> Work<'a> {
         Self { schedule, partials: partials.first(schedule.partials()) }
     }
 
-    /// Stores a block of partial sum number `partial`.
+    /// Whether it has memory for partial sums.
+    #[inline]
+    pub(super) fn keeps_partials(&self) -> bool {
+        self.partials.count() > 0
+    }
+
+    /// Stores a block of partial sum number `partial`. Sums of 64 bits have no room there, and trap.
     #[inline]
     pub(super) fn keep<Acc: Element, D: Distribution>(&mut self, partial: u32, at: [u32; 2], sums: &Tile<Acc, D>) {
         self.partials.reborrow().matrix(partial).window(at).store(&sums.map(bytemuck::cast))
@@ -143,5 +149,12 @@ impl Summable for i32 {
     #[inline]
     fn plus(self, other: i32) -> i32 {
         self.wrapping_add(other)
+    }
+}
+
+impl Summable for f64 {
+    #[inline]
+    fn plus(self, other: f64) -> f64 {
+        self + other
     }
 }

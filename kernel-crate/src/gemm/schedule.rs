@@ -192,6 +192,20 @@ impl Schedule {
         self.whole_tile(self.whole + index)
     }
 
+    /// As [`item`](Self::item) with no branch, so that the loads of the schedule's fields are all in flight together.
+    #[inline]
+    pub(super) fn item_at_once(&self, index: u32) -> Item {
+        let pick = |whole: u32, split: u32| core::hint::select_unpredictable(index < self.whole, whole, split);
+        let number = self.by_die(index - pick(0, self.whole), pick(self.whole, self.partials()));
+        let ((part, tile), (each, extra)) = (self.split_tiles.divide(number), self.split.divide(self.steps));
+        Item {
+            first_step: pick(0, part * each + part.min(extra)),
+            steps: pick(self.steps, each + u32::from(part < extra)),
+            partial: (index >= self.whole).then_some(tile * self.parts() + part),
+            ..self.whole_tile(pick(number, self.whole + tile))
+        }
+    }
+
     /// Item number `index`, which must be under [`items`](Self::items).
     #[inline]
     pub const fn item(&self, index: u32) -> Item {

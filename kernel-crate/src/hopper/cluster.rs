@@ -1,9 +1,10 @@
 //! Workgroups that run side by side and can write to each other's LDS.
 
-use super::{Consumer, Ring, Staging, lane, pinned};
+use super::grouping::divide_small;
+use super::{Consumer, Grouping, Ring, Staging, Sums, fragment, has_integers, lane, pinned, plus};
 use crate::arch::loops::{rolled, unroll};
 use crate::arch::{self, WAVE_SIZE, hopper as ptx};
-use crate::layout::{Distribution, Owner};
+use crate::layout::{Distribution, Map, Owner};
 use crate::tile::{Tile, Workgroup};
 use core::marker::PhantomData;
 
@@ -61,12 +62,94 @@ impl Cluster {
         // All this is done before the products, while the first stage loads. What follows them adds to the kernel's time.
         let inbox = Inbox::<Band>::new::<S, D>(&consumer, bands);
         let sums = multiply(&mut consumer);
-        // Past this, each workgroup has left its stages, and has agreed with the one before it.
-        ptx::sync_cluster();
-        // SAFETY: so all agree, and each waits for just what the others send.
-        unsafe { inbox.exchange(&sums) };
-        rolled(inbox.owned, (), |(), turn| with(inbox.first_owned + turn * inbox.size, &inbox.total(turn)));
+        // SAFETY: the inbox is this wave's, and this is its one exchange.
+        let owned = unsafe { inbox.exchange(&sums) };
+        rolled(owned, (), |(), turn| {
+            let (number, total) = inbox.total::<S>(turn);
+            with(number, &total)
+        });
     }
+}
+
+impl Grouping {
+    /// Whether a ring of `bytes` and of `waves` has room for [`add_up`](Self::add_up) of `parts` of `cols` columns.
+    pub const fn has_room(bytes: u32, waves: u32, cols: u32, parts: u32) -> bool {
+        waves.div_ceil(parts) * parts * cols / 8 * PACKET_BYTES <= bytes
+    }
+
+    /// Adds up this wave's `sums` over the parts, in their order. The parts take turns to own a wave's rows, and this
+    /// says whether this one does, and so now has their total. The other waves [stand by](Cluster::stand_by).
+    ///
+    /// # Safety
+    /// The ring has room, and every stage that is filled has been released. The wave's barrier is used for nothing else.
+    #[inline]
+    pub unsafe fn add_up<S: Staging>(&self, consumer: &Consumer<S>, sums: &mut Tile<f32, Sums<S>>) -> bool {
+        let ((row, owner), packets) = (divide_small(consumer.wave, self.parts), S::ROWS[1] / 8);
+        let (barrier, part_bytes) = (consumer.barrier(), packets * PACKET_BYTES);
+        let start = consumer.ring.offset + row * self.parts * part_bytes + 16 * lane();
+        if owner == self.part && ptx::elect() {
+            // SAFETY: `open` made it.
+            unsafe { ptx::arrive_expecting(barrier, self.parts * part_bytes) }
+        }
+        let to = ptx::in_workgroup(ptx::address_of(start) + self.part * part_bytes, self.rank_in(owner));
+        // Past this, each workgroup has left its stages.
+        arch::sync_wave();
+        ptx::sync_cluster();
+        // SAFETY: by the caller's contract, and the owner waits for this.
+        unsafe { send(sums, 0..packets, to, ptx::in_workgroup(barrier, self.rank_in(owner))) };
+        if owner != self.part {
+            return false;
+        }
+        // SAFETY: `open` made it, and the parts then lie here.
+        *sums = unsafe {
+            ptx::wait_for_phase(barrier, 0);
+            received(start)
+        };
+        rolled(self.parts - 1, (), |(), number| {
+            unroll(packets / 4, |batch| {
+                // SAFETY: as above.
+                let some = unsafe { received::<Batch>(start + (number + 1) * part_bytes + 4 * batch * PACKET_BYTES) };
+                unroll(16, |reg| sums.set(16 * batch + reg, plus::<S>(sums.get(16 * batch + reg), some.get(reg))));
+                // It keeps later loads from taking more registers than there are.
+                if batch % 2 == 1 {
+                    arch::sync_wave();
+                }
+            })
+        });
+        true
+    }
+}
+
+/// Four packets.
+struct Batch;
+
+impl Distribution for Batch {
+    const MAP: Map = fragment(32);
+}
+
+/// Sends some `packets` of `sums`, which land one after another.
+///
+/// # Safety
+/// As [`ptx::send`], for each.
+#[inline]
+unsafe fn send<D: Distribution>(sums: &Tile<f32, D>, packets: core::ops::Range<u32>, to: u32, barrier: u32) {
+    unroll(packets.end - packets.start, |packet| {
+        let sum = |i: u32| sums.get(4 * (packets.start + packet) + i);
+        // SAFETY: the caller's contract.
+        unsafe { ptx::send([sum(0), sum(1), sum(2), sum(3)], to + packet * PACKET_BYTES, barrier) }
+    })
+}
+
+/// # Safety
+/// The packets of such a tile have landed at this offset in LDS.
+#[inline]
+unsafe fn received<D: Distribution>(at: u32) -> Tile<f32, D> {
+    let mut part = Tile::zero();
+    // SAFETY: the caller's contract.
+    unroll(const { D::MAP.count(Owner::Reg) / 4 }, |i| unsafe {
+        arch::copy(arch::lds(at + i * PACKET_BYTES), part.address_mut(4 * i), 16)
+    });
+    part
 }
 
 /// Four sums from each lane.
@@ -75,8 +158,8 @@ const PACKET_BYTES: u32 = 16 * WAVE_SIZE;
 /// Traps unless this wave has the same `value` in each lane, and in the workgroup before this one, round the cluster.
 /// It takes phase 0 of the wave's barrier.
 #[inline]
-fn agree<S: Staging>(Consumer { ring, wave, .. }: &Consumer<S>, value: u32) {
-    let (note, barrier) = (ring.note(*wave), ring.barrier(2 * S::STAGES + wave));
+fn agree<S: Staging>(consumer: &Consumer<S>, value: u32) {
+    let (note, barrier) = (consumer.ring.note(consumer.wave), consumer.barrier());
     let next = if ptx::cluster_rank() + 1 >= ptx::cluster_size() { 0 } else { ptx::cluster_rank() + 1 };
     // SAFETY: the cluster has opened the ring, which has 16 bytes for the note, and the next workgroup waits for them.
     let theirs = unsafe {
@@ -95,7 +178,7 @@ fn agree<S: Staging>(Consumer { ring, wave, .. }: &Consumer<S>, value: u32) {
 /// A wave's share of the stages, at the same place in each workgroup of the cluster.
 ///
 /// The workgroups own the bands in turn. An owner's inbox has a row for each of its bands, with a part from each rank.
-struct Inbox<Band> {
+pub(crate) struct Inbox<Band> {
     /// The offset in LDS of this lane's share of the first packet.
     start: u32,
     barrier: u32,
@@ -116,20 +199,21 @@ impl<Band: Distribution> Inbox<Band> {
 
     /// Has phase 1 of the wave's barrier wait for the parts of the bands that this workgroup owns.
     #[inline]
-    fn new<S: Staging, D: Distribution>(consumer: &Consumer<S>, bands: u32) -> Self {
+    pub fn new<S: Staging, D: Distribution>(consumer: &Consumer<S>, bands: u32) -> Self {
         // Not a `Cluster`'s fields, which the caller could have changed.
         let (wave, rank, size) = (consumer.wave, ptx::cluster_rank(), ptx::cluster_size().max(1));
         let most = const { D::MAP.rows() / Band::MAP.rows() };
         let room = S::STAGES * Ring::<S>::STAGE_BYTES / Ring::<S>::CONSUMER_WAVES;
-        assert!(bands <= most && most.next_multiple_of(size) * Self::PART_BYTES <= room);
+        let rounded_up =
+            |count: u32| if most <= 8 { divide_small(count + size - 1, size).0 } else { count.div_ceil(size) };
+        assert!(bands <= most && rounded_up(most) * size * Self::PART_BYTES <= room);
         // Workgroups that take different branches can differ in `Band` too.
         agree(consumer, bands << 8 | Self::PACKETS);
 
-        let (start, barrier) =
-            (consumer.ring.offset + wave * room + 16 * lane(), consumer.ring.barrier(2 * S::STAGES + wave));
-        let first_owner = pinned(wave % size);
-        let first_owned = pinned((rank + size - first_owner) % size);
-        let owned = pinned(bands.saturating_sub(first_owned).div_ceil(size));
+        let (start, barrier) = (consumer.ring.offset + wave * room + 16 * lane(), consumer.barrier());
+        let first_owner = pinned(divide_small(wave, size).1);
+        let first_owned = pinned(if rank < first_owner { rank + size } else { rank } - first_owner);
+        let owned = pinned(rounded_up(bands.saturating_sub(first_owned)));
         if ptx::elect() {
             // SAFETY: `open` made it.
             unsafe { ptx::arrive_expecting(barrier, owned * size * Self::PART_BYTES) }
@@ -137,44 +221,43 @@ impl<Band: Distribution> Inbox<Band> {
         Self { start, barrier, rank, size, bands, first_owner, first_owned, owned, band: PhantomData }
     }
 
-    /// Sends each band to its owner, and waits for this workgroup's own.
+    /// Sends each band to its owner, waits for this workgroup's own, and counts those.
     ///
     /// # Safety
-    /// Each workgroup has made the same inbox, and no longer uses its stages.
+    /// It was made by [`new`](Self::new), and has not been used.
     #[inline]
-    unsafe fn exchange<D: Distribution>(&self, sums: &Tile<f32, D>) {
+    pub unsafe fn exchange<D: Distribution>(&self, sums: &Tile<f32, D>) -> u32 {
+        // Past this, each workgroup has left its stages, and has agreed with the one before it.
+        ptx::sync_cluster();
         let (mut owner, mut part) = (self.first_owner, ptx::address_of(self.start) + self.rank * Self::PART_BYTES);
         unroll(const { D::MAP.rows() / Band::MAP.rows() }, |band| {
             if band < self.bands {
                 let (to, barrier) = (ptx::in_workgroup(part, owner), ptx::in_workgroup(self.barrier, owner));
-                unroll(Self::PACKETS, |packet| {
-                    let sum = |i: u32| sums.get(4 * (band * Self::PACKETS + packet) + i);
-                    // SAFETY: `new` found room for every row, and the owner waits for this.
-                    unsafe { ptx::send([sum(0), sum(1), sum(2), sum(3)], to + packet * PACKET_BYTES, barrier) }
-                })
+                // SAFETY: `new` found room for every row, and all agree, so the owner waits for just what the others send.
+                unsafe { send(sums, band * Self::PACKETS..(band + 1) * Self::PACKETS, to, barrier) }
             }
             owner = if owner + 1 == self.size { 0 } else { owner + 1 };
             part += if owner == self.first_owner { self.size * Self::PART_BYTES } else { 0 };
         });
         // SAFETY: `open` made it.
         unsafe { ptx::wait_for_phase(self.barrier, 1) };
+        self.owned
     }
 
-    /// The sum of row number `turn`, which is one of those `owned`, in the order of the ranks.
+    /// The number of this workgroup's band number `turn`, and its sum in the order of the ranks.
     #[inline]
-    fn total(&self, turn: u32) -> Tile<f32, Band> {
-        let part = |rank: u32| {
-            let (mut part, at) = (Tile::<f32, Band>::zero(), self.start + (turn * self.size + rank) * Self::PART_BYTES);
-            if rank < self.size {
-                // SAFETY: `new` found room for every row, and the tile has that many packets.
-                unroll(Self::PACKETS, |i| unsafe {
-                    arch::copy(arch::lds(at + i * PACKET_BYTES), part.address_mut(4 * i), 16)
-                });
-            }
-            part
+    pub fn total<S: Staging>(&self, turn: u32) -> (u32, Tile<f32, Band>) {
+        // Adding a negative zero changes nothing, not even another.
+        let nothing = Tile::splat(if const { has_integers::<S>() } { 0.0 } else { -0.0 });
+        let part = |rank: u32| match rank < self.size {
+            // SAFETY: `new` found room for every row.
+            true => unsafe { received(self.start + (turn * self.size + rank) * Self::PART_BYTES) },
+            false => nothing,
         };
-        rolled(self.size.div_ceil(4), Tile::<f32, Band>::zero(), |total, round| {
-            total + part(4 * round) + part(4 * round + 1) + part(4 * round + 2) + part(4 * round + 3)
-        })
+        let total = rolled(self.size.div_ceil(4), nothing, |total, round| {
+            let with = |total: Tile<f32, Band>, rank| total.zip(&part(4 * round + rank), plus::<S>);
+            with(with(with(with(total, 0), 1), 2), 3)
+        });
+        (self.first_owned + turn * self.size, total)
     }
 }

@@ -7,14 +7,21 @@
 //! A kernel that uses these builds only for sm_90: say so with `#[kernel(targets = [Sm90])]`.
 
 mod cluster;
+mod grouping;
 mod outbox;
 mod products;
 mod ring;
 mod tensor;
 
 pub use cluster::Cluster;
+pub(crate) use cluster::Inbox;
+pub(crate) use grouping::Grouping;
+pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};
+#[doc(hidden)]
+pub use products::Integer;
 pub use products::{Products, Sums, fragment, update_columns};
+pub(crate) use products::{has_integers, plus};
 pub use ring::{Consumer, OpenRing, Producer, Ring, Role, Stage, Staging};
 pub use tensor::{LINE_BYTES, Reuse, Tensor, TensorMut};
 
@@ -45,7 +52,7 @@ pub fn pinned(value: u32) -> u32 {
 }
 
 #[inline]
-fn lane() -> u32 {
+pub(crate) fn lane() -> u32 {
     arch::thread_id() % arch::WAVE_SIZE
 }
 

@@ -1,12 +1,55 @@
 //! Products that a warpgroup has started and not yet waited for.
 
 use super::{LINE_BYTES, Ring, Stage, Staging};
-use crate::DType;
 use crate::arch::hopper::{self as ptx, Wgmma};
 use crate::arch::loops::{rolled, unroll};
 use crate::layout::{Distribution, Map, MmaPlan};
-use crate::tile::{Tile, has_mma};
+use crate::tile::{Operand, Tile, has_mma};
+use crate::{DType, Element};
 use core::marker::PhantomData;
+
+/// An i8 as a [`Staging`] takes it. Its sums are the bits of an i32, in the place of an f32.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(transparent)]
+pub struct Integer(i8);
+
+// SAFETY: it is an i8.
+unsafe impl bytemuck::Zeroable for Integer {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Integer {}
+
+impl Element for Integer {
+    const DTYPE: DType = DType::I8;
+
+    #[inline]
+    fn to_f32(self) -> f32 {
+        self.0.to_f32()
+    }
+
+    #[inline]
+    fn from_f32(value: f32) -> Self {
+        Self(i8::from_f32(value))
+    }
+}
+
+impl Operand for Integer {
+    type Acc = f32;
+}
+
+/// Whether the operands are [`Integer`]s.
+pub(crate) const fn has_integers<S: Staging>() -> bool {
+    S::A::DTYPE.is(DType::I8)
+}
+
+/// Adds two parts of a sum.
+#[inline]
+pub(crate) fn plus<S: Staging>(one: f32, other: f32) -> f32 {
+    if const { has_integers::<S>() } {
+        f32::from_bits(one.to_bits().wrapping_add(other.to_bits()))
+    } else {
+        one + other
+    }
+}
 
 /// How one wave holds its 16 rows by `cols` of a warpgroup's sums.
 pub const fn fragment(cols: u32) -> Map {

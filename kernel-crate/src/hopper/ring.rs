@@ -3,7 +3,7 @@
 //! Each stage has two barriers in LDS. `full` ends a phase when the stage's bytes have landed, and `empty` when every
 //! wave that reads them has handed the stage back, in each workgroup that shares loads with this one.
 
-use super::{Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Outbox, Tensor, lane};
+use super::{Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Tensor, lane};
 use crate::Target;
 use crate::arch::{self, hopper as ptx, loops::unroll};
 use crate::tile::{Operand, Shared, Team, Workgroup};
@@ -23,7 +23,13 @@ pub trait Staging {
     const STAGES: u32;
     /// The size of each consumer wave's [`Outbox`]: a multiple of 1024.
     const OUTBOX_BYTES: u32;
+    /// Whether each stage has room for a label.
+    #[doc(hidden)]
+    const HAS_LABELS: bool = false;
 }
+
+/// What the producer tells the consumers along with a stage.
+pub(crate) type Label = [u32; 5];
 
 /// The LDS of a ring. It must start on a multiple of 1024 bytes.
 pub struct Ring<S> {
@@ -31,9 +37,10 @@ pub struct Ring<S> {
     staging: PhantomData<S>,
 }
 
-// SAFETY: the stages with two barriers each, and an outbox, a barrier and a note for each consumer wave.
+// SAFETY: the stages with two barriers and any label each, and an outbox, a barrier and a note for each consumer wave.
 unsafe impl<S: Staging> Shared for Ring<S> {
-    const BYTES: u32 = S::STAGES * (Self::STAGE_BYTES + 16) + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8 + 16);
+    const BYTES: u32 =
+        S::STAGES * (Self::STAGE_BYTES + 16 + Self::LABEL_BYTES) + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8 + 16);
 
     #[inline]
     unsafe fn at(offset: u32) -> Self {
@@ -60,6 +67,15 @@ impl<S: Staging> Ring<S> {
     /// Elements of K in a stage.
     pub const DEPTH: u32 = LINE_BYTES / size_of::<S::A>() as u32;
     pub(super) const STAGE_BYTES: u32 = (S::ROWS[0] + S::ROWS[1]) * LINE_BYTES;
+
+    const LABEL_BYTES: u32 = if S::HAS_LABELS { 32 } else { 0 };
+
+    /// Labels lie between the barriers and the notes.
+    #[inline]
+    fn label(&self, stage: u32) -> *mut Label {
+        const { assert!(S::HAS_LABELS) };
+        arch::lds(self.note(Self::CONSUMER_WAVES - 1) - (stage + 1) * Self::LABEL_BYTES).cast()
+    }
 
     /// An operand lies in panels of lines: one of all its rows, or one of all of K for each 64 rows.
     #[inline]
@@ -88,6 +104,13 @@ impl<S: Staging> Ring<S> {
     /// workgroup loads a part for all of them. Meanwhile the producer calls `early`, which can only prefetch.
     #[inline]
     pub fn open(self, wg: &Workgroup, shared: Option<usize>, early: impl FnOnce(&Producer<S>)) -> OpenRing<S> {
+        let span = [1, 0].map(|side| if shared == Some(side) { Cluster::of(wg).size } else { 1 });
+        self.open_for(wg, Grouping::new(span), early)
+    }
+
+    /// As [`open`](Self::open), for a cluster that may share both operands.
+    #[inline]
+    pub(crate) fn open_for(self, wg: &Workgroup, grouping: Grouping, early: impl FnOnce(&Producer<S>)) -> OpenRing<S> {
         const {
             assert!(Target::CURRENT.facts().has_copy_engine, "a ring needs sm_90");
             assert!(S::ROWS[0].is_multiple_of(GROUP_ROWS) && S::ROWS[1].is_multiple_of(8) && S::STAGES >= 2);
@@ -96,22 +119,22 @@ impl<S: Staging> Ring<S> {
             assert!(b && (a || !narrow) || !narrow && S::ROWS[1].is_multiple_of(64), "this operand needs K contiguous");
         }
         assert!(self.offset.is_multiple_of(1024) && wg.waves() > Self::CONSUMER_WAVES);
-        let (wave, cluster) = (wg.wave(), Cluster::of(wg));
-        let sharers = if matches!(shared, Some(0 | 1)) { cluster.size } else { 1 };
-        if wg.thread() < 2 * S::STAGES + Self::CONSUMER_WAVES {
-            let is_empty = (S::STAGES..2 * S::STAGES).contains(&wg.thread());
-            // SAFETY: `BYTES` counts these barriers.
-            unsafe {
-                ptx::make_barrier(self.barrier(wg.thread()), if is_empty { Self::CONSUMER_WAVES * sharers } else { 1 })
-            }
-        }
-        let ring = OpenRing { ring: self, wave, waves: wg.waves(), shared, sharers, rank: cluster.rank };
-        if wave == Self::CONSUMER_WAVES && ptx::elect() {
+        let (wave, readers) = (wg.wave(), Self::CONSUMER_WAVES * (grouping.span[0] + grouping.span[1] - 1));
+        let ring = OpenRing { ring: Ring { ..self }, wave, waves: wg.waves(), grouping };
+        // An instruction makes one barrier however many lanes run it, and lanes that differ take turns, slowly. Wave 0
+        // shares its scheduler with the producer's.
+        if wave == 1 && ptx::elect() {
+            unroll(2 * S::STAGES + Self::CONSUMER_WAVES, |number| {
+                let is_empty = (S::STAGES..2 * S::STAGES).contains(&number);
+                // SAFETY: `BYTES` counts these barriers.
+                unsafe { ptx::make_barrier(self.barrier(number), if is_empty { readers } else { 1 }) }
+            });
+        } else if wave == Self::CONSUMER_WAVES && ptx::elect() {
             early(&ManuallyDrop::new(ring.producer()));
         }
         arch::sync_wave();
         // Even with nothing shared, `add_up` signals to another workgroup's barrier before it multiplies.
-        if cluster.size > 1 {
+        if ptx::cluster_size() > 1 {
             ptx::sync_cluster();
         }
         arch::sync_workgroup();
@@ -125,23 +148,20 @@ pub struct OpenRing<S> {
     ring: Ring<S>,
     wave: u32,
     waves: u32,
-    shared: Option<usize>,
-    sharers: u32,
-    rank: u32,
+    grouping: Grouping,
 }
 
 impl<S: Staging> OpenRing<S> {
     #[inline]
     fn producer(&self) -> Producer<S> {
-        let sharers = [0, 1].map(|side| if self.shared == Some(side) { self.sharers } else { 1 });
-        Producer { ring: Ring { ..self.ring }, turn: Turn::FIRST, sharers, rank: self.rank }
+        Producer { ring: Ring { ..self.ring }, turn: Turn::FIRST, grouping: self.grouping }
     }
 
     /// Calls `roles` with this wave's. If one whole warpgroup follows two of consumers, it gives them most of its
     /// registers, which is why each role has a call of its own.
     #[inline]
     pub fn play(self, roles: impl FnOnce(Role<S>)) {
-        let (Self { wave, sharers, .. }, consumers) = (&self, Ring::<S>::CONSUMER_WAVES);
+        let (Self { wave, grouping, .. }, consumers) = (&self, Ring::<S>::CONSUMER_WAVES);
         let trades_registers = self.waves == 3 * GROUP_WAVES && consumers == 2 * GROUP_WAVES;
         if *wave >= consumers {
             if trades_registers {
@@ -152,8 +172,9 @@ impl<S: Staging> OpenRing<S> {
         if trades_registers {
             ptx::claim_registers::<240>();
         }
-        let (empty, signals) = (self.ring.barrier(S::STAGES), lane() < *sharers);
-        let empty = if *sharers > 1 { ptx::in_workgroup(empty, if signals { lane() } else { 0 }) } else { empty };
+        let (empty, shares) = (self.ring.barrier(S::STAGES), grouping.span != [1, 1]);
+        let signals = if shares { (grouping.mask(0) | grouping.mask(1)) >> lane() & 1 == 1 } else { lane() == 0 };
+        let empty = if shares { ptx::in_workgroup(empty, if signals { lane() } else { 0 }) } else { empty };
         let outbox = Outbox::new(self.ring.offset + S::STAGES * Ring::<S>::STAGE_BYTES + wave * S::OUTBOX_BYTES);
         roles(Role::Consumer(Consumer { wave: *wave, ring: self.ring, turn: Turn::FIRST, empty, signals }, outbox))
     }
@@ -183,27 +204,45 @@ impl Turn {
 pub struct Producer<S: Staging> {
     ring: Ring<S>,
     turn: Turn,
-    /// For each operand, the workgroups that each load a part of it.
-    sharers: [u32; 2],
-    rank: u32,
+    grouping: Grouping,
+}
+
+/// What one workgroup loads of one operand.
+#[derive(Clone, Copy)]
+struct Share<'a> {
+    tensor: &'a Tensor<'a>,
+    matrix: u32,
+    /// The line, and the place along it, of its first box in step 0; and where that lands in stage 0.
+    at: [u32; 2],
+    address: u32,
+    /// As `load_box` takes them.
+    ranks: u32,
 }
 
 impl<S: Staging> Producer<S> {
-    /// Calls `copy` for each box that this workgroup loads of one operand, with its position and its place in the stage.
+    /// What this workgroup loads of one operand, from `row` of a matrix.
     #[inline]
-    fn boxes(&self, side: usize, tensor: &Tensor<'_>, row: u32, step: u32, mut copy: impl FnMut([u32; 2], u32)) {
+    fn share<'a>(&self, side: usize, tensor: &'a Tensor<'a>, matrix: u32, row: u32) -> Share<'a> {
+        let first = self.grouping.place[1 - side] * tensor.shape[0];
+        let ranks = if self.grouping.sharers(side) > 1 { self.grouping.mask(side) } else { 0 };
+        let at = if S::K_CONTIGUOUS[side] { [row + first, 0] } else { [first, row] };
+        Share { tensor, matrix, at, address: self.ring.address(0, side) + first * LINE_BYTES, ranks }
+    }
+
+    /// Calls `copy` for each box of a `share`, with its position and its offset in the stage.
+    #[inline]
+    fn boxes(side: usize, Share { at: [line, along], .. }: Share<'_>, step: u32, mut copy: impl FnMut([u32; 2], u32)) {
         let (lines, k) = (Ring::<S>::panel_lines(side), step * Ring::<S>::DEPTH);
-        let first = if self.sharers[side] > 1 { self.rank * tensor.shape[0] } else { 0 };
         unroll(S::ROWS[side] / lines, |panel| {
-            let at = if S::K_CONTIGUOUS[side] { [row + first, k] } else { [k + first, row + panel * lines] };
-            copy(at, (panel * lines + first) * LINE_BYTES)
+            let at = if S::K_CONTIGUOUS[side] { [line, k] } else { [line + k, along + panel * lines] };
+            copy(at, panel * lines * LINE_BYTES)
         });
     }
 
     /// Starts bringing into L2 what [`fill`](Self::fill) would load of one operand. It is harmless at any time.
     #[inline]
     pub fn prefetch(&self, side: usize, tensor: &Tensor<'_>, matrix: u32, row: u32, step: u32) {
-        self.boxes(side, tensor, row, step, |at, _| tensor.prefetch(matrix, at));
+        Self::boxes(side, self.share(side, tensor, matrix, row), step, |at, _| tensor.prefetch(matrix, at));
     }
 
     /// Waits for the next stage to be free, and starts loading step `step` along K of each operand, from these `rows`.
@@ -214,25 +253,50 @@ impl<S: Staging> Producer<S> {
     /// faster than having the engine write zeros; the sums of the other rows then mean nothing.
     #[inline]
     pub fn fill(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2], step: u32) {
-        let bytes = |side: usize| {
-            let ([lines, line_bytes], sharers) = (tensors[side].shape, self.sharers[side]);
-            let (panel, may_be_short) = (Ring::<S>::panel_lines(side), S::K_CONTIGUOUS[side] & (sharers == 1));
-            let fits = if may_be_short { lines <= panel } else { (lines * sharers == panel) & (lines % 8 == 0) };
-            assert!(fits & (line_bytes == LINE_BYTES));
-            lines * sharers * (S::ROWS[side] / panel) * LINE_BYTES
-        };
-        let bytes = bytes(0) + bytes(1);
-        let stage = self.next_free();
-        let full = self.ring.barrier(stage);
-        // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
+        self.filler(tensors, matrix, rows)(step)
+    }
+
+    /// Waits for the next stage to be free, and leaves `label` for the consumers to find when it is full.
+    #[inline]
+    pub(crate) fn label(&mut self, label: Label) {
+        let Turn { stage, parity } = self.turn;
+        // SAFETY: `open` made the barrier, and every reader has then left the stage.
         unsafe {
-            ptx::arrive_expecting(full, bytes);
-            unroll(2, |side| {
-                let (side, tensor) = (side as usize, &tensors[side as usize]);
-                self.boxes(side, tensor, rows[side], step, |at, offset| {
-                    tensor.load(matrix, at, self.ring.address(stage, side) + offset, full, self.sharers[side])
-                })
-            });
+            ptx::wait_for_phase(self.ring.barrier(S::STAGES + stage), parity ^ 1);
+            self.ring.label(stage).write(label);
+        }
+    }
+
+    /// [`fill`](Self::fill) for any step, with all else worked out once: one thread's time limits small stages.
+    #[inline]
+    pub(crate) fn filler(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2]) -> impl FnMut(u32) {
+        let bytes = |side: usize| {
+            let ([lines, line_bytes], sharers) = (tensors[side].shape, self.grouping.sharers(side));
+            let (panel, may_be_short) = (Ring::<S>::panel_lines(side), S::K_CONTIGUOUS[side] & (sharers == 1));
+            let fits = (may_be_short & (lines <= panel)) | (lines * sharers == panel) & (lines % 8 == 0);
+            (fits & (line_bytes == LINE_BYTES), lines * sharers * (S::ROWS[side] / panel) * LINE_BYTES)
+        };
+        let ((a_fits, a_bytes), (b_fits, b_bytes)) = (bytes(0), bytes(1));
+        assert!(a_fits & b_fits);
+        let share = |side: usize| {
+            let share @ Share { at, address, .. } = self.share(side, &tensors[side], matrix, rows[side]);
+            let ranks = if self.grouping.span == [1, 1] { 0 } else { ptx::pinned(share.ranks) };
+            Share { at: [ptx::pinned(at[0]), at[1]], address: ptx::pinned(address), ranks, ..share }
+        };
+        let (bytes, shares) = (ptx::pinned(a_bytes + b_bytes), [share(0), share(1)]);
+        move |step| {
+            let stage = self.next_free();
+            let (full, start) = (self.ring.barrier(stage), stage * Ring::<S>::STAGE_BYTES);
+            // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
+            unsafe {
+                ptx::arrive_expecting(full, bytes);
+                unroll(2, |side| {
+                    let share @ Share { tensor, matrix, address, ranks, .. } = shares[side as usize];
+                    Self::boxes(side as usize, share, step, |at, offset| {
+                        tensor.load(matrix, at, address + start + offset, full, ranks)
+                    })
+                });
+            }
         }
     }
 
@@ -248,7 +312,7 @@ impl<S: Staging> Producer<S> {
 impl<S: Staging> Drop for Producer<S> {
     #[inline]
     fn drop(&mut self) {
-        if self.sharers != [1, 1] {
+        if self.grouping.span != [1, 1] {
             arch::loops::rolled(S::STAGES, (), |(), _| _ = self.next_free());
         }
     }
@@ -278,6 +342,27 @@ impl<S: Staging> Consumer<S> {
     #[inline]
     pub fn row(&self) -> u32 {
         self.wave * (GROUP_ROWS / GROUP_WAVES)
+    }
+
+    /// This wave's own barrier.
+    #[inline]
+    pub(crate) fn barrier(&self) -> u32 {
+        self.ring.barrier(2 * S::STAGES + self.wave)
+    }
+
+    /// Waits for the next stage, and reads its label.
+    ///
+    /// # Safety
+    /// The producer gives it one.
+    #[inline]
+    pub(crate) unsafe fn label(&self) -> Label {
+        let Turn { stage, parity } = self.turn;
+        // SAFETY: `open` made the barrier, and the label was written before the producer arrived at it.
+        let label = unsafe {
+            ptx::wait_for_phase(self.ring.barrier(stage), parity);
+            self.ring.label(stage).read()
+        };
+        label.map(arch::uniform)
     }
 
     /// Waits for the next stage.

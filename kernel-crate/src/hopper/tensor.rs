@@ -71,12 +71,12 @@ impl Tensor<'_> {
     }
 
     /// # Safety
-    /// As `arch::load_box`, for `to`, `barrier` and `workgroups`.
+    /// As `arch::load_box`, for `to`, `barrier` and `ranks`.
     #[inline]
-    pub(super) unsafe fn load(&self, matrix: u32, [line, along]: [u32; 2], to: u32, barrier: u32, workgroups: u32) {
+    pub(super) unsafe fn load(&self, matrix: u32, [line, along]: [u32; 2], to: u32, barrier: u32, ranks: u32) {
         let at = [along, line, matrix * self.matrix_step];
         // SAFETY: `from_raw` vouches for the map, and the caller for the rest.
-        unsafe { arch::load_box(self.map.as_ptr(), at, to, barrier, workgroups, self.policy) }
+        unsafe { arch::load_box(self.map.as_ptr(), at, to, barrier, ranks, self.policy) }
     }
 }
 

@@ -100,6 +100,13 @@ batch!(
     BatchMut, ViewMut, PointerMut
 );
 
+impl<T: Element> Batch<'_, T> {
+    #[inline]
+    pub(crate) const fn empty_with_stride(stride: u64) -> Self {
+        Self { stride, ..Self::empty() }
+    }
+}
+
 impl<T: Element> BatchMut<'_, T> {
     /// The first element of matrix number `index`, were there one.
     #[inline]

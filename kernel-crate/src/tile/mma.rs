@@ -13,11 +13,6 @@ pub trait Operand: Element {
     type Acc: Element;
 }
 
-// The table of elements lists the types that the library's GEMM takes.
-impl Operand for f64 {
-    type Acc = f64;
-}
-
 /// Whether `target` has an instruction that multiplies `a` by `b`.
 pub const fn has_mma(target: Target, a: DType, b: DType) -> bool {
     let chip = target.facts();
@@ -162,7 +157,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
     ) {
         // Elements of a row of blocks that a lane holds: in one block, in A and in B.
         let (block_len, a_len, b_len) = const {
-            let sums = if let Some(product) = A::DTYPE.facts().product { product.sums } else { A::DTYPE };
+            let sums = A::DTYPE.facts().product.expect("matrix instructions multiply it").sums;
             expect_eq("mma: bits in a sum", DType::of::<T>().bits(), sums.bits());
             let (len, depth) = (16 / DType::of::<A>().size() as u32, MmaPlan::new(DType::of::<B>()).depth());
             (len, DA::MAP.cols() / depth * len, DB::MAP.cols() / depth * len)

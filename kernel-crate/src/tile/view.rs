@@ -57,7 +57,7 @@ impl Geometry {
 
     /// Positions outside may wrap, since they are never followed.
     #[inline]
-    pub(super) const fn index(self, at: [u32; 2]) -> usize {
+    pub(crate) const fn index(self, at: [u32; 2]) -> usize {
         (at[0] as u64).wrapping_mul(self.row_stride).wrapping_add((at[1] as u64).wrapping_mul(self.col_stride)) as usize
     }
 }

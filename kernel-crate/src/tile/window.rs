@@ -3,9 +3,9 @@
 use super::coords::{Coords, add};
 use super::packed::Packed;
 use super::{Tile, View, ViewMut};
-use crate::Element;
 use crate::arch::loops::{rolled, unroll};
 use crate::layout::{Distribution, Run};
+use crate::{Element, Target};
 use core::marker::PhantomData;
 
 /// A tile-sized piece of a [`View`]. Outside the view it reads a fill value, so edges need no code in the kernel.
@@ -136,10 +136,21 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
     /// is faster for unaligned views, and takes more code and registers. It may [gather](Self::gather_or).
     #[inline]
     pub fn load_unrolled(&self) -> Tile<T, D> {
-        if !self.moves_runs() {
-            return self.gather_or(T::zeroed());
-        }
         let mut tile = Tile::zero();
+        if !self.moves_runs() {
+            // Where a load can be predicated, neighbours take no arithmetic but their test.
+            if const { Target::CURRENT.is_amd() || Self::RUN.len == 1 } || self.rest.geometry.strides()[Self::AXIS] != 1
+            {
+                return self.gather_or(T::zeroed());
+            }
+            self.contiguous().for_each(SINGLE, |reg, from, inside| {
+                if inside {
+                    // SAFETY: it is an element of the view.
+                    tile.set(reg, unsafe { from.read() });
+                }
+            });
+            return tile;
+        }
         self.contiguous().for_each(Self::RUN, |reg, from, inside| {
             if inside {
                 // SAFETY: `moves_runs` makes the whole run inside, contiguous and aligned.
@@ -166,6 +177,22 @@ impl<'a, T: Element, D: Distribution> Window<'a, T, D> {
         tile
     }
 
+    /// Loads each element into a register of its own, so that nothing waits to pack them.
+    #[inline]
+    pub(crate) fn load_widened(&self) -> Tile<u32, D>
+    where
+        u32: From<T>,
+    {
+        let mut tile = Tile::zero();
+        self.for_each(SINGLE, |reg, from, inside| {
+            if inside {
+                // SAFETY: it is an element of the view.
+                tile.set(reg, unsafe { from.read() }.into());
+            }
+        });
+        tile
+    }
+
     /// Loads the tile and applies `op` to the elements inside the view. The others are `fill`.
     #[inline]
     pub fn load_map<U: Copy>(&self, fill: U, mut op: impl FnMut(T) -> U) -> Tile<U, D> {
@@ -187,19 +214,30 @@ impl<'a, T: Element, D: Distribution> WindowMut<'a, T, D> {
         Window::new(self.rest.as_view()).load()
     }
 
+    /// As [`store`](Self::store) if the view lets it move whole runs, which this says.
+    #[inline]
+    pub(crate) fn store_runs(&mut self, tile: &Tile<T, D>) -> bool {
+        let (window, run) = (Window::<T, D>::new(self.rest.as_view()), Window::<T, D>::RUN);
+        if !window.moves_runs() {
+            return false;
+        }
+        window.contiguous().for_each(run, |reg, to, inside| {
+            if inside & Coords::<D>::is_primary() {
+                // SAFETY: `moves_runs` makes the whole run inside a writable view, contiguous and aligned.
+                unsafe { tile.write_run(run, reg, to.cast_mut().cast()) }
+            }
+        });
+        true
+    }
+
     /// Stores the part of `tile` that is inside the view.
     #[inline]
     pub fn store(&mut self, tile: &Tile<T, D>) {
+        if self.store_runs(tile) {
+            return;
+        }
         let (window, primary) = (Window::<T, D>::new(self.rest.as_view()), Coords::<D>::is_primary());
         let run = Window::<T, D>::RUN;
-        if window.moves_runs() {
-            return window.contiguous().for_each(run, |reg, to, inside| {
-                if inside & primary {
-                    // SAFETY: `moves_runs` makes the whole run inside a writable view, contiguous and aligned.
-                    unsafe { tile.write_run(run, reg, to.cast_mut().cast()) }
-                }
-            });
-        }
         // SAFETY: these are the tile's runs, and only the first register of each is read below.
         let mut runs = unsafe { Tile::<Packed<T>, D>::at_runs(run, |reg| Packed::of(tile, run, reg)) };
         rolled(run.len, (), |(), index| {

@@ -27,7 +27,8 @@ pub struct Case {
 
 impl From<Problem> for Case {
     fn from(problem: Problem) -> Case {
-        let c = if problem.describe().unwrap().beta == 0.0 { Fill::Poison } else { SMALL_INTEGERS };
+        let Description { beta, c_in, .. } = problem.describe().unwrap();
+        let c = if beta == 0.0 || c_in.is_some() { Fill::Poison } else { SMALL_INTEGERS };
         Case {
             problem,
             fills: [SMALL_INTEGERS, SMALL_INTEGERS, c],
@@ -102,11 +103,18 @@ impl Case {
         if let Some((_, which, spread)) = self.far {
             matrices[which].spread = Some(spread);
         }
-        let bias =
-            problem.bias.map(|strides| Operand::new(c_type, strides, [batch, m, n], at_rest, SMALL_INTEGERS, seed + 3));
-        let scales =
-            [scales(problem.scale_a, m, &[0.5, 2.0, -1.0, 3.0, 0.25]), scales(problem.scale_b, n, &[1.5, -0.5, 2.0])];
-        Data { case: *self, matrices, bias, scales, passed: Vec::new(), kept: None }
+        let like_c = |strides: Option<Strides>, dtype, seed| {
+            strides.map(|strides| Operand::new(dtype, strides, [batch, m, n], at_rest, SMALL_INTEGERS, seed))
+        };
+        let bias_type = problem.bias_type.unwrap_or(if c_type.is_fp8() { DType::F32 } else { c_type });
+        let bias = like_c(problem.bias, bias_type, seed + 3);
+        let c_in = like_c(problem.c_in, if c_type.is_fp8() { bias_type } else { c_type }, seed + 4);
+        let scales = [
+            scales(problem.scale_a, m, &[0.5, 2.0, -1.0, 3.0, 0.25]),
+            scales(problem.scale_b, n, &[1.5, -0.5, 2.0]),
+            scales(problem.scale_c, 1, &[0.25, -8.0]),
+        ];
+        Data { case: *self, matrices, bias, c_in, scales, passed: Vec::new(), kept: None }
     }
 }
 
@@ -115,7 +123,8 @@ pub struct Data {
     pub case: Case,
     pub matrices: [Operand; 3],
     bias: Option<Operand>,
-    scales: [Option<Operand>; 2],
+    c_in: Option<Operand>,
+    scales: [Option<Operand>; 3],
     /// The last result that was right, since most instances give the same bits.
     passed: Vec<u8>,
     /// What the last run used, since on a GPU allocating takes far longer than these products.
@@ -126,7 +135,8 @@ pub struct Data {
 pub struct Loaded {
     pub matrices: [Buffer<u8>; 3],
     bias: Option<Buffer<u8>>,
-    scales: [Option<Buffer<u8>>; 2],
+    c_in: Option<Buffer<u8>>,
+    scales: [Option<Buffer<u8>>; 3],
     pub workspace: Buffer<u8>,
 }
 
@@ -143,7 +153,8 @@ impl Data {
         Ok(Loaded {
             matrices: [input(a)?, input(b)?, c.upload(device, true)?],
             bias: optional(&self.bias)?,
-            scales: [optional(&self.scales[0])?, optional(&self.scales[1])?],
+            c_in: optional(&self.c_in)?,
+            scales: [optional(&self.scales[0])?, optional(&self.scales[1])?, optional(&self.scales[2])?],
             workspace: device.upload(&vec![0xff; bytes + GUARD_BYTES])?,
         })
     }
@@ -170,11 +181,13 @@ impl Data {
         if let (Some(buffer), Some(bias)) = (&loaded.bias, &self.bias) {
             operands = operands.bias(buffer.slice(bias.start..)?);
         }
-        if let (Some(buffer), Some(scales)) = (&loaded.scales[0], &self.scales[0]) {
-            operands = operands.scale_a(buffer.slice(scales.start..)?.cast()?);
+        if let (Some(buffer), Some(c_in)) = (&loaded.c_in, &self.c_in) {
+            operands = operands.c_in(buffer.slice(c_in.start..)?);
         }
-        if let (Some(buffer), Some(scales)) = (&loaded.scales[1], &self.scales[1]) {
-            operands = operands.scale_b(buffer.slice(scales.start..)?.cast()?);
+        for (which, give) in [Operands::scale_a, Operands::scale_b, Operands::scale_c].into_iter().enumerate() {
+            if let (Some(buffer), Some(scales)) = (&loaded.scales[which], &self.scales[which]) {
+                operands = give(operands, buffer.slice(scales.start..)?.cast::<f32>()?);
+            }
         }
         plan.launch(stream, operands.workspace(&mut loaded.workspace))
     }
@@ -202,7 +215,7 @@ impl Data {
 
     pub fn reference(&self, target: Target) -> Reference<'_> {
         let ([a, b, c], problem) = (&self.matrices, self.case.description());
-        let [scale_a, scale_b] = self
+        let [scale_a, scale_b, scale_c] = self
             .scales
             .each_ref()
             .map(|scales| scales.as_ref().map_or(&[][..], |it| bytemuck::cast_slice(it.elements())));
@@ -216,6 +229,8 @@ impl Data {
             .bias(self.bias.as_ref().map_or(&[], Operand::elements))
             .scale_a(scale_a)
             .scale_b(scale_b)
+            .scale_c(scale_c)
+            .c_in(self.c_in.as_ref().map_or(&[], Operand::elements))
             .tolerance(tolerance)
     }
 

@@ -61,6 +61,7 @@ pub fn decode(dtype: DType, bytes: &[u8]) -> f32 {
         DType::F16 => bytemuck::pod_read_unaligned::<f16>(bytes).to_f32(),
         DType::Bf16 => bytemuck::pod_read_unaligned::<bf16>(bytes).to_f32(),
         DType::I32 => bytemuck::pod_read_unaligned::<i32>(bytes) as f32,
+        DType::F64 => bytemuck::pod_read_unaligned::<f64>(bytes) as f32,
         _ => bytemuck::pod_read_unaligned(bytes),
     }
 }
@@ -76,6 +77,7 @@ impl Operand {
             DType::F16 => encode::<f16>,
             DType::Bf16 => encode::<bf16>,
             DType::F32 => encode::<f32>,
+            DType::F64 => encode::<f64>,
             DType::E4m3 => encode::<E4m3>,
             DType::E5m2 => encode::<E5m2>,
             DType::E4m3Fnuz => encode::<E4m3Fnuz>,

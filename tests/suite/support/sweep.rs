@@ -16,12 +16,13 @@ use super::case::Case;
 use super::devices;
 
 /// The types of A, B and C.
-pub const TYPES: [[DType; 3]; 28] = [
+pub const TYPES: [[DType; 3]; 29] = [
     [F16, F16, F16],
     [F16, F16, F32],
     [Bf16, Bf16, Bf16],
     [Bf16, Bf16, F32],
     [F32, F32, F32],
+    [F64, F64, F64],
     [I8, I8, I32],
     [I8, I8, F32],
     [I8, I8, F16],
@@ -59,6 +60,10 @@ impl Form {
     pub fn all() -> impl Iterator<Item = Form> {
         let form = |types, bits: u8| Form { types, column_major: [bits & 1 != 0, bits & 2 != 0, bits & 4 != 0] };
         TYPES.into_iter().flat_map(move |types| (0..8).map(move |bits| form(types, bits)))
+    }
+
+    pub fn takes_every_operation(self) -> bool {
+        !matches!(self.types[2], I32 | F64)
     }
 
     pub fn packed(self, m: usize, n: usize, k: usize) -> Problem {

@@ -108,6 +108,7 @@ def multiply(
     alpha: float,
     beta: float,
     split_k: int | None,
+    batch_invariant: bool,
     stream: int | None,
     allocate: Callable[[int], Operand],
 ) -> None: ...

@@ -20,6 +20,7 @@ def product(
     out_dtype: Any,
     split_k: int | None,
     device: str | Device | None,
+    batch_invariant: bool = False,
     **optional: Any,
 ) -> Any:
     """`wavetile.matmul`, outside any autograd or tracing. `optional` has the further operands, such as `bias`.
@@ -31,13 +32,17 @@ def product(
     terms = []
     for name, array in optional.items():
         if array is not None:
+            if name == "amax":
+                require_writable_kind(library, name, array)
+                if library.usable(array) is not array:
+                    raise ValueError("amax is written, so it must be a plain array of one float32")
             array = accept(name, array)
             terms.append((name, describe(library.contiguous(array) if name.startswith("scale") else array)))
     dtype = None if out_dtype is None else library.dtype_name(out_dtype)
 
     if out is None:
-        if beta != 0:
-            raise ValueError("beta scales the old value of out, and there is no out")
+        if beta != 0 and optional.get("c_in") is None:
+            raise ValueError("beta scales the old value of out, or c_in, and there is no out")
         target = library.empty(a, *result_of(left, right, dtype))
         result = describe(target)
     else:
@@ -61,6 +66,7 @@ def product(
         alpha,
         beta,
         split_k,
+        batch_invariant,
         library.stream(a),
         lambda size: describe(library.empty(a, (size,), "uint8")),
     )

@@ -95,6 +95,7 @@ struct Ending {
     /// The split again, if the planner chose it. To ask for that split is another problem, since the planner may have
     /// split only some tiles.
     planners_split_k: Option<u32>,
+    batch_invariant: bool,
 }
 
 /// The times when another library's kernel comes before each launch, as in a model.
@@ -170,7 +171,8 @@ impl<P> Record<P> {
     }
 
     fn ending(&self) -> Ending {
-        Ending { planners_split_k: self.split_k.filter(|_| self.planned && !self.split_was_asked) }
+        let planners_split_k = self.split_k.filter(|_| self.planned && !self.split_was_asked);
+        Ending { planners_split_k, batch_invariant: self.operations.batch_invariant }
     }
 
     fn verdict(&self) -> &'static str {
@@ -189,8 +191,25 @@ pub fn table<P>(records: &[Record<P>]) -> String {
     // Rates are left out for the emulator, since they would pass for a GPU's.
     let time = if records.iter().any(|record| record.emulated) { "emulated us" } else { "us" };
     let titles = [
-        "row", "name", "problem", "layout", "type", "with", "split", time, "TFLOP/s", "GB/s", "of limit", &baseline,
-        "ratio", "apart us", "apart ratio", "host us", "bare us", "check", "kernel",
+        "row",
+        "name",
+        "problem",
+        "layout",
+        "type",
+        "with",
+        "split",
+        time,
+        "TFLOP/s",
+        "GB/s",
+        "of limit",
+        &baseline,
+        "ratio",
+        "apart us",
+        "apart ratio",
+        "host us",
+        "bare us",
+        "check",
+        "kernel",
     ];
     let rows = records.iter().map(|record| {
         let problem = [record.row.to_string(), record.label()].into_iter().chain(record.summary.clone());

@@ -8,25 +8,28 @@ use super::shapes::{Precision, output_type, type_name, words};
 use super::text::six_digits;
 use super::{Failure, Outcome, say};
 use crate::gemm::reference::{Checker, Judge};
-use crate::gemm::{Bias, Description, Plan, Problem, Scale, trial};
+use crate::gemm::{Bias, Description, Plan, Problem, Scale, Strides, trial};
 use crate::harness::{Inputs, timing};
 use crate::reference::Tolerance;
-use crate::{DType, DeviceInfo};
+use crate::{DType, Device, DeviceInfo};
 
 #[derive(clap::Args)]
 pub struct CommonArgs {
-    /// The type of A and B: fp16, bf16, fp32, int8, fp8 or bf8 (the chip's own formats), e4m3, e5m2, e4m3fnuz or e5m2fnuz
+    /// The type of A and B: fp16, bf16, fp32, fp64, int8, fp8 or bf8 (the chip's own formats), e4m3, e5m2, e4m3fnuz or e5m2fnuz
     #[arg(long, default_value = "fp16", value_name = "TYPE")]
     prec: Precision,
     /// The type of B, to mix fp8 and bf8
     #[arg(long = "b_prec", value_name = "TYPE")]
     b_prec: Option<Precision>,
-    /// The type of C, to ask for fp32 [default: the inputs'; fp16 for 8-bit floats; int32 for int8]
+    /// The type of C, to ask for fp32 or an 8-bit float [default: the inputs'; fp16 for 8-bit floats; int32 for int8]
     #[arg(long = "out_prec", alias = "c_prec", alias = "out_dtype", value_name = "TYPE", value_parser = output_type)]
     out_prec: Option<DType>,
     /// Run this prebuilt kernel rather than the planner's choice
     #[arg(long, value_name = "NAME")]
     instance: Option<String>,
+    /// Make each row's bits depend only on that row and on B
+    #[arg(long = "batch_invariant", value_name = "0|1", value_parser = switch, num_args = 0..=1, default_missing_value = "1")]
+    batch_invariant: Option<bool>,
     /// Replace the default tolerance with atol + rtol x |expected|
     #[arg(long, value_parser = tolerance)]
     rtol: Option<f64>,
@@ -44,13 +47,22 @@ pub struct CommonArgs {
 struct Operations {
     /// The factor of the product
     #[arg(long, default_value = "1", value_parser = finite, allow_negative_numbers = true)]
-    alpha: f32,
+    alpha: f64,
     /// The factor of C's old value, which is random
     #[arg(long, default_value = "0", value_parser = finite, allow_negative_numbers = true)]
-    beta: f32,
+    beta: f64,
     /// Add a random bias, with a value for each column or each row
     #[arg(long)]
     bias: Option<BiasFlag>,
+    /// The bias's type: fp16, bf16 or fp32 [default: C's]
+    #[arg(long = "bias_prec", value_name = "TYPE", value_parser = output_type)]
+    bias_prec: Option<DType>,
+    /// Let beta multiply another random matrix, and only write C
+    #[arg(long = "c_in", value_name = "0|1", value_parser = switch, num_args = 0..=1, default_missing_value = "1")]
+    c_in: Option<bool>,
+    /// Multiply the result by a random scale
+    #[arg(long = "scale_c", value_name = "0|1", value_parser = switch, num_args = 0..=1, default_missing_value = "1")]
+    scale_c: Option<bool>,
     /// Multiply A by random scales: one in all, or one for each row
     #[arg(long = "scale_a")]
     scale_a: Option<ScaleFlag>,
@@ -72,6 +84,10 @@ enum BiasFlag {
 enum ScaleFlag {
     Tensor,
     Channel,
+}
+
+fn switch(text: &str) -> Result<bool, &'static str> {
+    ["0", "1"].into_iter().position(|it| it == text).map(|at| at == 1).ok_or("expected 0 or 1")
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -110,15 +126,19 @@ impl CommonArgs {
         let (target, emulated) = (device.info().target, device.info().is_emulated());
         let Description { a_type, b_type, c_type, .. } = &mut problem.unchecked;
         [*a_type, *b_type, *c_type] = words::types(target, self.prec, self.b_prec, self.out_prec);
-        let Operations { alpha, beta, bias, scale_a, scale_b, activation } = self.operations;
+        let Operations { alpha, beta, bias, bias_prec, c_in, scale_c, scale_a, scale_b, activation } = self.operations;
+        problem.unchecked.bias_type = bias_prec;
         let scale = |flag| if matches!(flag, ScaleFlag::Tensor) { Scale::PER_TENSOR } else { Scale::PER_CHANNEL };
-        let problem = (problem.alpha(alpha).beta(beta).activation(activation.into()))
+        let problem = (problem.alpha_f64(alpha).beta_f64(beta).activation(activation.into()))
             .bias(bias.map(|flag| if matches!(flag, BiasFlag::Column) { Bias::PerColumn } else { Bias::PerRow }))
             .scale_a(scale_a.map(scale))
-            .scale_b(scale_b.map(scale));
+            .scale_b(scale_b.map(scale))
+            .scale_c((scale_c == Some(true)).then_some(Scale::PER_TENSOR))
+            .c_in((c_in == Some(true)).then_some(Strides::row_major(problem.unchecked.m, problem.unchecked.n)))
+            .batch_invariant(self.batch_invariant == Some(true));
         let plan = match &self.instance {
             Some(name) => Plan::with_instance(&device, &problem, instance_named(target, name)?),
-            None => Plan::new(&device, &problem),
+            None => within_split(&device, &problem),
         }?;
         let mut job = trial::job(&device, plan.description(), settings.inputs, plan.workspace_bytes(), 1)?;
         let running = progress.task("running");
@@ -147,6 +167,19 @@ impl CommonArgs {
         let checks = checkers(settings.verify, emulated).iter().map(check).collect::<Outcome<_>>()?;
         Ok(Run { plan, milliseconds, launches: [warmup, repeat.max(1)], checks })
     }
+}
+
+/// The plan for a problem whose split came from a command line written for another GPU. Where the planner's model is of
+/// measured times, its own choice stands unless that has more parts.
+fn within_split(device: &Device, problem: &Problem) -> crate::Result<Plan> {
+    let Description { split_k, batch_invariant, .. } = problem.describe()?;
+    if let Some(most) = split_k.filter(|_| device.info().target.facts().rates.is_measured && !batch_invariant) {
+        let free = Plan::new(device, &problem.split_k(None))?;
+        if free.split_k() <= most {
+            return Ok(free);
+        }
+    }
+    Plan::new(device, problem)
 }
 
 fn checkers(verify: u8, emulated: bool) -> &'static [Checker] {

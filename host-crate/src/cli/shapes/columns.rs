@@ -12,7 +12,7 @@ use crate::gemm::{Activation, Layout, Problem};
 /// The columns of a report that say how its problem went.
 const RESULTS: &str = "device device_name emulated planned kernel time_us tflops gbytes share_of_limit limit \
     verification checked_elements sampled error baseline baseline_time_us baseline_tflops baseline_verification \
-    baseline_error ratio host_us bare_host_us";
+    baseline_error ratio host_us bare_host_us apart_us baseline_apart_us apart_ratio";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
@@ -38,6 +38,7 @@ pub enum Column {
     Bias,
     Scale(usize),
     Activation,
+    BatchInvariant,
 }
 
 impl Column {
@@ -66,6 +67,7 @@ impl Column {
             "beta" => Column::Beta,
             "bias" => Column::Bias,
             "activation" => Column::Activation,
+            "batchinvariant" => Column::BatchInvariant,
             _ => (of_operand("layout").map(Column::Layout))
                 .or(of_operand("stride").or(of_operand("ld")).map(Column::Stride))
                 .or(of_operand("batchstride").map(Column::BatchStride))
@@ -147,7 +149,8 @@ impl Cells<'_> {
             .bias(self.get(Column::Bias, words::bias)?.flatten())
             .scale_a(self.get(Column::Scale(0), words::scale)?.flatten())
             .scale_b(self.get(Column::Scale(1), words::scale)?.flatten())
-            .activation(self.get(Column::Activation, words::activation)?.unwrap_or(Activation::None));
+            .activation(self.get(Column::Activation, words::activation)?.unwrap_or(Activation::None))
+            .batch_invariant(self.get(Column::BatchInvariant, words::switch)?.unwrap_or(false));
         let text = |cell: &str| Ok(if is_report { unquoted(cell) } else { cell }.to_owned());
         let [name, phase] =
             [Column::Name, Column::Phase].map(|label| self.get(label, text).map(Option::unwrap_or_default));

@@ -86,7 +86,7 @@ fn a_bad_file_is_refused_with_its_cause() {
         ("m,n,k\n1,4,096,3\n", "line 2 has more cells"),
         ("m,n,k\n1,2\n", "column \"k\""),
         ("m,n,k\n#REF!,2,3\n", "#REF!"),
-        ("m,n,k,dtype\n1,2,3,fp64\n", "bf16"),
+        ("m,n,k,dtype\n1,2,3,fp128\n", "bf16"),
     ] {
         assert!(parse(text).unwrap_err().contains(cause), "{text}: {:?}", parse(text));
     }
@@ -239,12 +239,19 @@ fn aiters_family_gives_the_types_and_scales() {
 }
 
 #[test]
+fn logs_of_doubles_are_read() {
+    let rocblas = "rocblas-bench -f gemm -r d --transposeA T -m 32 -n 16 -k 8 --lda 8 --ldb 8 --ldc 32";
+    for line in [rocblas, "GemmTunableOp_double_TN,tn_32_16_8_ld_8_8_32"] {
+        assert_reads(parse(line), &[tn(DType::F64)], &[]);
+    }
+}
+
+#[test]
 fn what_we_cannot_express_is_named_with_its_line_and_the_rest_is_kept() {
     let good = "GemmTunableOp_Half_TN,tn_32_16_8_ld_8_8_32";
     for (line, cause) in [
         ("rocblas-bench -f gemv -r s -m 8 -n 8", "gemv is not a GEMM"),
         ("rocblas-bench -f gemmt -r s -n 8 -k 8", "gemmt is not a GEMM"),
-        ("rocblas-bench -f gemm -r d", "no f64"),
         ("rocblas-bench -f gemm -r f32_c", "complex"),
         ("rocblas-bench --yaml mine.yaml", "mine.yaml"),
         ("- { rocblas_function: \"rocblas_zgemm_64\", M: 1, N: 1, K: 1 }", "rocblas_zgemm_64: wavetile has no complex"),
@@ -255,12 +262,11 @@ fn what_we_cannot_express_is_named_with_its_line_and_the_rest_is_kept() {
         ("hipblaslt-bench --scaleA 3 --a_type f8_r", "--scaleA is \"3\": wavetile has no block scales"),
         ("hipblaslt-bench --a_type f4_r", "f4_r"),
         ("hipblaslt-bench --a_type f8_r --b_type f16_r", "B is f16"),
-        ("hipblaslt-bench --a_type f8_r --d_type f8_r", "not e4m3fnuz"),
+        ("hipblaslt-bench --a_type f16_r --d_type i32_r", "not i32"),
         ("hipblaslt-bench --activation_type clamp", "clamp"),
         ("hipblaslt-bench --gradient --activation_type gelu", "gradient"),
         ("hipblaslt-bench --alpha -inf", "--alpha"),
         ("hipblaslt-bench -m $M", "$M"),
-        ("GemmTunableOp_double_NN,nn_1_2_3", "no f64"),
         ("GemmTunableOp_c10::complex<float>_NN,nn_1_2_3", "complex"),
         ("GemmTunableOp_Half_NN,nn_1_2_3_ld_1", "nn_1_2_3_ld_1"),
         ("ScaledGemmTunableOp_Float4_e2m1fn_x2_Float4_e2m1fn_x2_Half_TN,tn_1_2_3", "float4"),

@@ -106,7 +106,8 @@ impl FromStr for Precision {
 }
 
 pub fn output_type(text: &str) -> Result<DType, String> {
-    named_type(text).filter(|dtype| dtype.size() > 1).ok_or_else(|| "expected fp16, bf16, fp32 or int32".into())
+    let unknown = || "expected fp16, bf16, fp32, fp64, int32, e4m3, e5m2, e4m3fnuz or e5m2fnuz".into();
+    named_type(text).filter(|&dtype| dtype != DType::I8).ok_or_else(unknown)
 }
 
 /// A type as flags and shapes files spell it.
@@ -127,6 +128,7 @@ fn named_type(text: &str) -> Option<DType> {
     match bare(text).as_str() {
         "half" => Some(DType::F16),
         "float" => Some(DType::F32),
+        "double" => Some(DType::F64),
         word => operands().flatten().find(|it| [it.name(), it.facts().flag, &bare(it.facts().python)].contains(&word)),
     }
 }
@@ -183,6 +185,8 @@ pub struct Operations {
     scale_a: Option<&'static str>,
     scale_b: Option<&'static str>,
     activation: Option<&'static str>,
+    #[serde(skip)]
+    pub batch_invariant: bool,
 }
 
 impl Operations {
@@ -195,6 +199,7 @@ impl Operations {
             scale_a: scale(problem.scale_a),
             scale_b: scale(problem.scale_b),
             activation: ACTIVATIONS[1..].iter().find(|known| known.1 == problem.activation).map(|known| known.0),
+            batch_invariant: problem.batch_invariant,
         }
     }
 
@@ -206,6 +211,7 @@ impl Operations {
             self.bias.map(|_| "bias"),
             (self.beta != 0.0).then_some("beta"),
             self.activation,
+            self.batch_invariant.then_some("invariant"),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("+")
     }

@@ -9,12 +9,12 @@ use crate::gemm::problem::Description;
 
 /// What a kernel may bring into L2 ahead of its turn. More pushes out what the kernel before it still needs.
 const HEAD_START_BYTES: u64 = 5 << 20;
-/// The steps that take about as long as placing the next kernel and its head start do.
-const HANDOVER_STEPS: u32 = 14;
+/// More steps than this keep the copy engine from the kernel's own first loads.
+const MOST_HEAD_START: u64 = 6;
 /// A C of more than this cannot wait in L2 for its reader, and would only push out A and B.
 const CACHED_C_BYTES: usize = 24 << 20;
 /// The steps that a persistent workgroup prefetches, and by which its first warpgroup ends ahead of its second.
-const PERSISTENT_OVERLAP: Overlap = Overlap { head_start: 2, handover: HANDOVER_STEPS, lead: 3 };
+const PERSISTENT_OVERLAP: Overlap = Overlap { head_start: 1, handover: 14, lead: 3 };
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Hints {
@@ -37,9 +37,13 @@ impl Hints {
         ];
         let c_bytes =
             [problem.m, problem.n, problem.c_type.size()].into_iter().fold(problem.batch, usize::saturating_mul);
-        let first_round = choice.split.items(choice.tiles).min(choice.placement.slots.into());
-        let head_start = (HEAD_START_BYTES / (first_round * u64::from(n * LINE_BYTES))).min(16) as u32;
-        let swapped_overlap = Overlap { head_start, handover: HANDOVER_STEPS, lead: 0 };
+        let (items, slots) = (choice.split.items(choice.tiles), u64::from(choice.placement.slots));
+        let is_short = problem.k <= 8 * (k * choice.split.parts) as usize;
+        let most = if is_short { 2 } else { MOST_HEAD_START };
+        let head_start = (HEAD_START_BYTES / (items.min(slots) * u64::from(n * LINE_BYTES))).min(most) as u32;
+        // Where some CUs have two workgroups, the next kernel's would fill the others' spare room, and then pile up.
+        let handover = if (slots / 2 + 1..slots).contains(&items) { 0 } else { 4 };
+        let swapped_overlap = Overlap { head_start, handover, lead: 0 };
         let is_long = problem.k >= 16 * k as usize;
         Hints {
             overlap: if is_swapped { swapped_overlap } else { PERSISTENT_OVERLAP },

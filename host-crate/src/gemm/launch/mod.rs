@@ -4,13 +4,15 @@ mod hints;
 mod packing;
 mod piece;
 mod preparing;
+mod staging;
 mod tensors;
 #[cfg(all(test, feature = "reference"))]
 mod tests;
 
-use packing::Packing;
+pub(super) use packing::Packing;
 use piece::{Addresses, Piece};
 pub(super) use preparing::Preparation;
+pub(super) use staging::Staging;
 use wavetile_instances::Launcher;
 use wavetile_instances::support::{self, Sum};
 use wavetile_kernel::gemm::{Schedule, Work};
@@ -32,7 +34,8 @@ pub(crate) struct Launches {
     transposed: bool,
     pub(super) choice: Choice,
     kernel: Kernel,
-    packings: [Option<Packing>; 2],
+    packing: Packing,
+    staging: Option<Staging>,
     sum: Option<(Kernel, Sum)>,
     /// The first piece, which is the largest, and its schedule.
     first: (Piece, Schedule),
@@ -41,11 +44,11 @@ pub(crate) struct Launches {
 }
 
 impl Launches {
-    /// `choice` is for the canonical form of `stated`. If it splits no tile, one launch takes at most `most_tiles`.
+    /// `choice` is for the canonical form of the core of `stated`. If it splits no tile, one launch takes at most `most_tiles`.
     pub(super) fn new(device: &Device, stated: &Description, choice: Choice, most_tiles: u64) -> Result<Launches> {
-        let ((problem, transposed), mut workspace) = (stated.canonical(), Workspace::default());
-        let [a, b] = [(problem.a_type, choice.copies[0]), (problem.b_type, choice.copies[1])]
-            .map(|(from, form)| form.map(|form| Packing::new(device, from, form, &mut workspace)).transpose());
+        let ((problem, transposed), mut workspace) = (stated.core().canonical(), Workspace::default());
+        let staging = Staging::new(device, stated, &mut workspace)?;
+        let packing = Packing::new(device, [problem.a_type, problem.b_type], choice.copies, &mut workspace)?;
         let piece = Piece::first(&problem, choice.instance.tile(), most_tiles);
         let first = (piece, schedule(&choice, &problem, &piece));
         let (mut sum, mut partials_offset) = (None, 0);
@@ -60,8 +63,8 @@ impl Launches {
             let (symbol, call) = support::summer(output, problem.c_type).ok_or_else(missing)?;
             sum = Some((Kernels::prebuilt().load(device, symbol)?, call));
         }
-        let (packings, kernel) = ([a?, b?], Kernels::prebuilt().load(device, choice.instance.name())?);
-        Ok(Launches { problem, transposed, choice, kernel, packings, sum, first, workspace, partials_offset })
+        let kernel = Kernels::prebuilt().load(device, choice.instance.name())?;
+        Ok(Launches { problem, transposed, choice, kernel, packing, staging, sum, first, workspace, partials_offset })
     }
 
     pub(super) fn grid(&self) -> [u32; 3] {
@@ -98,14 +101,12 @@ impl Launches {
         schedule: Schedule,
     ) -> Result<()> {
         let Launches { problem, choice, kernel, .. } = self;
-        let (mut inputs, workgroups) = (piece.inputs(problem, at), choice.workgroups(schedule.items().into()) as u32);
+        let workgroups = choice.workgroups(schedule.items().into()) as u32;
         // SAFETY: the caller's contract covers the operands and the workspace. The inputs are packed unless the
         // instance takes them as they are, and both of Hopper's pipelines wait for the kernels before them.
         unsafe {
-            for (input, packing) in inputs.iter_mut().zip(&self.packings) {
-                *input = packing.as_ref().map_or(Ok(*input), |packing| packing.launch(stream, input, workspace))?;
-            }
-            let ([a, b], output, work) = (inputs, piece.output(problem, at), self.work(schedule, workspace));
+            let [a, b] = self.packing.launch(stream, piece.inputs(problem, at), workspace)?;
+            let (output, work) = (piece.output(problem, at), self.work(schedule, workspace));
             match choice.instance.0.launcher {
                 Launcher::Batches(call) => {
                     stream.launch(kernel, workgroups, call(a.read(), b.transposed().read(), output, work))?
@@ -130,14 +131,22 @@ impl Sequence<{ Operand::COUNT }> for Launches {
     }
 
     unsafe fn launch(&self, stream: &Stream, stated: Addresses, workspace: u64) -> Result<()> {
-        let at = if self.transposed { Operand::ALL.map(|it| stated[it.row().mirror as usize]) } else { stated };
-        let mut next = Some(self.first);
-        while let Some((piece, tiles)) = next {
-            // SAFETY: the caller's contract, and the piece lies inside the problem.
-            unsafe { self.launch_piece(stream, &at, workspace, &piece, tiles) }?;
-            next = piece.next(&self.problem, &self.first.0).map(|it| (it, schedule(&self.choice, &self.problem, &it)));
+        let product = |core: Addresses| {
+            let at = if self.transposed { Operand::ALL.map(|it| core[it.row().mirror as usize]) } else { core };
+            let mut next = Some(self.first);
+            while let Some((piece, tiles)) = next {
+                // SAFETY: the caller's contract, and the piece lies inside the problem.
+                unsafe { self.launch_piece(stream, &at, workspace, &piece, tiles) }?;
+                next =
+                    piece.next(&self.problem, &self.first.0).map(|it| (it, schedule(&self.choice, &self.problem, &it)));
+            }
+            Ok(())
+        };
+        match &self.staging {
+            // SAFETY: the caller's contract.
+            Some(staging) => unsafe { staging.launch(stream, stated, workspace, product) },
+            None => product(stated),
         }
-        Ok(())
     }
 }
 

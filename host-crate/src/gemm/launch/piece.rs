@@ -5,6 +5,7 @@ use wavetile_kernel::gemm::Fused;
 use wavetile_kernel::tile::Batch;
 
 use super::preparing::in_blocks;
+use crate::DType;
 use crate::gemm::problem::{Axis, Description, Operand};
 use crate::operator::{Matrices, Strides};
 
@@ -71,10 +72,15 @@ impl Piece {
         let term = |operand| problem.strides(operand).map(|_| unsafe { self.like_c(problem, at, operand).read() });
         let scales = |operand| term(operand).map_or(Batch::empty(), |scales| scales.typed());
         // SAFETY: as above.
-        Fused::new(unsafe { self.like_c(problem, at, Operand::C).write() })
+        let fused = Fused::new(unsafe { self.like_c(problem, at, Operand::C).write() })
             .alpha_beta(problem.alpha, problem.beta)
             .scales(scales(Operand::ScaleA), scales(Operand::ScaleB))
             .bias(term(Operand::Bias).unwrap_or(Batch::<f32>::empty().into()))
-            .activation(problem.activation)
+            .activation(problem.activation);
+        match problem.factors {
+            [alpha, beta] if problem.c_type == DType::F64 => fused.alpha_beta_in_f64(alpha, beta),
+            _ if problem.batch_invariant => fused.invariant(),
+            _ => fused,
+        }
     }
 }

@@ -49,7 +49,7 @@ fn later_pieces_find_their_share_of_every_operand() {
             let choice = planner::decide(device.info(), &stated.canonical().0, Some(instance)).unwrap();
             let launches = Launches::new(&device, &stated, choice, most_tiles).unwrap();
             assert!(launches.first.0.next(&launches.problem, &launches.first.0).is_some());
-            packs += launches.packings.iter().flatten().count();
+            packs += choice.copies.iter().flatten().count();
             let planned = Planned::new(&device, stated.requirements(), Some(launches));
             let job = crate::gemm::trial::job(&device, &stated, Inputs::Unit, planned.workspace_bytes(), 1).unwrap();
             job.launch(&planned, 0).unwrap();

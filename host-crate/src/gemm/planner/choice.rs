@@ -1,6 +1,5 @@
 //! One way to run a problem, in the same terms for every family of kernels.
 
-use wavetile_instances::Kind;
 use wavetile_kernel::gemm::Schedule;
 
 use super::fit::Copies;
@@ -31,7 +30,7 @@ pub(in crate::gemm) struct Choice {
 pub(in crate::gemm) struct Placement {
     /// The instance's tiles down and across that a cluster takes at once.
     pub span: [u32; 2],
-    /// Workgroups in a cluster.
+    /// Workgroups in a cluster: those of a span, for each part if it adds them up itself.
     pub cluster: u32,
     /// Workgroups that fit on the device at once.
     pub slots: u32,
@@ -59,7 +58,8 @@ impl Choice {
 
     /// Whether partial sums go through the workspace.
     pub fn keeps_partials(&self) -> bool {
-        self.split.parts > 1 && self.instance.0.kind != Kind::Swapped
+        let Placement { span: [down, across], cluster, .. } = self.placement;
+        self.split.parts > 1 && cluster == down * across
     }
 
     /// Whether a second kernel adds them up.

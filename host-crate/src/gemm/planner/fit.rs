@@ -20,11 +20,13 @@ pub(super) struct Question<'a> {
     pub sides: [Side; 2],
     pub target: Target,
     pub compute_units: u32,
+    /// Whether only a split of every tile into just `split_k` parts will do, added up in the order of K.
+    pub is_strict: bool,
 }
 
 impl Question<'_> {
     pub fn new(problem: &Description, target: Target, compute_units: u32) -> Question<'_> {
-        Question { problem, sides: Side::both(problem), target, compute_units }
+        Question { problem, sides: Side::both(problem), target, compute_units, is_strict: false }
     }
 }
 
@@ -90,22 +92,28 @@ pub(in crate::gemm) fn is_tensor_stride(bytes: usize) -> bool {
     (bytes as u64).is_multiple_of(VECTOR_BYTES) && bytes < 1 << 40
 }
 
-/// The form of a copy in the workspace: K contiguous and padded with zeros.
+/// The form of a copy in the workspace: contiguous lines, padded with zeros.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gemm) struct Packed {
     pub dtype: DType,
-    pub k: usize,
-    pub row_stride: usize,
+    /// Whether the lines lie along K, and whether they lay the other way before.
+    pub along_k: bool,
+    pub transposes: bool,
+    /// The elements in a line, and from one line to the next.
+    pub length: usize,
+    pub leading: usize,
     pub bytes: usize,
 }
 
 impl Packed {
-    fn of(side: &Side, k: usize, dtype: DType) -> Option<Packed> {
-        let (size, row_bytes) = (dtype.size(), (k * dtype.size()).next_multiple_of(COPY_ALIGNMENT));
-        let bytes = row_bytes.checked_mul(side.rows)?.checked_mul(side.matrices)?;
-        let k = (k * size).next_multiple_of(VECTOR_BYTES as usize) >> size.ilog2();
-        let fits = row_bytes < MAX_LEADING_BYTES && bytes <= MAX_COPY_BYTES;
-        fits.then_some(Packed { dtype, k, row_stride: row_bytes >> size.ilog2(), bytes })
+    fn of(side: &Side, k: usize, along_k: bool, dtype: DType) -> Option<Packed> {
+        let Strides { row, col, .. } = side.strides;
+        let (lines, length, inner) = if along_k { (side.rows, k, col) } else { (k, side.rows, row) };
+        let (size, line_bytes) = (dtype.size(), (length * dtype.size()).next_multiple_of(COPY_ALIGNMENT));
+        let bytes = line_bytes.checked_mul(lines)?.checked_mul(side.matrices)?;
+        let length = (length * size).next_multiple_of(VECTOR_BYTES as usize) >> size.ilog2();
+        let (leading, fits) = (line_bytes >> size.ilog2(), line_bytes < MAX_LEADING_BYTES && bytes <= MAX_COPY_BYTES);
+        fits.then_some(Packed { dtype, along_k, transposes: inner != 1, length, leading, bytes })
     }
 }
 
@@ -119,6 +127,7 @@ pub(super) enum Refusal {
     Output,
     NoK,
     LongK,
+    LongSum,
     Prepared,
     Shape(&'static StaticShape),
     Layout { side: usize },
@@ -138,6 +147,7 @@ impl Refusal {
                 format!("writes {}, not {}", results.collect::<Vec<_>>().join(" or "), problem.c_type)
             }
             Refusal::LongK => "needs a K of under 4 MiB".into(),
+            Refusal::LongSum => format!("sums at most {} integers for a result of floats", problem.longest_sum()),
             Refusal::Prepared if problem.prepared_b => "does not take a B that is prepared in blocks".into(),
             Refusal::Prepared => "needs a prepared B, with a K of under 4 MiB that is a multiple of 64 bytes".into(),
             Refusal::NoK => "needs a K of at least 1".into(),
@@ -164,9 +174,9 @@ fn takes_widened_copies(instance: &Instance, problem: &Description) -> bool {
     problem.a_type.is_fp8() && instance.types[0] == DType::Bf16 && instance.output == DType::F16 && !instance.widens
 }
 
-/// `problem` is canonical, and `sides` are its own.
+/// Whether `instance` takes the problem's types and its K.
 #[inline]
-pub(super) fn copies(instance: &'static Instance, problem: &Description, sides: &[Side; 2]) -> Result<Copies, Refusal> {
+pub(super) fn takes(instance: &Instance, problem: &Description) -> Result<(), Refusal> {
     let widened = takes_widened_copies(instance, problem);
     let takes_inputs =
         if instance.widens { problem.a_type.is_fp8() } else { instance.types == [problem.a_type, problem.b_type] };
@@ -182,25 +192,35 @@ pub(super) fn copies(instance: &'static Instance, problem: &Description, sides: 
     if matches!(instance.kind, Kind::Relay | Kind::Ring) && problem.k * problem.a_type.size() >= MAX_LEADING_BYTES {
         return Err(Refusal::LongK);
     }
+    match instance.launcher {
+        Launcher::Tensors(_) if problem.k == 0 => Err(Refusal::NoK),
+        Launcher::Tensors(_) if problem.k > problem.longest_sum() => Err(Refusal::LongSum),
+        _ => Ok(()),
+    }
+}
+
+/// `problem` is canonical, and `sides` are its own.
+#[inline]
+pub(super) fn copies(instance: &'static Instance, problem: &Description, sides: &[Side; 2]) -> Result<Copies, Refusal> {
+    takes(instance, problem)?;
     if let Some(shape) = instance.shape.as_ref().filter(|shape| !has_shape(problem, shape)) {
         return Err(Refusal::Shape(shape));
     }
     let (tiling, mut copies) = (&instance.tiling, [None; 2]);
-    let tensors = matches!(instance.launcher, Launcher::Tensors(_));
-    if tensors && problem.k == 0 {
-        return Err(Refusal::NoK);
-    }
+    let (tensors, widened) =
+        (matches!(instance.launcher, Launcher::Tensors(_)), takes_widened_copies(instance, problem));
     for (side, copy) in copies.iter_mut().enumerate().take(if problem.prepared_b { 1 } else { 2 }) {
         let reads = if tensors { Side::has_tensor } else { Side::has_vectors };
         if !widened && (!tiling.is_aligned || reads(&sides[side], problem.k, tiling.k_is_contiguous(side))) {
             continue;
         }
         // A copy may pad K, which the other side must then do too, unless the copy engine pads it.
-        if !(tiling.k_is_contiguous(side) && (tensors || tiling.k_is_contiguous(1 - side))) {
+        let along_k = tiling.k_is_contiguous(side);
+        if !(tensors || along_k && tiling.k_is_contiguous(1 - side)) {
             return Err(Refusal::Layout { side });
         }
         let dtype = if widened { DType::Bf16 } else { sides[side].dtype };
-        *copy = Some(Packed::of(&sides[side], problem.k, dtype).ok_or(Refusal::CopyTooLarge { side })?);
+        *copy = Some(Packed::of(&sides[side], problem.k, along_k, dtype).ok_or(Refusal::CopyTooLarge { side })?);
     }
     Ok(copies)
 }

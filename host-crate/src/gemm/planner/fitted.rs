@@ -96,7 +96,7 @@ impl Fitted {
     /// `None` if the chip has no estimate. `steps` are those of all tiles, and `slow_step` is the cycles of one for
     /// an instance that masks, widens or has teams.
     pub fn new(question: &Question, instance: &Instance, resident: f32, steps: f32, slow_step: f32) -> Option<Fitted> {
-        let (&Question { problem, ref sides, target, compute_units }, tiling) = (question, &instance.tiling);
+        let (&Question { problem, ref sides, target, compute_units, .. }, tiling) = (question, &instance.tiling);
         let (chip, facts, (efficiency, latency)) = (chip(target)?, target.facts(), pace(instance.kind));
         let ([m, n, k], [down, across]) = (tiling.tile.map(|it| it as f32), tiling.waves.map(|it| it as f32));
         let (rows, cols, teams) = (m.min(problem.m as f32), n.min(problem.n as f32), instance.teams as f32);

@@ -8,6 +8,7 @@ mod fit;
 mod fitted;
 mod hopper;
 mod instance;
+mod invariant;
 #[cfg(feature = "cli")]
 pub(crate) mod outline;
 mod prepared;
@@ -20,6 +21,7 @@ pub(super) use fit::{Packed, is_tensor_stride};
 use fit::{Question, Side};
 pub(crate) use instance::named as instance_named;
 pub use instance::{Instance, instances};
+use invariant::Invariance;
 pub(super) use prepared::BLOCK_COLUMNS;
 use wavetile_instances::Launcher;
 
@@ -31,7 +33,7 @@ use crate::{DeviceInfo, Element, Error, Result, Target};
 impl Instance {
     /// Whether this instance can run the problem, and if not, why not.
     pub fn supports<A: Element, B: Element, C: Element>(&self, problem: &Problem<A, B, C>) -> Result<()> {
-        let (canonical, transposed) = problem.describe()?.in_form(self.0.tiling.is_prepared).canonical();
+        let (canonical, transposed) = problem.describe()?.in_form(self.0.tiling.is_prepared).core().canonical();
         let aside =
             if transposed { " (C's columns are contiguous, so A and B are transposed and trade places)" } else { "" };
         let refusal = fit::copies(self.0, &canonical, &Side::both(&canonical)).err();
@@ -48,7 +50,7 @@ pub(super) fn decide(device: &DeviceInfo, problem: &Description, only: Option<&'
     };
     let tuned = || {
         let winner = tuning::lookup(device, || problem.tuning_key())?;
-        let split_k = problem.split_k.or(winner.split_k);
+        let split_k = problem.split_k.or(winner.split_k.filter(|_| !problem.batch_invariant));
         among(&Description { split_k, ..*problem }, &[instance_named(target, &winner.kernel)?])
     };
     let choice = match only {
@@ -69,12 +71,17 @@ fn choose(
     mut instances: impl DoubleEndedIterator<Item = &'static Instance>,
 ) -> Option<Choice> {
     const FEW_ROWS: usize = 64;
-    let (question, mut cheapest) = (Question::new(problem, target, compute_units), Cheapest::new());
+    let invariance = Invariance::of(problem, target, compute_units);
+    let problem = &Description { split_k: invariance.as_ref().map(|it| it.parts).or(problem.split_k), ..*problem };
+    let question = Question { is_strict: invariance.is_some(), ..Question::new(problem, target, compute_units) };
+    let (mut cheapest, is_allowed) =
+        (Cheapest::new(), |it: &Instance| invariance.as_ref().is_none_or(|only| only.allows(it.0)));
     // The tiled family's list runs from large tiles to small. From the likelier end, bounds dismiss most of the rest.
     let backwards = !target.facts().has_copy_engine && problem.m <= FEW_ROWS;
     while let Some(instance) = if backwards { instances.next_back() } else { instances.next() } {
         let Ok(copies) = fit::copies(instance.0, problem, &question.sides) else { continue };
         match instance.0.launcher {
+            _ if !is_allowed(instance) => {}
             Launcher::Batches(_) => tiled::offer(&question, instance, &copies, &mut cheapest),
             Launcher::Tensors(_) => hopper::offer(&question, instance, &copies, &mut cheapest),
         }
@@ -91,8 +98,11 @@ fn nothing_fits(problem: &Description, target: Target) -> Error {
             "sums of over {} integers go through partial sums, and these would take over 4 GiB",
             problem.longest_sum()
         )
+    } else if problem.batch_invariant {
+        "no kernel that keeps a row's bits takes this problem: its parts may take over 4 GiB, or a copy over 8".into()
     } else if problem.prepared_b && !Side::both(problem)[0].has_vectors(problem.k, true) {
-        "with a prepared B, this A needs a copy of over 8 GiB, or with rows of 4 MiB: make it row-major and aligned".into()
+        "with a prepared B, this A needs a copy of over 8 GiB, or with rows of 4 MiB: make it row-major and aligned"
+            .into()
     } else {
         let Description { a_type, b_type, .. } = problem;
         format!(

@@ -43,6 +43,15 @@ fn only_an_operand_that_the_copy_engine_cannot_read_is_packed() {
     assert_eq!(plan(odd.a(Layout::ROW_MAJOR.stride(3008)), 132).copies.map(|copy| copy.is_some()), [false, true]);
 }
 
+#[test]
+fn a_batch_invariant_problem_has_the_same_parts_at_every_m() {
+    let at = |m| plan(Problem::new(m, 1024, 8192).batch_invariant(true), 132);
+    assert!(at(1).split.parts > 1);
+    for choice in [17, 300, 8192, 100_000].map(at) {
+        assert!(choice.split.parts == at(1).split.parts && !choice.keeps_partials(), "{choice:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         failure_persistence: None,
@@ -69,7 +78,9 @@ proptest! {
         if parts > 1 {
             let schedule = choice.schedule(batch as u32, [m, n, 8 * k].map(|size| size as u32));
             prop_assert!(schedule.parts() == parts && u64::from(schedule.items()) <= MAX_ITEMS);
-            prop_assert!(choice.keeps_partials() || (cluster, workgroups(&choice)) == (parts, schedule.items().into()));
+            let (area, items) = (choice.placement.span.iter().product::<u32>(), u64::from(schedule.items()));
+            let has_one_tile_each = cluster == area * parts && workgroups(&choice) == items * u64::from(area);
+            prop_assert!(choice.keeps_partials() || has_one_tile_each);
         }
     }
 }

@@ -9,8 +9,8 @@ use super::choice::{Choice, Estimate, Limit, MAX_ITEMS, Placement, SUMS_IN_FLIGH
 use super::fit::{Copies, Question};
 use super::fitted::{Dealt, Fitted};
 use super::instance::Instance;
-use crate::Target;
 use crate::operator::Cheapest;
+use crate::{DType, Target};
 
 /// The most partial sums that a plan keeps. A split that would need more gets fewer parts.
 const MAX_PARTIAL_BYTES: f32 = (4u64 << 30) as f32;
@@ -27,6 +27,9 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     let mut offer = |split: Split, factor: f32| {
         let mut splits = [split.parts, fewest].into_iter().map(|parts| limited(&model, 0, parts.into()));
         let Some(split) = (if fewest > 1 { splits.find(|it| it.parts >= fewest) } else { Some(split) }) else { return };
+        if question.is_strict && Some(split.parts) != question.problem.split_k {
+            return;
+        }
         let estimate = model.estimate(split, if factor < 1.0 { f32::INFINITY } else { to.cost });
         to.offer(model.score(&estimate) * factor, || {
             let placement = Placement {
@@ -50,9 +53,11 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     };
     let all_in = |parts: u32| limited(&model, 0, parts.into());
     match (&instance.0.shape, question.problem.split_k) {
-        // Whoever names a static kernel's sizes and its split wants that kernel.
-        (Some(shape), Some(_)) => offer(all_in(shape.schedule.parts()), 0.0),
-        (Some(shape), None) => offer(all_in(shape.schedule.parts()), STATIC_TIME),
+        // Partial sums have 32 bits.
+        _ if instance.0.output == DType::F64 => offer(all_in(1), 1.0),
+        // Whoever names a static kernel's sizes and its split wants that kernel, unless others are known to be faster.
+        (Some(shape), Some(_)) if !model.rates.is_measured => offer(all_in(shape.schedule.parts()), 0.0),
+        (Some(shape), _) => offer(all_in(shape.schedule.parts()), STATIC_TIME),
         (None, Some(parts)) => offer(all_in(parts), 1.0),
         (None, None) => splits(&model).for_each(|split| offer(split, 1.0)),
     }
@@ -76,7 +81,8 @@ fn splits(model: &Model) -> impl Iterator<Item = Split> {
 fn limited(model: &Model, whole: u64, parts: u64) -> Split {
     let mut split = Split { whole, parts: parts.min(model.steps.into()) as u32 };
     // A counter takes the room of a part.
-    let bytes = |split: Split| model.partial_bytes(Split { parts: split.parts + u32::from(model.joins(split)), ..split });
+    let bytes =
+        |split: Split| model.partial_bytes(Split { parts: split.parts + u32::from(model.joins(split)), ..split });
     while split.parts > 1 && (split.items(model.tiles) > MAX_ITEMS || bytes(split) > MAX_PARTIAL_BYTES) {
         split.parts /= 2;
     }
@@ -104,6 +110,7 @@ const fn pace(kind: Kind) -> Pace {
     match kind {
         Kind::EightWaves => Pace { efficiency: 0.95, depth: 1.0, unrolled: 1.0 },
         Kind::Direct => Pace { efficiency: 0.95, depth: 2.0, unrolled: 2.0 },
+        Kind::Promoted => Pace { efficiency: 0.92, depth: 1.0, unrolled: 1.0 },
         Kind::Decode => Pace { efficiency: 0.65, depth: 3.0, unrolled: 1.0 },
         _ => Pace { efficiency: 0.7, depth: 1.0, unrolled: 1.0 },
     }
@@ -136,7 +143,7 @@ struct Model {
 
 impl Model {
     fn new(question: &Question, instance: &wavetile_instances::Instance, copies: &Copies) -> Model {
-        let (&Question { problem, ref sides, target, compute_units }, tiling) = (question, &instance.tiling);
+        let (&Question { problem, ref sides, target, compute_units, .. }, tiling) = (question, &instance.tiling);
         let (rates, pace) = (target.facts().rates, pace(instance.kind));
         let [m, n, k] = [problem.m, problem.n, problem.k].map(|size| size as u32);
         let (down, across) = (m.div_ceil(tiling.tile[0]), n.div_ceil(tiling.tile[1]));
@@ -144,7 +151,9 @@ impl Model {
         let (rows, cols) = (tile_m.min(m as f32), tile_n.min(n as f32));
         let (teams, line) = (instance.teams as f32, tile_k * instance.types[0].size() as f32);
 
-        let arithmetic = tile_m * tile_n * tile_k / (rates.products * target.facts().relative_rate(instance.types[0]));
+        let is_promoted = instance.kind == Kind::Promoted;
+        let rate = rates.products * target.facts().relative_rate(instance.types[0]);
+        let arithmetic = tile_m * tile_n * tile_k / if is_promoted { PROMOTED_PRODUCTS } else { rate };
         // Each operand is written to LDS once, and read once by each wave across from it.
         let lds =
             (tile_m * (tiling.waves[1] + 1) as f32 + tile_n * (tiling.waves[0] + 1) as f32) * line / rates.lds_bytes;
@@ -156,7 +165,7 @@ impl Model {
         let widening = if instance.widens { (tile_m + tile_n) * tile_k / WIDENED_IN_A_CYCLE } else { 0.0 };
         let busiest = arithmetic.max(lds).max(loads).max(widening);
         let others = (arithmetic + lds + loads + widening - busiest) * NOT_OVERLAPPED;
-        let masks = if tiling.is_aligned { 1.0 } else { MASKED_SLOWDOWN };
+        let masks = if tiling.is_aligned || is_promoted { 1.0 } else { MASKED_SLOWDOWN };
 
         let bandwidth = rates.memory_bytes * compute_units as f32;
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
@@ -253,6 +262,8 @@ impl Model {
     }
 }
 
+/// The multiply-adds of f64 in a cycle of sm_90.
+const PROMOTED_PRODUCTS: f32 = 128.0;
 /// A load of one element takes as long as a load of this many bytes.
 const SINGLE_LOAD_BYTES: f32 = 16.0;
 /// 8-bit floats that a CU's vector units decode.

@@ -9,7 +9,7 @@ use crate::operator::Strides;
 impl Description {
     /// Without what no result depends on. With an alpha of 0 that is the product, NaNs and all, as in BLAS.
     pub(in crate::gemm) fn effective(mut self) -> Description {
-        if self.alpha == 0.0 {
+        if self.factors[0] == 0.0 {
             self.k = 0;
             Operand::ALL
                 .into_iter()
@@ -20,13 +20,13 @@ impl Description {
     }
 
     /// The form that kernels see, and whether it is the transposed problem `C' = B' A'`, which it is when C is
-    /// column-major and B is not prepared. Strides that address nothing are made harmless.
+    /// column-major, unless B is prepared or rows must keep their bits. Strides that address nothing are made harmless.
     pub(in crate::gemm) fn canonical(&self) -> (Description, bool) {
         let mut tidy = *self;
         for operand in Operand::ALL {
             tidy.set_strides(operand, self.strides(operand).map(|strides| self.tidied(operand, strides)));
         }
-        if tidy.c.col <= tidy.c.row || tidy.prepared_b {
+        if tidy.c.col <= tidy.c.row || tidy.prepared_b || tidy.batch_invariant {
             return (tidy, false);
         }
         let Description { m, n, a_type, b_type, unaligned_a, unaligned_b, .. } = tidy;
@@ -54,8 +54,10 @@ impl Description {
             // K is offered the unit stride first.
             Role::Factor if row.axes[0] == Axis::K => strides.transposed().normalized(batch, cols, rows).transposed(),
             Role::Factor | Role::Result => strides.normalized(batch, rows, cols),
-            Role::Addend => Strides { row: used(rows, strides.row), col: used(cols, strides.col), batch: batch_stride },
-            Role::Scale => Strides { batch: batch_stride, ..strides },
+            Role::Addend | Role::OldValue => {
+                Strides { row: used(rows, strides.row), col: used(cols, strides.col), batch: batch_stride }
+            }
+            Role::Scale | Role::LastScale | Role::Summary => Strides { batch: batch_stride, ..strides },
         }
     }
 
@@ -73,6 +75,7 @@ impl Description {
             (self.unaligned_a, " unaligned-a"),
             (self.unaligned_b, " unaligned-b"),
             (self.prepared_b, " prepared-b"),
+            (self.batch_invariant, " batch-invariant"),
         ];
         key.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1));
         key.extend((self.activation != Default::default()).then(|| format!(" {:?}", self.activation)));
@@ -83,11 +86,11 @@ impl Description {
 
 /// A whole description as a key. Its factors are kept as bits, so that NaN equals itself.
 #[derive(Debug, PartialEq)]
-pub(in crate::gemm) struct Exactly(Description, [u32; 2]);
+pub(in crate::gemm) struct Exactly(Description, [u64; 2]);
 
 impl From<Description> for Exactly {
     fn from(problem: Description) -> Exactly {
-        Exactly(Description { alpha: 0.0, beta: 0.0, ..problem }, [problem.alpha, problem.beta].map(f32::to_bits))
+        Exactly(Description { alpha: 0.0, beta: 0.0, factors: [0.0; 2], ..problem }, problem.factors.map(f64::to_bits))
     }
 }
 

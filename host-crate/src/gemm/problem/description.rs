@@ -23,7 +23,7 @@ pub struct Description {
     pub a_type: DType,
     /// B's element type.
     pub b_type: DType,
-    /// The element type of C and of the bias.
+    /// C's element type.
     pub c_type: DType,
     /// The strides of A, which is MxK.
     pub a: Strides,
@@ -51,6 +51,18 @@ pub struct Description {
     pub unaligned_b: bool,
     /// Whether a launch takes B as [`prepare_b`](crate::gemm::Plan::prepare_b) leaves it.
     pub prepared_b: bool,
+    /// The bias's element type, if it is not C's.
+    pub bias_type: Option<DType>,
+    /// The strides of the MxN matrix that beta multiplies, if that is not C.
+    pub c_in: Option<Strides>,
+    /// The scale of the result.
+    pub scale_c: Option<Scale>,
+    /// Whether the result's largest magnitude is written.
+    pub amax: bool,
+    /// Whether a row's bits depend only on that row and on B.
+    pub batch_invariant: bool,
+    /// Alpha and beta in full. Unless the problem is of f64, they are the two fields of those names.
+    pub(crate) factors: [f64; 2],
 }
 
 // Each is stored in the field of its name. The macro gives it a place in `Operand`, `Lengths`, `Addresses`, `Arrays`
@@ -62,15 +74,28 @@ operands! {
         C c: Row { name: "C", key: "c", axes: [M, N], mirror: C, role: Role::Result, dtype: |it| it.c_type };
     }
     optional {
-        /// A bias to add, of C's type. As an array it broadcasts to C's shape.
+        /// A bias to add, of C's type or of [`bias_type`](super::Problem::bias_type). As an array it broadcasts to C's shape.
         Bias bias(super::Bias, C):
-            Row { name: "the bias", key: "bias", axes: [M, N], mirror: Bias, role: Role::Addend, dtype: |it| it.c_type };
+            Row { name: "the bias", key: "bias", axes: [M, N], mirror: Bias, role: Role::Addend, dtype: Description::type_of_bias };
         /// `f32` scales in device memory that multiply A. As an array they broadcast to (..., M, 1).
         ScaleA scale_a(Scale, f32):
             Row { name: "A's scales", key: "sa", axes: [M, One], mirror: ScaleB, role: Role::Scale, dtype: |_| DType::F32 };
         /// `f32` scales in device memory that multiply B. As an array they broadcast to (..., 1, N).
         ScaleB scale_b(Scale, f32):
             Row { name: "B's scales", key: "sb", axes: [N, One], mirror: ScaleA, role: Role::Scale, dtype: |_| DType::F32 };
+        /// The matrices that beta multiplies in the place of C's old value. They have C's type, or the bias's if C has
+        /// 8 bits. As an array they broadcast to C's shape.
+        CIn c_in(Strides, C):
+            Row { name: "c_in", key: "cin", axes: [M, N], mirror: CIn, role: Role::OldValue, dtype: Description::type_of_c_in };
+        /// An `f32` in device memory that multiplies the result just before it is rounded, as an 8-bit C needs. As an
+        /// array it broadcasts to (..., 1, 1).
+        ScaleC scale_c(Scale, f32):
+            Row { name: "C's scale", key: "sc", axes: [One, One], mirror: ScaleC, role: Role::LastScale, dtype: |_| DType::F32 };
+    }
+    flagged {
+        /// One `f32` that is set to the largest magnitude of the whole result, before C's scale.
+        Amax amax:
+            Row { name: "amax", key: "amax", axes: [One, One], mirror: Amax, role: Role::Summary, dtype: |_| DType::F32 };
     }
 }
 
@@ -99,7 +124,21 @@ impl Description {
             unaligned_a: false,
             unaligned_b: false,
             prepared_b: false,
+            bias_type: None,
+            c_in: None,
+            scale_c: None,
+            amax: false,
+            batch_invariant: false,
+            factors: [1.0, 0.0],
         }
+    }
+
+    fn type_of_bias(&self) -> DType {
+        self.bias_type.unwrap_or(if self.c_type.is_fp8() { DType::F32 } else { self.c_type })
+    }
+
+    fn type_of_c_in(&self) -> DType {
+        if self.c_type.is_fp8() { self.type_of_bias() } else { self.c_type }
     }
 
     /// Whether C has no elements, so that there is nothing to do.

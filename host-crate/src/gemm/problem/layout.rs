@@ -66,7 +66,7 @@ impl From<Strides> for Layout {
     }
 }
 
-/// The shape of a bias, whose elements have C's type.
+/// The shape of a bias.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Bias {

@@ -8,6 +8,7 @@ mod layout;
 mod operand;
 mod per_operand;
 mod rules;
+mod staged;
 
 use std::marker::PhantomData;
 
@@ -96,14 +97,43 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
     }
 
     /// Multiplies the product. The default is 1.
-    pub fn alpha(mut self, alpha: f32) -> Self {
-        self.unchecked.alpha = alpha;
+    pub fn alpha(self, alpha: f32) -> Self {
+        self.alpha_f64(alpha.into())
+    }
+
+    /// Adds this multiple of C's old value, or of [`c_in`](Self::c_in). With 0, the default, neither is read.
+    pub fn beta(self, beta: f32) -> Self {
+        self.beta_f64(beta.into())
+    }
+
+    /// As [`alpha`](Self::alpha), with all the bits that a product of f64 uses. Any other rounds it to f32.
+    pub fn alpha_f64(mut self, alpha: f64) -> Self {
+        (self.unchecked.alpha, self.unchecked.factors[0]) = (alpha as f32, alpha);
         self
     }
 
-    /// Adds this multiple of C's old value. With 0, the default, C is not read.
-    pub fn beta(mut self, beta: f32) -> Self {
-        self.unchecked.beta = beta;
+    /// The same for [`beta`](Self::beta).
+    pub fn beta_f64(mut self, beta: f64) -> Self {
+        (self.unchecked.beta, self.unchecked.factors[1]) = (beta as f32, beta);
+        self
+    }
+
+    /// The bias's type: f16, bf16 or f32, or C's. The default is C's, or f32 if C has 8 bits.
+    pub fn bias_type(mut self, dtype: DType) -> Self {
+        self.unchecked.bias_type = Some(dtype);
+        self
+    }
+
+    /// Whether to write the largest magnitude of the whole result, before [`scale_c`](Self::scale_c), to one `f32`. It
+    /// is NaN if any element is, and is left as it was if C is empty.
+    pub fn amax(mut self, wanted: bool) -> Self {
+        self.unchecked.amax = wanted;
+        self
+    }
+
+    /// Makes the bits of each row of C depend only on that row of A and on B: not on M, the batch or the row's place.
+    pub fn batch_invariant(mut self, invariant: bool) -> Self {
+        self.unchecked.batch_invariant = invariant;
         self
     }
 
@@ -136,7 +166,11 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
     pub fn describe(&self) -> Result<Description> {
         let (Description { m, n, k, .. }, [a, b, c]) = (self.unchecked, self.layouts);
         let (a, b, c) = (a.strides("A", m, k)?, b.strides("B", k, n)?, c.strides("C", m, n)?);
-        let description = Description { a, b, c, ..self.unchecked };
+        let mut description = Description { a, b, c, ..self.unchecked };
+        description.bias_type = description.bias_type.filter(|&dtype| dtype != description.c_type);
+        if description.a_type != DType::F64 {
+            description.factors = [description.alpha, description.beta].map(f64::from);
+        }
         description.validate()?;
         Ok(description)
     }

@@ -47,6 +47,12 @@ pub(crate) enum Role {
     Addend,
     /// It multiplies the product, with one value or with adjacent ones.
     Scale,
+    /// Beta multiplies it, in the place of the result's old value.
+    OldValue,
+    /// One value of it multiplies a matrix of the result.
+    LastScale,
+    /// One value is written for the whole result.
+    Summary,
 }
 
 impl Description {
@@ -92,8 +98,10 @@ impl Description {
             let Row { name, role, axes, .. } = *operand.row();
             let access = match role {
                 _ if self.strides(operand).is_none() => Access::Absent,
-                Role::Factor | Role::Scale if self.alpha == 0.0 => Access::Ignored,
-                Role::Result if self.beta == 0.0 => Access::Overwrite,
+                Role::Factor | Role::Scale if self.factors[0] == 0.0 => Access::Ignored,
+                Role::OldValue if self.factors[1] == 0.0 => Access::Ignored,
+                Role::Result if self.factors[1] == 0.0 || self.c_in.is_some() => Access::Overwrite,
+                Role::Summary => Access::Overwrite,
                 Role::Result => Access::Update,
                 _ => Access::Read,
             };

@@ -1,9 +1,9 @@
 //! The macro that gives each row of the table of operands its place in the public types.
 
-use super::Scale;
+use super::{Bias, Scale};
 use crate::operator::Strides;
 
-/// A field of a description that says how an optional operand is stored.
+/// What says how an optional operand is stored.
 pub(super) trait Stored {
     fn to_strides(self) -> Strides;
     fn from_strides(strides: Strides) -> Self;
@@ -19,6 +19,16 @@ impl Stored for Strides {
     }
 }
 
+impl Stored for Bias {
+    fn to_strides(self) -> Strides {
+        self.strides()
+    }
+
+    fn from_strides(strides: Strides) -> Bias {
+        Bias::Strided(strides)
+    }
+}
+
 impl Stored for Scale {
     fn to_strides(self) -> Strides {
         self.strides()
@@ -29,12 +39,62 @@ impl Stored for Scale {
     }
 }
 
+/// A field of a description that says whether the problem has an operand, and how that is stored.
+pub(super) trait Field {
+    fn get(self) -> Option<Strides>;
+    fn set(&mut self, strides: Option<Strides>);
+}
+
+impl<T: Stored> Field for Option<T> {
+    fn get(self) -> Option<Strides> {
+        self.map(T::to_strides)
+    }
+
+    fn set(&mut self, strides: Option<Strides>) {
+        *self = strides.map(T::from_strides);
+    }
+}
+
+/// The operand is one element.
+impl Field for bool {
+    fn get(self) -> Option<Strides> {
+        self.then_some(Strides { row: 0, col: 0, batch: 0 })
+    }
+
+    fn set(&mut self, strides: Option<Strides>) {
+        *self = strides.is_some();
+    }
+}
+
 /// Declares the types that have a place for each operand. After an optional one's name come the type that states how it
-/// is stored, and that of its elements.
+/// is stored, and that of its elements. A flagged one is optional too, but has methods of its own.
 macro_rules! operands {
     (
-        required { $($Required:ident $required:ident: $required_row:expr;)* }
+        required { $($required:tt)* }
         optional { $($(#[$doc:meta])* $Optional:ident $optional:ident($stated:ty, $element:ty): $optional_row:expr;)* }
+        flagged { $($flagged:tt)* }
+    ) => {
+        operands!(@places { $($required)* } { $($(#[$doc])* $Optional $optional: $optional_row;)* $($flagged)* });
+
+        impl<A: $crate::Element, B: $crate::Element, C: $crate::Element> super::Problem<A, B, C> {
+            $($(#[$doc])*
+            pub fn $optional(mut self, stored: impl Into<Option<$stated>>) -> Self {
+                self.unchecked.set_strides(Operand::$Optional, stored.into().map(super::per_operand::Stored::to_strides));
+                self
+            })*
+        }
+
+        impl<'a, A: $crate::Element, B: $crate::Element, C: $crate::Element> super::Operands<'a, A, B, C> {
+            $(#[doc = concat!("The buffer for [`", stringify!($optional), "`](super::Problem::", stringify!($optional), "), if the problem has that.")]
+            pub fn $optional(mut self, buffer: impl Into<$crate::Slice<'a, $element>>) -> Self {
+                self.inputs[Operand::$Optional as usize] = Some((buffer.into().bytes(), <$element as $crate::Element>::DTYPE));
+                self
+            })*
+        }
+    };
+    (
+        @places { $($Required:ident $required:ident: $required_row:expr;)* }
+        { $($(#[$doc:meta])* $Optional:ident $optional:ident: $optional_row:expr;)* }
     ) => {
         /// One operand of a product. It is for wavetile's own bindings, and may change in any version.
         #[doc(hidden)]
@@ -65,32 +125,16 @@ macro_rules! operands {
             pub(crate) fn strides(&self, operand: Operand) -> Option<Strides> {
                 match operand {
                     $(Operand::$Required => Some(self.$required),)*
-                    $(Operand::$Optional => self.$optional.map(super::per_operand::Stored::to_strides),)*
+                    $(Operand::$Optional => super::per_operand::Field::get(self.$optional),)*
                 }
             }
 
             pub(super) fn set_strides(&mut self, operand: Operand, strides: Option<Strides>) {
                 match operand {
                     $(Operand::$Required => self.$required = strides.unwrap_or(self.$required),)*
-                    $(Operand::$Optional => self.$optional = strides.map(super::per_operand::Stored::from_strides),)*
+                    $(Operand::$Optional => super::per_operand::Field::set(&mut self.$optional, strides),)*
                 }
             }
-        }
-
-        impl<A: $crate::Element, B: $crate::Element, C: $crate::Element> super::Problem<A, B, C> {
-            $($(#[$doc])*
-            pub fn $optional(mut self, stored: impl Into<Option<$stated>>) -> Self {
-                self.unchecked.set_strides(Operand::$Optional, stored.into().map(<$stated>::strides));
-                self
-            })*
-        }
-
-        impl<'a, A: $crate::Element, B: $crate::Element, C: $crate::Element> super::Operands<'a, A, B, C> {
-            $(#[doc = concat!("The buffer for [`", stringify!($optional), "`](super::Problem::", stringify!($optional), "), if the problem has that.")]
-            pub fn $optional(mut self, buffer: impl Into<$crate::Slice<'a, $element>>) -> Self {
-                self.inputs[Operand::$Optional as usize] = Some(buffer.into().bytes());
-                self
-            })*
         }
 
         /// The fewest elements that each operand's buffer must hold; 0 for those that the problem lacks.

@@ -22,9 +22,7 @@ impl Description {
         require!(m.max(n).max(k) <= MAX_SIZE, "M, N and K must each be at most {MAX_SIZE}, not {m}x{n}x{k}");
         require!(self.split_k != Some(0), "split-K needs at least 1 part");
         self.validate_types()?;
-        if self.c_type == DType::I32 {
-            self.validate_integer_operations()?;
-        }
+        self.validate_operations()?;
         for operand in Operand::ALL {
             let (name, footprint @ Footprint { strides, sizes: [_, rows, cols], .. }) =
                 (operand.row().name, self.footprint(operand));
@@ -52,23 +50,55 @@ impl Description {
             a == b || (a.is_fp8() && b.is_fp8() && a.is_fnuz() == b.is_fnuz()),
             "A is {a} and B is {b}, but they must have one type, or both be OCP or both FNUZ 8-bit floats"
         );
-        let is_taken =
-            |c: DType| c == product.result || c == DType::F32 || a.size() == 1 && matches!(c, DType::F16 | DType::Bf16);
-        let results = || DType::ALL.iter().filter(|&&it| is_taken(it)).map(|it| it.name()).collect::<Vec<_>>();
-        require!(is_taken(c), "with {a} inputs C is {}, not {c}", results().join(" or "));
+        let is_taken = |c: DType| match a {
+            DType::F64 => c == a,
+            _ => c == product.result || c == DType::F32 || c.is_fp8() || a.size() == 1 && is_half(c),
+        };
+        let results = || DType::ALL.iter().filter(|&&it| is_taken(it) && !it.is_fp8()).map(|it| it.name());
+        let or_fp8 = if a == DType::F64 { "" } else { " or an 8-bit float" };
+        require!(is_taken(c), "with {a} inputs C is {}{or_fp8}, not {c}", results().collect::<Vec<_>>().join(" or "));
+        if let Some(bias) = self.bias_type {
+            require!(c != DType::I32, "with i32 output the bias must be i32, not {bias}");
+            require!(is_half(bias) || bias == DType::F32, "the bias must be f16, bf16, f32 or of C's type, not {bias}");
+        }
         Ok(())
     }
 
-    fn validate_integer_operations(&self) -> Result<()> {
-        for (name, value) in [("alpha", self.alpha), ("beta", self.beta)] {
-            require!(f64::from(value as i32) == f64::from(value), "with i32 output {name} must be an i32, not {value}");
-        }
-        require!(!self.has_scales(), "scales need a float output, not i32");
-        let activation = self.activation;
+    fn validate_operations(&self) -> Result<()> {
+        let Description { c_type: c, activation, .. } = *self;
         require!(
-            matches!(activation, Activation::None | Activation::Relu),
-            "{activation:?} needs a float output, not i32"
+            self.scale_c.is_none_or(|scale| !scale.per_channel),
+            "C has one scale for a matrix, not one for each channel"
         );
+        require!(
+            !c.is_fp8() || self.beta == 0.0 || self.c_in.is_some(),
+            "beta cannot multiply a C of {c}: give the values to add as c_in"
+        );
+        require!(
+            self.batch <= MAX_SIZE || !self.is_staged() && self.c_in.is_none(),
+            "with c_in, amax, a scale of C or an 8-bit C, the batch is at most {MAX_SIZE}"
+        );
+        if c == DType::I32 {
+            for (name, value) in [("alpha", self.alpha), ("beta", self.beta)] {
+                require!(
+                    f64::from(value as i32) == f64::from(value),
+                    "with i32 output {name} must be an i32, not {value}"
+                );
+            }
+        }
+        if matches!(c, DType::I32 | DType::F64) {
+            let needed = if c == DType::I32 { "a float output" } else { "an output of at most 32 bits" };
+            require!(!self.has_scales() && self.scale_c.is_none(), "scales need {needed}, not {c}");
+            require!(!self.amax, "amax needs {needed}, not {c}");
+            require!(
+                matches!(activation, Activation::None | Activation::Relu),
+                "{activation:?} needs {needed}, not {c}"
+            );
+        }
         Ok(())
     }
+}
+
+fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::Bf16)
 }

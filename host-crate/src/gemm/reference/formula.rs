@@ -17,6 +17,21 @@ impl<'a, C: Element> Reference<'a, C> {
         self.with(Operand::Bias, bias)
     }
 
+    /// As [`bias`](Self::bias), where that has not C's type.
+    pub fn bias_as<T: Element>(self, bias: &'a [T]) -> Self {
+        self.with(Operand::Bias, bias)
+    }
+
+    /// What beta multiplies, if the problem has a `c_in`.
+    pub fn c_in<T: Element>(self, values: &'a [T]) -> Self {
+        self.with(Operand::CIn, values)
+    }
+
+    /// C's scale, if the problem has one.
+    pub fn scale_c(self, scales: &'a [f32]) -> Self {
+        self.with(Operand::ScaleC, scales)
+    }
+
     /// A's scales, if the problem has them.
     pub fn scale_a(self, scales: &'a [f32]) -> Self {
         self.with(Operand::ScaleA, scales)
@@ -37,19 +52,20 @@ pub(super) fn in_reals(
     product: f64,
     magnitude: f64,
 ) -> (f64, f64) {
-    let factor = f64::from(problem.alpha) * term(Operand::ScaleA).unwrap_or(1.0) * term(Operand::ScaleB).unwrap_or(1.0);
+    let ([alpha, beta], last) = (problem.factors, term(Operand::ScaleC).unwrap_or(1.0));
+    let factor = alpha * term(Operand::ScaleA).unwrap_or(1.0) * term(Operand::ScaleB).unwrap_or(1.0);
     let bias = term(Operand::Bias).unwrap_or(0.0);
-    let old = term(Operand::C).map_or(0.0, |old| f64::from(problem.beta) * old);
+    let old = term(Operand::C).or(term(Operand::CIn)).map_or(0.0, |old| beta * old);
     let (value, slope) = activate(problem.activation, factor * product + bias + old);
-    (value, slope * (factor.abs() * magnitude + bias.abs() + old.abs()))
+    (value * last, last.abs() * slope * (factor.abs() * magnitude + bias.abs() + old.abs()))
 }
 
 /// An element of an i32 result, in which everything wraps.
 pub(super) fn in_integers(problem: &Description, term: impl Fn(Operand) -> Option<f64>, product: f64) -> f64 {
-    let term = |operand| term(operand).unwrap_or(0.0) as i32;
+    let [bias, old] = [term(Operand::Bias), term(Operand::C).or(term(Operand::CIn))].map(|it| it.unwrap_or(0.0) as i32);
     let sum = ((product as i64 as i32).wrapping_mul(problem.alpha as i32))
-        .wrapping_add(term(Operand::Bias))
-        .wrapping_add(term(Operand::C).wrapping_mul(problem.beta as i32));
+        .wrapping_add(bias)
+        .wrapping_add(old.wrapping_mul(problem.beta as i32));
     activate(problem.activation, sum.into()).0
 }
 

@@ -34,9 +34,9 @@ impl Judge {
     /// It asks for the exact result wherever the `inputs` allow one.
     pub fn new(device: &Device, problem: Problem, inputs: Inputs, checker: Checker) -> Result<Judge> {
         let description = problem.describe()?;
-        let rounds_once = description.alpha == 1.0
-            && [0.0, 1.0].contains(&description.beta)
+        let rounds_once = [[1.0, 0.0], [1.0, 1.0]].contains(&description.factors)
             && !description.has_scales()
+            && description.scale_c.is_none()
             && matches!(description.activation, Activation::None | Activation::Relu);
         let small_sums = 25 * description.k + 10 <= 1 << f32::MANTISSA_DIGITS;
         let tolerance = match inputs.are_small_integers() && rounds_once && small_sums {

@@ -149,9 +149,13 @@ fn check(factors: Factors<'_>, standard: &Standard<'_>, c: Matrix<'_>) -> Report
     let share = standard.tolerance.share(standard.problem);
     let reports = threads::fold(blocks(standard.problem), |mut report: Report, block| {
         let mut judge = |index, sums| report.record(standard.judge(index, c.get(index), sums, share));
-        if share.is_some_and(|share| is_surely_correct(factors, standard, c, &block, share)) {
+        if standard.problem.a_type != DType::F64
+            && share.is_some_and(|share| is_surely_correct(factors, standard, c, &block, share))
+        {
             report.checked += block.len() as u64;
-        } else if let Some(products) = share.is_none().then(|| factors.small_integers(&block)).flatten() {
+        } else if let Some(products) =
+            (share.is_none() && standard.problem.a_type != DType::F64).then(|| factors.small_integers(&block)).flatten()
+        {
             block.indices().zip(products).for_each(|(index, product)| judge(index, (product.into(), 0.0)));
         } else {
             let sums = factors.in_f64(&block);
@@ -185,12 +189,7 @@ fn compute(factors: Factors<'_>, standard: &Standard<'_>, c: &mut [u8]) {
         let mut c = c.lock().unwrap_or_else(PoisonError::into_inner);
         for (index, product) in block.indices().zip(products) {
             let (value, element) = (standard.expected(index, product), &mut c[layout.offset(index) * c_type.size()..]);
-            match c_type {
-                DType::I32 => element[..4].copy_from_slice(&(value as i32).to_ne_bytes()),
-                _ => with_element!(c_type, T => {
-                    element[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&<T as Element>::from_f32(value as f32)));
-                }),
-            }
+            with_element!(c_type, T => element[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value.cast::<T>())));
         }
     });
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::DType;
 use crate::harness::matrix::{Block, Matrix, Panel};
 
 /// The largest relative error of one rounding to `f32`.
@@ -92,6 +93,16 @@ impl Factors<'_> {
 
     pub fn in_f64(&self, block: &Block) -> Sums<f64> {
         let mut sums = Sums { products: vec![0.0; block.len()], magnitudes: vec![0.0; block.len()] };
+        if self.a.dtype == DType::F64 {
+            for steps in (0..self.k).step_by(256).map(|start| start..self.k.min(start + 256)) {
+                let mut a = self.a.panel_in_f64(Block { cols: steps.clone(), ..block.clone() });
+                let mut b = self.b.panel_in_f64(Block { rows: steps, ..block.clone() });
+                multiply_add(&a, &b, block, &mut sums.products);
+                a.values.iter_mut().chain(&mut b.values).for_each(|value| *value = value.abs());
+                multiply_add(&a, &b, block, &mut sums.magnitudes);
+            }
+            return sums;
+        }
         self.panels(block, 256, |_, a, b| {
             multiply_add(&widen(a, |x| x), &widen(b, |x| x), block, &mut sums.products);
             multiply_add(&widen(a, f32::abs), &widen(b, f32::abs), block, &mut sums.magnitudes);

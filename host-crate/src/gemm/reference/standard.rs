@@ -12,7 +12,7 @@ use crate::{DType, Target};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Tolerance {
-    /// Within half an ulp of the output, plus (8 + sqrt K) x 2^-22 x sum|a x b|.
+    /// Within half an ulp of the output, plus (8 + sqrt K) x 2^-22 x sum|a x b|; for f64, 2^-51.
     ///
     /// Alpha and the scales multiply that sum, the bias and beta x C count as two more of its terms, and an activation
     /// multiplies it by its steepest slope.
@@ -40,7 +40,8 @@ impl Tolerance {
 
     /// The share of sum|a x b| that is allowed, if this tolerance is of that form.
     pub(super) fn share(self, problem: &Description) -> Option<f64> {
-        let standard = (8.0 + (problem.k as f64).sqrt()) / f64::from(1 << 22);
+        let epsilon = if problem.a_type == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+        let standard = (8.0 + (problem.k as f64).sqrt()) * 2.0 * epsilon;
         match self {
             _ if problem.c_type == DType::I32 => None,
             Tolerance::Standard => Some(standard),

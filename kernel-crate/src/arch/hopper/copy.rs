@@ -24,13 +24,13 @@ pub unsafe fn prefetch_box(map: *const u8, at: [u32; 3]) {
     }
 }
 
-/// Starts loading a box to `to` on the account of `barrier`, in each of the cluster's first `workgroups` if there
-/// are several, and else in this one.
+/// Starts loading a box to `to` on the account of `barrier`, in each workgroup of the cluster that has its bit in
+/// `ranks`, or with 0 in this one.
 ///
 /// # Safety
 /// `map` describes memory of this GPU. In each of those workgroups `barrier` is one, and `to` has room for the box.
 #[inline]
-pub unsafe fn load_box(map: *const u8, at: [u32; 3], to: u32, barrier: u32, workgroups: u32, policy: u64) {
+pub unsafe fn load_box(map: *const u8, at: [u32; 3], to: u32, barrier: u32, ranks: u32, policy: u64) {
     macro_rules! load {
         ($multicast:literal, $mask:literal, $($operand:tt)*) => {
             // SAFETY: the caller's contract.
@@ -46,11 +46,7 @@ pub unsafe fn load_box(map: *const u8, at: [u32; 3], to: u32, barrier: u32, work
             }
         };
     }
-    if workgroups > 1 {
-        load!(".multicast::cluster", "{}, ", in(reg16) ((1u32 << workgroups) - 1) as u16,)
-    } else {
-        load!("", "",)
-    }
+    if ranks != 0 { load!(".multicast::cluster", "{}, ", in(reg16) ranks as u16,) } else { load!("", "",) }
 }
 
 /// Starts storing the box at `from`, and drops what lies outside the tensor.
@@ -88,14 +84,36 @@ pub fn show_to_copies() {
 /// # Safety
 /// `to` is 16 aligned bytes of LDS, and every lane is active.
 #[inline]
-pub unsafe fn write_block(words: [u32; 4], to: u32) {
+pub unsafe fn write_block(words: [u32; 4], to: u32, transposed: bool) {
+    macro_rules! write {
+        ($form:literal) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                ptx!(
+                    concat!("stmatrix.sync.aligned.m8n8.x4", $form, ".shared.b16 [{}], {{{}, {}, {}, {}}};"),
+                    in(reg32) to, in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
+                )
+            }
+        };
+    }
+    if transposed { write!(".trans") } else { write!("") }
+}
+
+/// The reverse of [`write_block`], not transposed.
+///
+/// # Safety
+/// As that, for `from`.
+#[inline]
+pub unsafe fn read_block(from: u32) -> [u32; 4] {
+    let mut words = [0; 4];
     // SAFETY: the caller's contract.
     unsafe {
         ptx!(
-            "stmatrix.sync.aligned.m8n8.x4.shared.b16 [{}], {{{}, {}, {}, {}}};",
-            in(reg32) to, in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
+            "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{{}, {}, {}, {}}}, [{}];",
+            out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3], in(reg32) from,
         )
-    }
+    };
+    words
 }
 
 /// Two neighbours rounded to `T`, which is f16 or bf16, in one register.
@@ -115,4 +133,17 @@ pub fn round_pair<T: Element>(first: f32, second: f32) -> u32 {
         }};
     }
     if const { T::DTYPE.is(DType::F16) } { round!("f16x2") } else { round!("bf16x2") }
+}
+
+/// # Safety
+/// `to` is 16 aligned, writable bytes of global memory.
+#[inline]
+pub unsafe fn store_line(to: u64, words: [u32; 4]) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "st.global.v4.b32 [{}], {{{}, {}, {}, {}}};",
+            in(reg64) to, in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
+        )
+    }
 }

@@ -143,6 +143,23 @@ pub unsafe fn wait_for_phase(barrier: u32, parity: u32) {
     }
 }
 
+/// Whether [`wait_for_phase`] would return at once.
+///
+/// # Safety
+/// As that.
+#[inline]
+pub unsafe fn has_ended_phase(barrier: u32, parity: u32) -> bool {
+    let ended: u32;
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "{{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [{1}], {2}; vote.sync.all.pred p, p, 0xffffffff; selp.u32 {0}, 1, 0, p; }}",
+            out(reg32) ended, in(reg32) barrier, in(reg32) parity,
+        )
+    };
+    ended != 0
+}
+
 /// Writes 16 bytes to a workgroup of the cluster, on the account of its `barrier`.
 ///
 /// # Safety

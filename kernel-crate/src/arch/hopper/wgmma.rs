@@ -60,7 +60,7 @@ const fn exponent(dtype: DType) -> u32 {
 macro_rules! issue {
     ($form:literal $tail:literal [$($constants:tt)*] $d:ident $a:ident $b:ident $add:ident $($reg:literal)*) => {
         ptx!(
-            concat!("wgmma.mma_async.sync.aligned.m64n{cols}", $form, " {{{0}", $(", {", $reg, "}",)* "}}, {a}, {b}, {add}, 1, 1", $tail, ";"),
+            concat!("wgmma.mma_async.sync.aligned.m64n{cols}", $form, " {{{0}", $(", {", $reg, "}",)* "}}, {a}, {b}, {add}", $tail, ";"),
             inout(reg32) *$d, $(inout(reg32) *$d.add($reg),)*
             a = in(reg64) $a, b = in(reg64) $b, add = const $add as u32, cols = const W::COLS, $($constants)*
         )
@@ -77,19 +77,21 @@ macro_rules! widths {
             widths!($d $a $b $add [$($reg)* $($more)*] $($rest)*)
         } else if const { W::A::DTYPE.is_fp8() } {
             issue!(
-                "k32.f32.e{ae}m{am}.e{be}m{bm}" "" [
+                "k32.f32.e{ae}m{am}.e{be}m{bm}" ", 1, 1" [
                     ae = const exponent(W::A::DTYPE), am = const 7 - exponent(W::A::DTYPE),
                     be = const exponent(W::B::DTYPE), bm = const 7 - exponent(W::B::DTYPE),
                 ] $d $a $b $add $($reg)* $($more)*
             )
+        } else if const { W::A::DTYPE.is(DType::I8) } {
+            issue!("k32.s32.s8.s8" "" [] $d $a $b $add $($reg)* $($more)*)
         } else if const { W::A::DTYPE.is(DType::F16) } {
             issue!(
-                "k16.f32.f16.f16" ", {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
+                "k16.f32.f16.f16" ", 1, 1, {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
                 $d $a $b $add $($reg)* $($more)*
             )
         } else {
             issue!(
-                "k16.f32.bf16.bf16" ", {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
+                "k16.f32.bf16.bf16" ", 1, 1, {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
                 $d $a $b $add $($reg)* $($more)*
             )
         }

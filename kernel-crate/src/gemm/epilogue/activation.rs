@@ -1,9 +1,9 @@
 //! The activation functions of the prebuilt kernels.
 
-use crate::arch::math::{exp, fma, recip};
+use crate::arch::math::{exp, exp2, fma, recip};
 use crate::layout::Distribution;
 use crate::tile::Tile;
-use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 /// A function applied to each element of C before it is rounded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,15 +30,18 @@ pub(super) fn activate<D: Distribution>(code: u32, tile: &mut Tile<f32, D>) {
     } else if code == Activation::Gelu as u32 {
         *tile = tile.map(gelu);
     } else if code != Activation::None as u32 {
-        // Both are x times the logistic function of an odd cubic, since (1 + tanh z) / 2 is the logistic of 2z.
-        let slope = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-        let (linear, cubic) = if code == Activation::Silu as u32 { (1.0, 0.0) } else { (slope, 0.044715 * slope) };
-        *tile = tile.map(|x| {
-            // The logistic is flat long before this, and the clamp keeps the cubic finite.
-            let z = x.clamp(-1e4, 1e4);
-            x * recip(1.0 + exp(-z * fma(cubic, z * z, linear)))
-        });
+        logistic(code, tile);
     }
+}
+
+/// SiLU, or else GELU by `tanh`. Both are x times the logistic function of an odd cubic, since (1 + tanh z) / 2 is the
+/// logistic of 2z.
+#[inline]
+pub(super) fn logistic<D: Distribution>(code: u32, tile: &mut Tile<f32, D>) {
+    let slope = -LOG2_E * 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    let (linear, cubic) = if code == Activation::Silu as u32 { (-LOG2_E, 0.0) } else { (slope, 0.044715 * slope) };
+    // In this order SiLU's cubic term is 0 however large x is. An infinite x makes it NaN, which `min` drops.
+    *tile = tile.map(|x| x * recip(1.0 + exp2(x * fma(cubic * x, x, linear).min(linear))));
 }
 
 /// By Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7 of erfc.

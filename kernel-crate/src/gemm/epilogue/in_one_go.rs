@@ -48,7 +48,7 @@ impl Layer<'_> {
         let (geometry, (address, stride)) = (c.geometry(), c.start_and_stride());
         let lines = [a.transposed().into(), (*b).into(), *bias].map(|batch| Line::of(batch, count));
         let is_taken = [DType::F16, DType::Bf16].into_iter().any(|half| c.is(half) && writes(half))
-            && (fused.beta == 0.0 && fused.activation == 0 && (bias.count() == 0 || bias.has_type_of(&c)))
+            && (fused.beta.to_bits() == 0 && fused.activation == 0 && (bias.count() == 0 || bias.has_type_of(&c)))
             && (geometry.col_stride == 1 && geometry.row_stride <= u32::MAX.into())
             && (c.count() >= count && work.schedule.is_inside(geometry.shape()))
             && lines.iter().all(Option::is_some);

@@ -5,6 +5,7 @@ use crate::arch::{
     WAVE_SIZE,
     loops::{rolled, unroll},
 };
+use crate::chip::Matrix;
 use crate::gemm::{Acc, Accumulator, Gemm, Item, Pipeline, Work};
 use crate::layout::{Arrangement, Axis, Distribution, LdsLayout, Map, MmaPlan, Owner, gcd};
 use crate::tile::{Lds, Operand, Shared, Team, Tile, ViewMut, reuse};
@@ -15,6 +16,11 @@ pub(in crate::gemm) type Sum<G> = <<G as Gemm>::A as Operand>::Acc;
 
 /// Smaller tiles gain too little from a second path to pay for its code.
 const LEAST_FOR_PASSES: u32 = 128 * 96;
+
+/// Whether neighbouring lanes' sums, as `T`, fill whole sectors of memory where they are.
+const fn stores_directly<T>() -> bool {
+    matches!(Target::CURRENT.facts().matrix, Matrix::MmaSync) && size_of::<T>() == 4
+}
 
 /// Writes the sums of `item` to `output`, or to the partial sums of `work` if they are not all of K. `lds` is what the
 /// pipeline gave back.
@@ -41,8 +47,8 @@ pub(in crate::gemm) fn finish_offering<P: Pipeline>(
     work: Work<'_>,
     offers: bool,
 ) {
-    let is_large =
-        offers && const { <P::Gemm as Gemm>::TILING.tile[0] * <P::Gemm as Gemm>::TILING.tile[1] >= LEAST_FOR_PASSES };
+    let [m, n, _] = <P::Gemm as Gemm>::TILING.tile;
+    let is_large = offers && (m * n >= LEAST_FOR_PASSES || const { stores_directly::<<P::Gemm as Gemm>::A>() });
     let tile = Finished::<P, _> { team, lds, sums, item };
     let left = if is_large && item.partial.is_none() { output.take_whole(item.matrix, tile) } else { Some(tile) };
     if let Some(tile) = left {
@@ -150,7 +156,10 @@ impl<P: Pipeline, T> Distribution for Coalesced<P, T> {
 
 impl<P: Pipeline, W: Team> Sums<Sum<P::Gemm>> for Finished<'_, P, W> {
     #[inline]
-    fn round_into<T: Element>(self, c: ViewMut<'_, T>) {
+    fn round_into<T: Element>(self, mut c: ViewMut<'_, T>) {
+        if const { stores_directly::<T>() } {
+            return c.window(self.item.origin).store(&self.sums.cast());
+        }
         let [m, n, _] = <P::Gemm as Gemm>::TILING.tile;
         store_passes::<P, _, T>(self.team, self.lds, self.sums, c.part(self.item.origin, [m, n]), |_, sums| {
             sums.cast()

@@ -9,6 +9,8 @@ mod produce;
 mod swapped;
 
 pub use persistent::Persistent;
+#[doc(hidden)]
+pub use persistent::{adds_up, stages_of_persistent};
 pub use swapped::Swapped;
 
 use super::{Fused, Gemm, Work};
@@ -41,14 +43,19 @@ pub struct Overlap {
     pub lead: u32,
 }
 
-/// The most stages of `G` that leave room for `resident` workgroups on a CU, and for outboxes for the tile's `rows`.
-const fn stages<G: Gemm>(resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
-    /// The driver's share of each workgroup's LDS.
-    const RESERVED: u32 = 1024;
-    const BARRIERS: u32 = 512;
-    const MOST: u32 = 12;
+/// The rows and columns of `G`'s tile.
+const fn sides<G: Gemm>() -> [u32; 2] {
     let [m, n, k] = G::TILING.tile;
     assert!(k * size_of::<G::A>() as u32 == LINE_BYTES, "this pipeline needs a K of 128 bytes");
+    [m, n]
+}
+
+/// The most stages of a tile that leave room for `resident` workgroups on a CU, and for outboxes for its `rows`.
+const fn stages([m, n]: [u32; 2], resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
+    /// The driver's share of each workgroup's LDS.
+    const RESERVED: u32 = 1024;
+    const BARRIERS: u32 = 1024;
+    const MOST: u32 = 12;
     let room = (crate::hopper::CHIP.lds_bytes() + RESERVED) / resident - RESERVED - BARRIERS;
     let stages = (room - rows / GROUP_ROWS * GROUP_WAVES * outbox_bytes) / ((m + n) * LINE_BYTES);
     if stages < MOST { stages } else { MOST }

@@ -1,12 +1,13 @@
 //! A consumer's loop along K.
 
+use crate::Element;
 use crate::arch::loops::rolled;
 use crate::hopper::{Consumer, GROUP_ROWS, Products, Staging, Sums};
 use crate::tile::Tile;
 
 /// The registers of a lane that [`multiply`] keeps sums in.
 pub(super) const fn registers<S: Staging>() -> u32 {
-    if size_of::<S::A>() == 1 { S::ROWS[1] } else { S::ROWS[1] / 2 }
+    if S::A::DTYPE.is_fp8() { S::ROWS[1] } else { S::ROWS[1] / 2 }
 }
 
 /// Sums the products of the next `steps` stages, at least one.
@@ -20,7 +21,7 @@ pub(super) fn multiply<S: Staging>(
     lead: u32,
     mut meanwhile: impl FnMut(bool),
 ) -> Tile<f32, Sums<S>> {
-    if const { size_of::<S::A>() == 1 } {
+    if const { S::A::DTYPE.is_fp8() } {
         // The tensor cores keep too few bits of a long sum of 8-bit products, so each stage's sums are added up in
         // f32. While one warpgroup adds, another multiplies.
         let mut step = |total, is_last| {

@@ -6,16 +6,19 @@
 //! | Each warpgroup | multiplies 64 rows of the tile by all its columns |
 //! | Each of their waves | rounds its sums into half the registers, and stores a box of them in each step of the next tile |
 //!
-//! The workgroups of a cluster take neighbouring tiles, and each loads a part of the operand that those share.
+//! The workgroups of a cluster take neighbouring tiles, and each loads a part of the operands that those share. They may
+//! also take parts of one tile's K, and add them up through each other's LDS.
 
 use super::multiply::{multiply, registers};
-use super::produce::{head_start, produce};
-use super::{Job, stages};
+use super::produce::{NO_ITEM, head_start, produce, settled, turns};
+use super::{Job, sides, stages};
 use crate::Element;
-use crate::arch::loops::rolled;
-use crate::gemm::epilogue::in_registers::{Vectors, write_blocks};
-use crate::gemm::{Fused, Gemm, Item, Output, Spot};
-use crate::hopper::{Cluster, GROUP_WAVES, Parcel, Producer, Ring, Role, Staging, pinned, wait_for_earlier_kernels};
+use crate::arch::{loops::rolled, uniform};
+use crate::gemm::epilogue::in_registers::Ending;
+use crate::gemm::{Gemm, Item, Spot};
+use crate::hopper::{
+    Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Producer, Ring, Role, Staging, wait_for_earlier_kernels,
+};
 use crate::tile::{Operand, Workgroup};
 use core::marker::PhantomData;
 
@@ -25,97 +28,138 @@ pub struct Persistent<G>(PhantomData<G>);
 impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Persistent<G> {
     type A = G::A;
     type B = G::B;
-    const ROWS: [u32; 2] = [G::TILING.tile[0], G::TILING.tile[1]];
+    const ROWS: [u32; 2] = sides::<G>();
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(0), G::TILING.k_is_contiguous(1)];
-    const STAGES: u32 = stages::<G>(1, Self::ROWS[0], 2048);
-    const OUTBOX_BYTES: u32 = if stages::<G>(1, Self::ROWS[0], 4096) == Self::STAGES { 4096 } else { 2048 };
+    const STAGES: u32 = stages_of_persistent(Self::ROWS);
+    const OUTBOX_BYTES: u32 =
+        if stages(Self::ROWS, Self::RESIDENT, Self::ROWS[0], 4096) == Self::STAGES { 4096 } else { 2048 };
+    const HAS_LABELS: bool = true;
+}
+
+const fn resident([m, n]: [u32; 2]) -> u32 {
+    if m == GROUP_ROWS && n <= 96 { 2 } else { 1 }
+}
+
+/// The stages in the ring of a tile with these rows and columns.
+#[doc(hidden)]
+pub const fn stages_of_persistent(tile: [u32; 2]) -> u32 {
+    stages(tile, resident(tile), tile[0], 2048)
+}
+
+/// Whether such a ring has room to add up `parts` within a cluster.
+#[doc(hidden)]
+pub const fn adds_up(tile @ [m, n]: [u32; 2], parts: u32) -> bool {
+    let bytes = stages_of_persistent(tile) * (m + n) * LINE_BYTES;
+    // A wider tile has no registers for it.
+    n <= 192 && Grouping::has_room(bytes, m / GROUP_ROWS * GROUP_WAVES, n, parts)
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
-    /// Waves in the kernel: the consumers, and a warpgroup whose registers they may take.
-    pub const WAVES: u32 = Ring::<Self>::CONSUMER_WAVES + GROUP_WAVES;
+    /// Waves in the kernel: the consumers, and the producer's. Two warpgroups have a third, whose registers they take.
+    pub const WAVES: u32 = Ring::<Self>::CONSUMER_WAVES + if Self::ROWS[0] > GROUP_ROWS { GROUP_WAVES } else { 1 };
 
     /// Workgroups that fit on a CU together.
-    pub const RESIDENT: u32 = 1;
+    pub const RESIDENT: u32 = resident(Self::ROWS);
 
     /// Whether a tile's rounded sums fit in the registers beside those of the next.
     const OVERLAPS: bool = registers::<Self>() + Self::ROWS[1] / 4 <= 200;
 
-    /// A whole kernel's body, for a C of type `T` or f32. Launch as many clusters as run at once. The schedule's tile is
-    /// a cluster's: this pipeline's, with M or N multiplied by the size of the cluster.
+    /// A bit for each number of parts that a cluster can add up.
+    const PARTS: u32 = {
+        let (mut bits, mut parts) = (0, Cluster::MAX_SIZE);
+        while parts > 0 {
+            (bits, parts) = (bits | (adds_up(Self::ROWS, parts) as u32) << parts, parts - 1);
+        }
+        bits
+    };
+
+    /// A whole kernel's body, for a C of type `T` or f32. The schedule's tile is a cluster's: this pipeline's, with M
+    /// and N multiplied by the workgroups down and across. Launch as many clusters as run at once.
+    ///
+    /// If the work is [`in_clusters`](crate::gemm::Work::in_clusters) and splits every tile, a cluster has that many
+    /// workgroups for each part. Then launch one for each tile.
     ///
     /// # Panics
-    /// If it is not.
+    /// If the launch is another, or the parts outgrow the ring.
     #[inline]
     pub fn run<T: Element>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
-        let Job { inputs, mut c, output, mut work, overlap } = job;
-        let (cluster, schedule, [m, n]) = (Cluster::of(wg), work.schedule, Self::ROWS);
-        let stacked = schedule.tile()[0] > m;
-        let (whole, within) = match stacked {
-            true => ([m * cluster.size, n], [m * cluster.rank, 0]),
-            false => ([m, n * cluster.size], [0, n * cluster.rank]),
-        };
-        assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
-        let turns = schedule.items().saturating_sub(cluster.index).div_ceil(cluster.count.max(1));
+        Self::run_for::<T, false>(wg, ring, job)
+    }
+
+    /// As [`run`](Self::run), and with `ANY_HALF` also for a C of f16 or of bf16.
+    #[doc(hidden)]
+    #[inline]
+    pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
+        let Job { inputs, c, output, work, overlap } = job;
+        inputs.iter().for_each(|input| input.prepare());
+        let (cluster, schedule) = (Cluster::of(wg), work.schedule);
+        let grouping_for = |tile: [u32; 3]| Grouping::new([0, 1].map(|side| tile[side] / Self::ROWS[side]));
+        let grouping = grouping_for(schedule.tile());
+        let within = [0, 1].map(|side| grouping.place[side] * Self::ROWS[side]);
+        let is_split = const { Self::PARTS > 0 } && grouping.parts > 1;
         // The copy engine is slow to write zeros, so a tile that would hang over an edge moves back inside. Its overlap
         // with its neighbour is then written twice, with the same bits.
-        let moves_back = (output.beta == 0.0) & (schedule.parts() == 1);
+        let moves_back = (output.beta == 0.0) & !work.keeps_partials();
         let shape = output.c.geometry().shape();
         let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(8);
+        // A schedule numbers the first parts of all tiles, then the second parts, and so on.
+        let (index, stride) = (grouping.part * cluster.count + cluster.index, grouping.parts * cluster.count);
         let item = |turn: u32| {
-            let item = schedule.item(cluster.index + turn * cluster.count);
+            let item = schedule.item_at_once(index + turn * stride);
             let origin =
                 |side: usize| (item.origin[side] + within[side]).min(if moves_back { last(side) } else { u32::MAX });
-            Item { origin: [origin(0), origin(1)], ..item }
+            Item { origin: [origin(0), origin(1)], partial: item.partial.filter(|_| !is_split), ..item }
         };
+        // The consumers have no registers to spare for this, and read each item from the label of its first stage.
+        let mut first = NO_ITEM;
         let early = |producer: &Producer<Self>| {
-            head_start(producer, &inputs, overlap, item(0), true);
+            first = settled(item(0));
+            head_start(producer, &inputs, overlap, first, true);
             c.prepare();
         };
-        ring.open(wg, Some(stacked as usize), early).play(|role| match role {
-            Role::Producer(None) => {}
-            Role::Producer(Some(mut producer)) => produce(&mut producer, &inputs, overlap, turns, item),
-            Role::Consumer(mut consumer, mut outbox) => {
-                let (is_plain, mut output) = (output.is_plain(), output.into_output::<T>());
-                let bias = Vectors::<T, Self>::bias(&output.0);
-                let sends_parcels = !c.is_none() & output.0.c.is(T::DTYPE);
-                let (mut parcel, mut next) = (Parcel::empty(), item(0));
+        let ring = ring.open_for(wg, grouping, early);
+        let whole = [0, 1].map(|side| grouping.span[side] * Self::ROWS[side]);
+        let has_one_tile = (schedule.items() == stride) & (schedule.parts() == grouping.parts);
+        assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
+        assert!((grouping.parts == 1) | has_one_tile & (Self::PARTS >> grouping.parts & 1 == 1));
+        let turns = turns(schedule.items(), index, stride);
+
+        ring.play(|role| match role {
+            Role::Producer(producer) => {
+                if let Some(mut producer) = producer {
+                    let announce = |producer: &mut Producer<Self>, item: Item| {
+                        let (matrix, [row, col]) = item.partial.map_or((item.matrix, item.origin), |it| (it, within));
+                        producer.label([matrix, row, col, item.steps, item.partial.is_some().into()])
+                    };
+                    produce(&mut producer, &inputs, overlap, (first, turns), item, announce);
+                }
+                if is_split {
+                    cluster.stand_by();
+                }
+            }
+            Role::Consumer(mut consumer, outbox) => {
+                let (output, receives) = (output.into_outputs::<T, ANY_HALF>(), Self::OVERLAPS & !is_split);
+                // SAFETY: only a split has another use for the wave's barrier.
+                let mut ending = unsafe { Ending::new(&consumer, outbox, output, c, work, receives) };
                 wait_for_earlier_kernels();
                 rolled(turns, (), |(), turn| {
-                    let Item { matrix, origin, steps, partial, .. } = next;
-                    let spot = Spot { matrix, at: [origin[0] + consumer.row(), origin[1]] };
-                    let (mut vectors, has_operations) = (Vectors::none(), !is_plain & partial.is_none());
-                    let lead = if turn + 1 == turns { overlap.lead } else { 0 };
-                    let mut sums = multiply(&mut consumer, steps, lead, |is_last| {
-                        if Self::OVERLAPS {
-                            outbox.send(&mut parcel, &mut c, if is_last { u32::MAX } else { 1 });
-                        }
-                        if is_last && has_operations {
-                            vectors = Vectors::load(&output.0, bias, spot);
-                        }
-                        if is_last {
-                            next = item(turn + 1);
-                        }
+                    // SAFETY: the producer has another item.
+                    let [matrix, row, col, steps, is_partial] = unsafe { consumer.label() };
+                    let spot = Spot { matrix, at: [row + consumer.row(), col] };
+                    let (is_partial, is_last_turn) = (is_partial != 0, turn + 1 == turns);
+                    // With fewer steps than stages, the first warpgroup could lead twice before the second trails once.
+                    let leads = !is_split & (is_last_turn | ending.is_long() & (steps >= Self::STAGES));
+                    ending.begin(is_partial);
+                    let mut sums = multiply(&mut consumer, steps, if leads { overlap.lead } else { 0 }, |is_last| {
+                        ending.meanwhile(spot, Self::OVERLAPS, is_last);
                     }); // (16, N)
-
-                    if has_operations {
-                        vectors.finish(&output, &mut outbox, spot, &mut sums);
-                    }
-                    if sends_parcels & partial.is_none() {
-                        parcel = Parcel::new::<T>(&sums, &c, matrix, spot.at);
-                        if !Self::OVERLAPS || turn + 1 == turns {
-                            outbox.send(&mut parcel, &mut c, u32::MAX);
-                        }
+                    // Worked out again through a shuffle, since `ptxas` has no registers to keep it in.
+                    let grouping = || grouping_for(schedule.tile().map(uniform));
+                    // SAFETY: there is room, as asserted, and this is the only tile.
+                    if is_split && !unsafe { grouping().add_up(&consumer, &mut sums) } {
                         return;
                     }
-                    let mut rounded = Fused::new(output.0.c.reborrow()).into_output::<T>();
-                    write_blocks(&mut outbox, &sums, |col, block| match partial {
-                        Some(partial) => {
-                            work.keep(partial, [pinned(within[0] + consumer.row()), within[1] + col], block)
-                        }
-                        None => rounded.write(Spot { matrix, at: [spot.at[0], spot.at[1] + col] }, block),
-                    });
-                    parcel = Parcel::empty();
+                    ending.finish(spot, is_partial, sums, !Self::OVERLAPS || is_last_turn);
                 });
             }
         });

@@ -6,13 +6,14 @@
 //! workgroup on a CU, where the next kernel's can bring its B into L2 while this one ends.
 
 use super::multiply::multiply;
-use super::produce::{head_start, produce};
-use super::{Job, stages};
+use super::produce::{NO_ITEM, head_start, produce, settled, turns};
+use super::{Job, sides, stages};
 use crate::Element;
 use crate::arch::loops::rolled;
-use crate::gemm::{Gemm, Item, Output, Spot};
-use crate::hopper::{Cluster, Producer, Ring, Role, Staging, fragment, pinned, wait_for_earlier_kernels};
-use crate::layout::{Distribution, Map, gcd};
+use crate::gemm::epilogue::transposed::{Band, Ending, band_rows};
+use crate::gemm::{Gemm, Item, Spot};
+use crate::hopper::{Cluster, Inbox, Producer, Ring, Role, Staging, Sums, pinned, wait_for_earlier_kernels};
+use crate::layout::Transposed;
 use crate::tile::{Operand, Tile, Workgroup};
 use core::marker::PhantomData;
 
@@ -25,26 +26,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Swapped<G> {
     type B = G::A;
     const ROWS: [u32; 2] = [G::TILING.tile[1], G::TILING.tile[0]];
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(1), G::TILING.k_is_contiguous(0)];
-    const STAGES: u32 = stages::<G>(Self::RESIDENT, Self::ROWS[0], Self::OUTBOX_BYTES);
-    const OUTBOX_BYTES: u32 = band_rows::<G>() * 16 * 4;
-}
-
-const fn band_rows<G: Gemm>() -> u32 {
-    gcd(G::TILING.tile[0], 32)
-}
-
-/// The rows of C that are finished at once, by a wave's 16 columns, as they were multiplied.
-struct Band<G>(PhantomData<G>);
-
-impl<G: Gemm> Distribution for Band<G> {
-    const MAP: Map = fragment(band_rows::<G>()).transposed();
-}
-
-/// The same, with eight neighbours of a row in each lane.
-struct Block<G>(PhantomData<G>);
-
-impl<G: Gemm> Distribution for Block<G> {
-    const MAP: Map = Map::coalesced(band_rows::<G>(), 16, 8, 1);
+    const STAGES: u32 = stages(sides::<G>(), Self::RESIDENT, Self::ROWS[0], Self::OUTBOX_BYTES);
+    const OUTBOX_BYTES: u32 = band_rows::<Self>() * 16 * 4;
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
@@ -61,59 +44,66 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
     /// If the launch is another, or the schedule was made for another tile.
     #[inline]
     pub fn run<T: Element>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
+        Self::run_for::<T, false>(wg, ring, job)
+    }
+
+    /// As [`run`](Self::run), and with `ANY_HALF` also for a C of f16 or of bf16.
+    #[doc(hidden)]
+    #[inline]
+    pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
         let Job { inputs: [a, b], output, work, overlap, .. } = job;
         let (cluster, schedule, inputs) = (Cluster::of(wg), work.schedule, [b, a]);
-        let is_split = cluster.size > 1;
-        assert!((schedule.tile()[0] == Self::ROWS[1]) & (schedule.tile()[1] == Self::ROWS[0]));
-        assert!((schedule.parts() == cluster.size) & (!is_split | (schedule.items() == wg.count()[0])));
+        inputs.iter().for_each(|input| input.prepare());
         // A schedule numbers the first parts of all tiles, then the second parts, and so on.
-        let (first, stride) = (cluster.rank * cluster.count + cluster.index, wg.count()[0].max(1));
-        let turns = schedule.items().saturating_sub(first).div_ceil(stride);
+        let (index, stride, is_split) = (cluster.rank * cluster.count + cluster.index, wg.count()[0], cluster.size > 1);
         let item = |turn: u32| {
-            let item @ Item { matrix, origin: [row, col], .. } = schedule.item(first + turn * stride);
-            Item { matrix: pinned(matrix), origin: [pinned(col), pinned(row)], ..item }
+            let item @ Item { origin: [row, col], .. } = schedule.item_at_once(index + turn * stride);
+            settled(Item { origin: [col, row], ..item })
         };
-        // Every column of tiles reads the same few rows of A.
-        let early = |producer: &Producer<Self>| head_start(producer, &inputs, overlap, item(0), item(0).origin[0] == 0);
-        ring.open(wg, None, early).play(|role| match role {
+        let mut first = NO_ITEM;
+        let early = |producer: &Producer<Self>| {
+            first = item(0);
+            // Every column of tiles reads the same few rows of A.
+            head_start(producer, &inputs, overlap, first, first.origin[0] == 0)
+        };
+        let ring = ring.open(wg, None, early);
+        assert!((schedule.tile()[0] == Self::ROWS[1]) & (schedule.tile()[1] == Self::ROWS[0]));
+        assert!((schedule.parts() == cluster.size) & (!is_split | (schedule.items() == stride)));
+        let turns = turns(schedule.items(), index, stride);
+
+        ring.play(|role| match role {
             Role::Producer(producer) => {
                 if let Some(mut producer) = producer {
-                    produce(&mut producer, &inputs, overlap, turns, item);
+                    produce(&mut producer, &inputs, overlap, (first, turns), item, |_, _| ());
                 }
                 if is_split {
                     cluster.stand_by();
                 }
             }
-            Role::Consumer(mut consumer, mut outbox) => {
-                let (rows, mut output) = (output.c.geometry().rows, output.into_output::<T>());
-                let (wave_col, band_rows) = (consumer.row(), const { band_rows::<G>() });
+            Role::Consumer(mut consumer, outbox) => {
+                let (first, rows, band_rows) =
+                    (item(pinned(0)), output.c.geometry().rows, const { band_rows::<Self>() });
                 let bands = |item: Item| rows.saturating_sub(item.origin[1]).min(Self::ROWS[1]).div_ceil(band_rows);
-                let mut write =
-                    |Item { matrix, origin: [col, row], .. }: Item, number: u32, band: &Tile<f32, Band<G>>| {
-                        let spot = Spot { matrix, at: [row + number * band_rows, col + wave_col] };
-                        output.write(spot, &outbox.exchange::<_, Block<G>>(band));
-                    };
-                let sums = |consumer: &mut _, item: Item| {
+                let mut ending = Ending::new(outbox, output.into_outputs::<T, ANY_HALF>());
+                let inbox =
+                    is_split.then(|| Inbox::<Band<Self>>::new::<Self, Transposed<Sums<Self>>>(&consumer, bands(first)));
+                rolled(turns, first, |this @ Item { matrix, origin: [col, row], steps, .. }, turn| {
+                    // All this is done while the first stage loads. What follows the products adds to the kernel's time.
+                    ending.begin(Spot { matrix, at: [row, col + consumer.row()] });
                     wait_for_earlier_kernels();
-                    multiply::<Self>(consumer, item.steps, 0, |_| ()).transposed() // (M, 16)
-                };
-                if is_split {
-                    let item = item(0);
-                    return cluster.add_up(
-                        consumer,
-                        bands(item),
-                        |it| sums(it, item),
-                        |number, band| write(item, number, band),
-                    );
-                }
-                rolled(turns, (), |(), turn| {
-                    let item = item(turn);
-                    let sums = sums(&mut consumer, item);
-                    rolled(bands(item), (), |(), number| {
+                    ending.load_terms();
+                    let sums = multiply::<Self>(&mut consumer, steps, 0, |_| ()).transposed(); // (M, 16)
+                    // SAFETY: a split has one turn.
+                    let count = inbox.as_ref().map_or(bands(this), |inbox| unsafe { inbox.exchange(&sums) });
+                    ending.write(count, |turn| {
                         let mut band = Tile::zero();
-                        sums.with_band(number, |chosen| band = *chosen);
-                        write(item, number, &band)
+                        match &inbox {
+                            Some(inbox) => return inbox.total::<Self>(turn),
+                            None => sums.with_band(turn, |chosen| band = *chosen),
+                        }
+                        (turn, band)
                     });
+                    if turn + 1 < turns { item(turn + 1) } else { this }
                 });
             }
         });

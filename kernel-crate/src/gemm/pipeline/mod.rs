@@ -4,17 +4,21 @@ mod decode;
 mod direct;
 mod eight_waves;
 mod four_waves;
+mod promoted;
 mod relay;
 mod ring;
 mod streamed;
+mod vector;
 
 pub use decode::Decode;
 pub use direct::Direct;
 pub use eight_waves::EightWaves;
 pub use four_waves::FourWaves;
+pub use promoted::Promoted;
 pub use relay::Relay;
 pub use ring::Ring;
 pub use streamed::Streamed;
+pub use vector::Vector;
 
 use super::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage, tiling::read};
 use crate::arch::loops::unroll;

@@ -13,9 +13,11 @@ use wavetile_kernel::tile::{AnyBatch, AnyBatchMut, Batch, BatchMut, Geometry, Vi
 pub struct Problem {
     steps: u32,
     c_type: DType,
+    /// If it is not C's.
+    bias_type: Option<DType>,
     /// One row leaves most waves nothing to store.
     one_row: bool,
-    /// Which of the two scales, the bias and beta it has, a bit for each.
+    /// Which of the two scales, the bias, beta and alpha it has, a bit for each.
     extras: u8,
     activation: Activation,
     /// Whether the rows of C, or of the partial sums, miss 16-byte boundaries.
@@ -32,6 +34,7 @@ static VALUES: LazyLock<Vec<u32>> =
 const SHORT: Problem = Problem {
     steps: 1,
     c_type: DType::F16,
+    bias_type: None,
     one_row: false,
     extras: 0,
     activation: Activation::None,
@@ -45,6 +48,7 @@ pub fn problems() -> Vec<Problem> {
     let layer = Problem { extras: 7, as_a_layer: true, ..SHORT };
     let mut all = vec![Problem { steps: 4, ..SHORT }, layer, Problem { steps: 2, split: true, ..layer }];
     all.push(Problem { steps: 2, split: true, extras: 15, ..layer });
+    all.extend([DType::Bf16, DType::F16].map(|it| Problem { extras: 12, bias_type: Some(it), ..SHORT }));
     all.extend([Problem { steps: 0, ..layer }, Problem { steps: 8, one_row: true, ..SHORT }]);
     for (steps, one_row) in [(1, false), (0, true)] {
         for unaligned in [false, true] {
@@ -58,8 +62,13 @@ pub fn problems() -> Vec<Problem> {
         }
     }
     let empty = Problem { steps: 0, one_row: true, ..SHORT };
-    all.extend([1, 2, 4, 8].map(|extras| Problem { extras, ..empty }));
-    all.extend([Relu, Gelu, GeluTanh, Silu].map(|activation| Problem { activation, ..empty }));
+    // Each operation alone is the first to meet those loads. A C of f32 keeps it off the layer's short path.
+    for (c_type, unaligned) in [(DType::F16, false), (DType::F16, true), (DType::F32, false)] {
+        let empty = Problem { c_type, unaligned, ..empty };
+        all.extend([1, 2, 4, 8, 16].map(|extras| Problem { extras, ..empty }));
+        all.extend([DType::Bf16, DType::F32].map(|it| Problem { extras: 4, bias_type: Some(it), ..empty }));
+        all.extend([Relu, Gelu, GeluTanh, Silu].map(|activation| Problem { activation, ..empty }));
+    }
     all
 }
 
@@ -92,9 +101,12 @@ impl Problem {
                     Batch::empty()
                 }
             };
-            c = c.scales(scale(0), scale(1)).alpha_beta(1.0, u8::from(has(3)).into()).activation(self.activation);
+            c = c
+                .scales(scale(0), scale(1))
+                .alpha_beta(if has(4) { 2.0 } else { 1.0 }, u8::from(has(3)).into())
+                .activation(self.activation);
             if has(2) {
-                c = c.bias(input(self.c_type, repeating(0, 1)));
+                c = c.bias(input(self.bias_type.unwrap_or(self.c_type), repeating(0, 1)));
             }
             let joins = self.as_a_layer && instance.parts_at_once(instance.targets[instance.targets.len() - 1]) > 0;
             let count = schedule.partials() + if joins { schedule.split_tiles() } else { 0 };

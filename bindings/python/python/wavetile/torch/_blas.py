@@ -9,6 +9,7 @@ from torch import Tensor
 
 from wavetile import _devices
 from wavetile._product import product
+from wavetile.torch import _switch
 from wavetile.torch._tensors import TORCH
 
 # PyTorch's products of 8-bit types, where it has them, give other types than ours do.
@@ -39,7 +40,7 @@ def multiply(
         raise RefusedError("it does not keep the names of axes")
     dtype = a.dtype
     if dtype not in TYPES:
-        raise RefusedError(f"it has no kernel for {dtype}")
+        raise RefusedError(f"it does not take over products of {dtype}")
     if a.dim() != rank or b.dim() != rank or (rank == 3 and a.shape[0] != b.shape[0]):
         raise RefusedError("the factors' shapes do not go together")
     if (alpha != 1 or beta != 1) and not all(
@@ -48,7 +49,7 @@ def multiply(
         raise RefusedError("alpha or beta is not a finite float32")
     try:
         if out is None and out_dtype is None and beta == 1:
-            return product(TORCH, a, b, None, None, alpha, 0.0, None, None, None, bias=addend)
+            return product(TORCH, a, b, None, None, alpha, 0.0, None, None, None, _switch.invariant_holds > 0, bias=addend)
         return _multiply_into(addend, a, b, out_dtype or dtype, beta, alpha, out)
     except REFUSALS as error:
         # A device that cannot be opened stays an error, whatever its type.
@@ -83,7 +84,7 @@ def _multiply_into(
         target = a.new_empty(shape, dtype=dtype) if fits else target
         target.copy_(TORCH.checked(addend))
         addend = None
-    product(TORCH, a, b, target, None, alpha, beta, None, None, None, bias=addend)
+    product(TORCH, a, b, target, None, alpha, beta, None, None, None, _switch.invariant_holds > 0, bias=addend)
     return target if out is None or out is target else TORCH.checked(out.resize_(shape)).copy_(target)
 
 

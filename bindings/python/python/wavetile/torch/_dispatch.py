@@ -14,31 +14,35 @@ from wavetile.torch import _dynamo, _gradient, _kernels, _operator, _switch
 from wavetile.torch._blas import TYPES
 from wavetile.torch._tensors import TORCH, is_plain
 
+_TERMS = ("bias", "scale_a", "scale_b", "c_in", "scale_c", "amax")
+
 
 def dispatch(
     a: Tensor,
     b: Tensor,
     out: Tensor | None,
-    bias: Tensor | None,
-    scale_a: Tensor | None,
-    scale_b: Tensor | None,
+    terms: tuple[Tensor | None, ...],
     activation: str | None,
     alpha: float,
     beta: float,
     out_dtype: Any,
     split_k: int | None,
     device: str | Device | None,
+    invariant: bool,
 ) -> Tensor:
-    """PyTorch's dispatcher costs more than a launch, so it is used only when needed."""
-    tensors = (a, b, out, bias, scale_a, scale_b)
+    """PyTorch's dispatcher costs more than a launch, so it is used only when needed. `terms` are those of `_TERMS`."""
+    tensors = (a, b, out, *terms)
     observer = "dispatcher" if torch.compiler.is_compiling() else observer_of(tensors)
     if observer is None:
-        terms = {"bias": bias, "scale_a": scale_a, "scale_b": scale_b}
-        return product(TORCH, a, b, out, activation, alpha, beta, out_dtype, split_k, device, **terms)
-    if observer == "autograd" and b is not None and out is None and beta == 0 and device is None:
-        return _gradient.record(_operator.compute, a, b, bias, scale_a, scale_b, activation, alpha, out_dtype, split_k)
+        named = {name: term for name, term in zip(_TERMS, terms, strict=True) if term is not None}
+        return product(TORCH, a, b, out, activation, alpha, beta, out_dtype, split_k, device, invariant, **named)
+    bias, scale_a, scale_b, c_in, scale_c, amax = terms
+    is_bare = out is None and beta == 0 and scale_c is None and amax is None
+    if observer == "autograd" and b is not None and is_bare and device is None:
+        options = (bias, scale_a, scale_b, activation, alpha, out_dtype, split_k, invariant)
+        return _gradient.record(_operator.compute, a, b, *options)
 
-    for name, value in zip(("a", "b", "out", "bias", "scale_a", "scale_b"), tensors, strict=True):
+    for name, value in zip(("a", "b", "out", *_TERMS), tensors, strict=True):
         if not isinstance(value, Tensor) and (value is not None or name == "b"):
             raise TypeError(f"{name} must be a torch.Tensor like the first array, not {type(value).__name__}")
     if device is not None:
@@ -47,18 +51,34 @@ def dispatch(
         out_dtype = TORCH.dtype(out_dtype)
     if not torch.compiler.is_dynamo_compiling():
         _operator.inform_counters()
+    if out is None and beta != 0 and c_in is None:
+        raise ValueError("beta scales the old value of out, or c_in, and there is no out")
+    if out is None and (scale_c is not None or amax is not None):
+        out = _operator.result_for(a, b, out_dtype)
     if out is None:
-        if beta != 0:
-            raise ValueError("beta scales the old value of out, and there is no out")
+        if c_in is not None and beta != 0:
+            bias = _joined(bias, beta, c_in)
         if scale_a is None and scale_b is None and a.dtype in TYPES and _lacks_our_operator(a, b, bias):
             return _in_parts(a, b, bias, activation, alpha, out_dtype or a.dtype)
-        return torch.ops.wavetile.matmul(a, b, bias, scale_a, scale_b, activation, alpha, out_dtype, split_k)
+        return torch.ops.wavetile.matmul(a, b, bias, scale_a, scale_b, activation, alpha, out_dtype, split_k, invariant)
     if observer == "transform":
         raise ValueError("out cannot be used under torch.func or forward-mode differentiation")
     if out_dtype not in (None, out.dtype):
         raise TypeError(f"out_dtype is {out_dtype}, but out is {out.dtype}")
-    torch.ops.wavetile.matmul_into(out, a, b, bias, scale_a, scale_b, activation, alpha, beta, split_k)
+    options = (activation, alpha, beta, split_k, invariant, c_in, scale_c, amax)
+    torch.ops.wavetile.matmul_into(out, a, b, bias, scale_a, scale_b, *options)
     return out
+
+
+def _joined(bias: Tensor | None, beta: float, c_in: Tensor) -> Tensor:
+    """Both as one bias, which has a gradient. It is wide enough that the result is still rounded once."""
+    if bias is None and beta == 1:
+        return c_in
+    if c_in.is_floating_point():
+        term = beta * c_in.to(torch.promote_types(c_in.dtype, torch.float32))
+    else:
+        term = int(beta) * c_in
+    return term if bias is None else term + bias
 
 
 def observer_of(tensors: tuple[Tensor | None, ...]) -> str | None:

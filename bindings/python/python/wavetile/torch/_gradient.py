@@ -38,9 +38,10 @@ class _Product(torch.autograd.function._SingleLevelFunction):
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         *inputs, compute = arguments
         output = compute(*inputs)
-        a, b, bias, scale_a, scale_b, ctx.activation, ctx.alpha, _, ctx.split_k = inputs
-        ctx.is_quantised = scale_a is not None or scale_b is not None or a.element_size() == 1
+        a, b, bias, scale_a, scale_b, ctx.activation, ctx.alpha, _, ctx.split_k, _ = inputs
+        ctx.is_quantised = scale_a is not None or scale_b is not None or 1 in (a.element_size(), output.element_size())
         ctx.layouts, ctx.dtype, ctx.bias_shape = (_Layout.of(a), _Layout.of(b)), a.dtype, getattr(bias, "shape", None)
+        ctx.bias_dtype = getattr(bias, "dtype", None)
         ctx.set_materialize_grads(False)
         ctx.save_for_forward(a, b, bias, output)
         if ctx.activation in (None, "relu"):
@@ -54,12 +55,14 @@ class _Product(torch.autograd.function._SingleLevelFunction):
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
         _require_plain(ctx)
         if grad is None:
-            return (None,) * 10
+            return (None,) * 11
         a, b, bias, output = ctx.saved_tensors
         needs_a, needs_b, needs_bias = ctx.needs_input_grad[:3]
         grad = _times_slope(ctx, grad, a, b, bias, output)
         grad_a = grad_b = None
-        grad_bias = grad.sum_to_size(ctx.bias_shape) if needs_bias else None
+        grad_bias = (
+            grad.to(torch.promote_types(grad.dtype, ctx.bias_dtype)).sum_to_size(ctx.bias_shape) if needs_bias else None
+        )
 
         # A vector is a row on the left and a column on the right.
         left, right = ctx.layouts
@@ -75,7 +78,7 @@ class _Product(torch.autograd.function._SingleLevelFunction):
         if needs_b:
             grad_b = _summed_product(a.view(left.shape).to(grad.dtype).mT, grad, right, ctx.alpha)
             grad_b = grad_b.reshape(shape_b).to(ctx.dtype)
-        return grad_a, grad_b, grad_bias, *[None] * 7
+        return grad_a, grad_b, grad_bias, *[None] * 8
 
     @staticmethod
     def jvp(ctx: Any, along_a: Tensor | None, along_b: Tensor | None, along_bias: Tensor | None, *_: Any) -> Tensor:
@@ -83,18 +86,22 @@ class _Product(torch.autograd.function._SingleLevelFunction):
         # Outer levels of torch.func differentiate what follows, and this level must not.
         with forward_ad._set_fwd_grad_enabled(True):
             a, b, bias, output = (x if x is None else torch._unpack_dual(x, 0).primal for x in ctx.saved_tensors)
-            dtype, total = ctx.saved_tensors[-1].dtype, torch.zeros_like(output, dtype=torch.float32)
+            dtype, total = ctx.saved_tensors[-1].dtype, torch.zeros_like(output, dtype=_wide(a))
             for x, y in (along_a, b), (a, along_b):
                 if x is not None and y is not None:
-                    total = total + matmul(x, y, alpha=ctx.alpha, out_dtype=torch.float32)
+                    total = total + matmul(x, y, alpha=ctx.alpha, out_dtype=_wide(a))
             if along_bias is not None:
                 total = total + along_bias
             return _times_slope(ctx, total, a, b, bias, output).to(dtype)
 
 
+def _wide(factor: Tensor) -> torch.dtype:
+    return torch.promote_types(factor.dtype, torch.float32)
+
+
 def _require_plain(ctx: Any) -> None:
     if ctx.is_quantised:
-        raise NotImplementedError("wavetile.matmul has no gradient with scales or 8-bit inputs")
+        raise NotImplementedError("wavetile.matmul has no gradient with scales or 8-bit types")
 
 
 def _times_slope(ctx: Any, change: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, output: Tensor) -> Tensor:
@@ -104,7 +111,6 @@ def _times_slope(ctx: Any, change: Tensor, a: Tensor, b: Tensor, bias: Tensor | 
     if ctx.activation == "relu":
         return torch.ops.aten.threshold_backward(change, output.to(change.dtype), 0)
     # The forward pass never stored what the activation was applied to, and the result's type may not hold it.
-    bias = None if bias is None else bias.float()
     before = matmul(a, b, bias=bias, alpha=ctx.alpha, out_dtype=torch.float32, split_k=ctx.split_k)
     if ctx.activation == "silu":
         # PyTorch's fused form of this has no derivative of its own.
@@ -126,4 +132,4 @@ def _summed_product(x: Tensor, y: Tensor, like: _Layout, alpha: float) -> Tensor
         return matmul(x.mT.reshape(terms, rows).mT, y.reshape(terms, columns), alpha=alpha)
     if torch.broadcast_shapes(x.shape[:-2], y.shape[:-2]) == like.shape[:-2]:
         return matmul(x, y, alpha=alpha)
-    return matmul(x, y, alpha=alpha, out_dtype=torch.float32).sum_to_size(like.shape)
+    return matmul(x, y, alpha=alpha, out_dtype=_wide(x)).sum_to_size(like.shape)

@@ -19,20 +19,25 @@ from wavetile.torch._tensors import TORCH
 LIBRARY = torch.library.Library("wavetile", "FRAGMENT")
 
 _OPTIONS = "Tensor? bias=None, Tensor? scale_a=None, Tensor? scale_b=None, str? activation=None, float alpha=1."
+_PLAN = "SymInt? split_k=None, bool batch_invariant=False"
 # The dispatcher leaves out the last arguments if they have these values.
-_MATMUL_DEFAULTS = (None, None, None, None, 1.0, None, None)
-_MATMUL_INTO_DEFAULTS = (None, None, None, None, 1.0, 0.0, None)
+_MATMUL_DEFAULTS = (None, None, None, None, 1.0, None, None, False)
+_MATMUL_INTO_DEFAULTS = (None, None, None, None, 1.0, 0.0, None, False, None, None, None)
 
 
 def compute(a: Tensor, b: Tensor, *options: Any) -> Tensor:
-    bias, scale_a, scale_b, activation, alpha, out_dtype, split_k = options + _MATMUL_DEFAULTS[len(options) :]
+    bias, scale_a, scale_b, activation, alpha, out_dtype, split_k, invariant = (
+        options + _MATMUL_DEFAULTS[len(options) :]
+    )
     terms = {"bias": bias, "scale_a": scale_a, "scale_b": scale_b}
-    return product(TORCH, a, b, None, activation, alpha, 0.0, out_dtype, split_k, None, **terms)
+    return product(TORCH, a, b, None, activation, alpha, 0.0, out_dtype, split_k, None, invariant, **terms)
 
 
 def _compute_into(out: Tensor, a: Tensor, b: Tensor, *options: Any) -> None:
-    bias, scale_a, scale_b, activation, alpha, beta, split_k = options + _MATMUL_INTO_DEFAULTS[len(options) :]
-    product(TORCH, a, b, out, activation, alpha, beta, None, split_k, None, bias=bias, scale_a=scale_a, scale_b=scale_b)
+    options += _MATMUL_INTO_DEFAULTS[len(options) :]
+    bias, scale_a, scale_b, activation, alpha, beta, split_k, invariant, c_in, scale_c, amax = options
+    terms = {"bias": bias, "scale_a": scale_a, "scale_b": scale_b, "c_in": c_in, "scale_c": scale_c, "amax": amax}
+    product(TORCH, a, b, out, activation, alpha, beta, None, split_k, None, invariant, **terms)
 
 
 def _fake(a: Tensor, b: Tensor, *options: Any) -> Tensor:
@@ -42,13 +47,17 @@ def _fake(a: Tensor, b: Tensor, *options: Any) -> Tensor:
         a.dim() > 0 and b.dim() > 0 and a.shape[-1] == b.shape[-min(b.dim(), 2)],
         lambda: f"cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}",
     )
-    *_, out_dtype, _ = options + _MATMUL_DEFAULTS[len(options) :]
+    *_, out_dtype, _, _ = options + _MATMUL_DEFAULTS[len(options) :]
+    return result_for(a, b, out_dtype)
+
+
+def result_for(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> Tensor:
     shape = (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
     return a.new_empty(shape, dtype=out_dtype or TORCH.dtype(usual_output(TORCH.dtype_name(a.dtype))))
 
 
 def _fake_into(out: Tensor, a: Tensor, b: Tensor, *options: Any) -> None:
-    _require_one_device(out, _fake(a, b, *options[:3]))
+    _require_one_device(out, _fake(a, b, *options[:3]), *options[3:])
 
 
 def _require_one_device(*arguments: Any) -> None:
@@ -106,14 +115,15 @@ def _define(name: str, signature: str, real: Any, fake: Any, autograd: Any) -> N
 
 _define(
     "matmul",
-    f"(Tensor a, Tensor b, {_OPTIONS}, ScalarType? out_dtype=None, SymInt? split_k=None) -> Tensor",
+    f"(Tensor a, Tensor b, {_OPTIONS}, ScalarType? out_dtype=None, {_PLAN}) -> Tensor",
     compute,
     _fake,
     _differentiate,
 )
 _define(
     "matmul_into",
-    f"(Tensor(a0!) out, Tensor a, Tensor b, {_OPTIONS}, float beta=0., SymInt? split_k=None) -> ()",
+    f"(Tensor(a0!) out, Tensor a, Tensor b, {_OPTIONS}, float beta=0., {_PLAN}, "
+    "Tensor? c_in=None, Tensor? scale_c=None, Tensor(a1!)? amax=None) -> ()",
     _compute_into,
     _fake_into,
     _refuse_derivatives,

@@ -10,6 +10,8 @@ from torch import Tensor
 
 # How many calls of `enable` are in force, by the type of device.
 holds = {"cpu": 0, "cuda": 0}
+# How many of those ask for batch invariance.
+invariant_holds = 0
 
 # After a graph break, a layer's `forward` may be compiled alone, between its hooks.
 _PRODUCT_NODES = {"MmBackward0", "AddmmBackward0", "BmmBackward0", "BaddbmmBackward0", "CompiledFunctionBackward"}

@@ -24,8 +24,8 @@ pub struct Vendor {
     pub name: &'static str,
     prefix: &'static str,
     search: fn() -> Search,
-    /// For 32-bit floats, and for 32-bit integers.
-    pub compute_types: [c_int; 2],
+    /// For sums in f32, i32 and f64.
+    pub compute_types: [c_int; 3],
     /// For a matrix as it is, and transposed.
     pub operations: [i32; 2],
     /// The attributes that hold those operations, for A and for B.
@@ -46,7 +46,7 @@ pub const NVIDIA: Vendor = Vendor {
     name: "cuBLASLt",
     prefix: "cublasLt",
     search: search_cuda,
-    compute_types: [68, 72],
+    compute_types: [68, 72, 70],
     operations: [0, 1],
     operation_attributes: [3, 4],
     batch_count_attribute: 5,
@@ -61,7 +61,7 @@ pub const AMD: Vendor = Vendor {
     name: "hipBLASLt",
     prefix: "hipblasLt",
     search: search_rocm,
-    compute_types: [2, 9],
+    compute_types: [2, 9, 7],
     operations: [111, 112],
     operation_attributes: [0, 1],
     batch_count_attribute: 0,
@@ -120,7 +120,7 @@ functions! {
     // The library, the operation, alpha, A and B with their layouts, beta, C and D with theirs,
     // the algorithm, the workspace with its size, and the stream. Device addresses are 64-bit integers.
     matmul "Matmul": unsafe extern "C" fn(
-        Handle, Handle, *const u32, u64, Handle, u64, Handle, *const u32, u64, Handle, u64, Handle,
+        Handle, Handle, *const u64, u64, Handle, u64, Handle, *const u64, u64, Handle, u64, Handle,
         *const Heuristic, u64, usize, *mut c_void,
     ) -> Status,
 }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use super::api::{self, Vendor};
 use crate::DType;
-use crate::gemm::{Activation, Addresses, Bias, Description, Scale};
+use crate::gemm::{Activation, Addresses, Bias, Description, Operand, Scale};
 
 /// Both libraries have these values. A bias is a flag beside the activation.
 const RELU: u32 = 2;
@@ -44,7 +44,7 @@ impl Epilogue<'_> {
                 return Err(format!("with a {order}-major C, {name} has only a bias for each {line}"));
             }
             flags |= BIAS;
-            settings.push((bias_type, api::data_type(problem.c_type) as u32));
+            settings.push((bias_type, api::data_type(problem.dtype(Operand::Bias)) as u32));
         }
         settings.extend((flags != 0).then_some((epilogue, flags)));
         for (attribute, scale) in SCALE_MODE_ATTRIBUTES.into_iter().zip(self.in_order(problem.scale_a, problem.scale_b))
@@ -67,10 +67,13 @@ impl Epilogue<'_> {
         all.filter_map(|(attribute, address)| Some((attribute, address?)))
     }
 
-    /// The bits of alpha and beta, which are integers where the result is.
-    pub fn factors(self) -> [u32; 2] {
-        let bits = |value: f32| if self.problem.c_type == DType::I32 { value as i32 as u32 } else { value.to_bits() };
-        [self.problem.alpha, self.problem.beta].map(bits)
+    /// The bits of alpha and beta, in the type of the sums.
+    pub fn factors(self) -> [u64; 2] {
+        self.problem.factors.map(|value| match self.problem.c_type {
+            DType::F64 => value.to_bits(),
+            DType::I32 => (value as i32 as u32).into(),
+            _ => (value as f32).to_bits().into(),
+        })
     }
 
     pub fn in_order<T>(self, of_a: T, of_b: T) -> [T; 2] {

@@ -142,6 +142,7 @@ fn types(
     for name in ["computetype", "compositecomputetype", "computeinputtypea", "computeinputtypeb"] {
         let is_ours = |given: &&str| {
             matches!(&*keyword(given), "f32r" | "cf32r" | "f32" | "s" | "i32r" | "ci32r" | "i" | "invalid")
+                || a == Precision::Named(DType::F64) && matches!(&*keyword(given), "f64r" | "cf64r" | "f64" | "d")
         };
         let given = fields.text(&[name]).filter(|given| !is_ours(given));
         differences
@@ -162,7 +163,7 @@ fn element(name: &str) -> Result<Precision, String> {
         "i" | "i32" | "int32" => DType::I32,
         "f8fnuz" => DType::E4m3Fnuz,
         "bf8fnuz" => DType::E5m2Fnuz,
-        "d" | "f64" | "double" => return "f64".parse().map_err(|_| "wavetile has no f64".into()),
+        "d" | "f64" | "double" => DType::F64,
         word if word == "z" || word.ends_with('c') || word.contains("complex") => return Err(NO_COMPLEX.into()),
         word => return word.parse().map_err(|_| "wavetile has no such type".into()),
     }))

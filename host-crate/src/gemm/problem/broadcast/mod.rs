@@ -2,7 +2,7 @@
 
 use super::operand::{self, Role};
 use super::rules::MAX_SIZE;
-use super::{Addresses, Arrays, Operand, Problem};
+use super::{Addresses, Arrays, Description, Operand, Problem};
 use crate::error::require;
 use crate::operator::{Array, Strides, Tuple, VECTOR_BYTES};
 use crate::{DType, Error, Result};
@@ -87,9 +87,19 @@ impl ArrayProduct {
 
     /// Checks the shapes, and that C shares no byte with itself or with another operand.
     pub fn new(arrays: Arrays<'_>) -> Result<ArrayProduct> {
+        Self::of(arrays, false)
+    }
+
+    /// As [`new`](Self::new), for a [batch-invariant](Problem::batch_invariant) problem. N is then B's own.
+    pub fn batch_invariant(arrays: Arrays<'_>) -> Result<ArrayProduct> {
+        Self::of(arrays, true)
+    }
+
+    fn of(arrays: Arrays<'_>, is_invariant: bool) -> Result<ArrayProduct> {
         let (list, Arrays { a, b, c, .. }) = (arrays.list(), arrays);
         let (mut outer, mut rows, mut cols) = axes(arrays)?;
-        let types = Problem::with_types([a, b, c].map(Array::dtype), 0, 0, 0).unchecked;
+        let bias_type = arrays.bias.or(arrays.c_in.filter(|_| c.dtype().is_fp8())).map(Array::dtype);
+        let types = Description { bias_type, ..Problem::with_types([a, b, c].map(Array::dtype), 0, 0, 0).unchecked };
         for (operand, array) in present(&list) {
             let (name, wanted, given) = (operand.row().name, types.dtype(operand), array.dtype());
             require!(given == wanted, "{name} must be {wanted}, not {given}");
@@ -103,8 +113,12 @@ impl ArrayProduct {
             outer.clear();
             Axis { length: 0, ..Axis::SINGLE }
         } else {
-            collapse(&mut outer, &mut rows, &mut cols)
+            collapse(&mut outer, &mut rows, (!is_invariant).then_some(&mut cols))
         };
+        if let Some(amax) = arrays.amax {
+            require!(amax.shape().iter().all(|&length| length == 1), "amax is one number, not {}", Tuple(amax.shape()));
+            require!(outer.is_empty(), "amax needs arrays whose leading axes make one batch: make them contiguous");
+        }
 
         let sizes = list.map(|array| array.map_or(0, |array| array.dtype().size()));
         for axis in &mut outer {
@@ -128,7 +142,9 @@ impl ArrayProduct {
             .a(strides(Operand::A))
             .b(strides(Operand::B))
             .c(strides(Operand::C))
-            .unaligned(unaligned(A), unaligned(B));
+            .unaligned(unaligned(A), unaligned(B))
+            .batch_invariant(is_invariant);
+        problem.unchecked.bias_type = bias_type;
         for (operand, _) in present(&list).filter(|&(operand, _)| is_optional(operand)) {
             let (row, step) = (operand.row(), strides(operand).row);
             require!(row.role != Role::Scale || step <= 1, "{} must be adjacent, not {step} elements apart", row.name);
@@ -211,7 +227,7 @@ fn broadcasts(from: &[usize], to: &[usize]) -> bool {
 
 /// Joins leading axes to the rows, the columns and each other, and takes out the longest that is left as the batch.
 /// C's elements have distinct addresses, so no product of lengths overflows.
-fn collapse(leading: &mut Vec<Axis>, rows: &mut Axis, cols: &mut Axis) -> Axis {
+fn collapse(leading: &mut Vec<Axis>, rows: &mut Axis, mut cols: Option<&mut Axis>) -> Axis {
     leading.retain(|axis| axis.length > 1);
     leading.sort_by_key(|axis| axis.steps[Operand::C as usize]);
     // Products that share one factor are a single product with more rows or columns, which reads that factor once.
@@ -223,7 +239,9 @@ fn collapse(leading: &mut Vec<Axis>, rows: &mut Axis, cols: &mut Axis) -> Axis {
         let fits = |joined: &Axis| joined.length <= MAX_SIZE && Operand::ALL.into_iter().all(|it| allows(joined, it));
         side.joined(axis).filter(fits).map(|joined| *side = joined).is_some()
     };
-    leading.retain(|&axis| !absorb(rows, operand::Axis::M, axis) && !absorb(cols, operand::Axis::N, axis));
+    leading.retain(|&axis| {
+        !absorb(rows, operand::Axis::M, axis) && !cols.as_mut().is_some_and(|cols| absorb(cols, operand::Axis::N, axis))
+    });
     leading.dedup_by(|outer, inner| inner.joined(*outer).map(|joined| *inner = joined).is_some());
     leading.sort_by_key(|axis| axis.length);
     leading.pop().unwrap_or(Axis::SINGLE)

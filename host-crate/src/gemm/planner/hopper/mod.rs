@@ -1,0 +1,88 @@
+//! The family of kernels that use Hopper's copy engine: the clusters and splits that it offers.
+
+mod model;
+
+use wavetile_instances::Kind;
+use wavetile_kernel::gemm::hopper::adds_up;
+use wavetile_kernel::hopper::Cluster;
+
+use super::Instance;
+use super::choice::{Choice, Estimate, MAX_ITEMS, Placement, Split};
+use super::fit::{Copies, Question};
+use crate::operator::Cheapest;
+use model::Model;
+
+/// The tiles down and across that a cluster may take at once.
+const SPANS: [[u32; 2]; 8] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4], [4, 2], [2, 4]];
+/// It keeps the partial sums under 4 GiB.
+const MOST_PARTIALS: u64 = 1 << 14;
+
+/// How a launch deals out an instance's tiles.
+#[derive(Clone, Copy)]
+struct Way {
+    span: [u32; 2],
+    parts: u32,
+    /// Whether a cluster adds up the parts, and not a second kernel.
+    adds_up: bool,
+}
+
+impl Way {
+    fn cluster(self) -> u32 {
+        self.span[0] * self.span[1] * if self.adds_up { self.parts } else { 1 }
+    }
+}
+
+pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &Copies, to: &mut Cheapest<Choice>) {
+    let model = Model::new(question, instance.0, copies);
+    if model.bound() >= to.cost {
+        return;
+    }
+    let (&Question { problem, compute_units, is_strict, .. }, [m, n, _]) = (question, instance.tile());
+    let (is_swapped, slots) = (instance.0.kind == Kind::Swapped, u64::from(compute_units * model.resident));
+    let mut consider = |way: Way| {
+        let Some(estimate) = model.estimate(way, to.cost) else { return };
+        to.offer(estimate.cycles, || choice(&model, instance, copies, way, estimate));
+    };
+    let asked = problem.split_k.map(|parts| parts.min(model.steps));
+
+    for span in SPANS.into_iter().take(if is_swapped { 1 } else { SPANS.len() }) {
+        let area = span[0] * span[1];
+        if span[0] > model.grid[0] || span[1] > model.grid[1] || area > compute_units {
+            continue;
+        }
+        let workgroups = model.tiles(span).saturating_mul(area.into());
+        let most = (Cluster::MAX_SIZE.min(compute_units) / area).min((MAX_ITEMS / workgroups) as u32).max(1);
+        let counts = match asked {
+            // A swapped tile has no other way to split.
+            Some(parts) if is_swapped && !is_strict => parts.min(most)..=parts.min(most),
+            Some(parts) => parts..=parts.min(most),
+            None => 1..=most.min(model.steps).min((slots / workgroups) as u32).max(1),
+        };
+        for parts in counts.filter(|&parts| parts == 1 || is_swapped || adds_up([m, n], parts)) {
+            consider(Way { span, parts, adds_up: parts > 1 });
+        }
+    }
+
+    if !is_swapped && !is_strict && asked != Some(1) {
+        let tiles = model.tiles([1, 1]);
+        let parts = asked.unwrap_or((slots / tiles) as u32).min(model.steps).min((MOST_PARTIALS / tiles) as u32);
+        consider(Way { span: [1, 1], parts: parts.max(1), adds_up: false });
+    }
+}
+
+fn choice(model: &Model, instance: &'static Instance, copies: &Copies, way: Way, estimate: Estimate) -> Choice {
+    let (Way { span, parts, adds_up }, tiles, cluster) = (way, model.tiles(way.span), way.cluster());
+    let at_once = u64::from((model.usable(cluster) * model.resident / cluster).max(1));
+    // Workgroups that start late then find their first steps in L2, where their neighbours have brought them.
+    let scatters = instance.0.kind == Kind::Persistent && parts == 1 && tiles <= at_once;
+    let placement = Placement {
+        span,
+        cluster,
+        slots: model.compute_units * model.resident,
+        most_workgroups: if adds_up { u64::MAX } else { at_once * u64::from(cluster) },
+        group: model.group(span),
+        strands: if scatters { tiles.div_ceil(3) as u32 } else { 1 },
+    };
+    let split = Split { whole: if parts > 1 { 0 } else { tiles }, parts };
+    Choice { instance, copies: *copies, tiles, split, joins: false, placement, estimate }
+}
