@@ -188,7 +188,7 @@ fn a_bad_file_is_refused_and_the_old_output_stays() {
         (two.clone(), "name a tensor"),
         (two[..two.len() - 1].into(), "cut short"),
         (safetensors(&[("x", "F16", &[1 << 40, 2], &[0; 8])]), "damaged"),
-        (safetensors(&[("x", "I64", &[1], &[0; 8])]), "I64 is not supported; convert it"),
+        (safetensors(&[("x", "I64", &[1], &[0; 8])]), "i64 is not supported; convert it"),
     ] {
         folder.write("a", content);
         folder.fails("matmul a b.npy -o c.npy", 2, cause);
