@@ -132,14 +132,14 @@ def test_float64_is_as_exact_as_numpy() -> None:
 
 def test_a_wider_bias_and_another_c_are_added_before_rounding() -> None:
     a, b, c_in = integers((5, 8)), integers((8, 3)), integers((2, 5, 3))[:, :1]
-    bias, before = np.float32([0.1, 2049, -0.3]), c_in.copy()
+    bias, before = np.array([0.1, 2049, -0.3], np.float32), c_in.copy()
     result = wavetile.matmul(np.stack([a, a]), b, bias=bias, c_in=c_in, beta=2)
     assert_same(result, exact(a, b) + bias + 2 * c_in, np.float16)
     assert (c_in == before).all()
 
 
 def test_a_result_of_8_bits_saturates_and_reports_its_largest_magnitude() -> None:
-    a, b, amax, dtype = integers((9, 64)), integers((64, 20)), np.float32([1e9]), ml_dtypes.float8_e4m3fn
+    a, b, amax, dtype = integers((9, 64)), integers((64, 20)), np.full(1, 1e9, np.float32), ml_dtypes.float8_e4m3fn
     result = wavetile.matmul(a, b, out_dtype=dtype, scale_c=np.float32(8), amax=amax)
     assert 8 * amax[0] == 8 * abs(exact(a, b)).max() > 448
     assert_same(result, np.clip(8 * exact(a, b), -448, 448), dtype)
@@ -176,7 +176,7 @@ def ones(*shape: int, dtype: Any = np.float16) -> Array:
         ({"bias": ones(2)}, ValueError, r"bias from shape \(2,\) to \(2, 4\)"),
         ({"bias": ones(4, dtype=np.int32)}, TypeError, "bias must be f16, bf16, f32"),
         ({"c_in": ones(4, dtype=np.float32), "beta": 1}, TypeError, "c_in must be float16, not float32"),
-        ({"amax": ones(2, dtype=np.float32)}, ValueError, "one number"),
+        ({"amax": ones(2, dtype=np.float32)}, ValueError, r"amax from shape \(2,\)"),
         ({"amax": 0.0}, TypeError, "amax"),
         ({"scale_a": ones(2, dtype=np.float32)}, ValueError, r"\(2,\) to \(2, 1\)"),
         ({"activation": "tanh"}, ValueError, "'silu', not 'tanh'"),

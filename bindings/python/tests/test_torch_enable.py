@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch_support import DEVICE, assert_same, exact, floats, needs_gpu, network, on_wavetile, tensor, train, watching
 
-from wavetile.torch import _blas, enable
+from wavetile.torch import _blas, _switch, enable
 
 BATCHES = {"mm": (), "bmm": (2,), "addmm": (), "baddbmm": (2,)}
 
@@ -33,7 +33,7 @@ def test_a_layer_can_be_batch_invariant() -> None:
     layer, x = torch.nn.Linear(1152, 40, device=DEVICE), torch.randn(300, 1152, device=DEVICE)
     with enable(DEVICE, batch_invariant=True), on_wavetile(2):
         assert torch.equal(layer(x)[299:], layer(x[299:]))
-    assert _blas._switch.invariant_holds == 0
+    assert _switch.invariant_holds == 0
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])

@@ -48,8 +48,10 @@ def multiply(
     ):
         raise RefusedError("alpha or beta is not a finite float32")
     try:
-        if out is None and out_dtype is None and beta == 1:
-            return product(TORCH, a, b, None, None, alpha, 0.0, None, None, None, _switch.invariant_holds > 0, bias=addend)
+        if out is None and out_dtype is None and beta == 1 and (addend is None or addend.dtype is dtype):
+            return product(
+                TORCH, a, b, None, None, alpha, 0.0, None, None, None, _switch.invariant_holds > 0, bias=addend
+            )
         return _multiply_into(addend, a, b, out_dtype or dtype, beta, alpha, out)
     except REFUSALS as error:
         # A device that cannot be opened stays an error, whatever its type.

@@ -65,8 +65,8 @@ def dispatch(
         raise ValueError("out cannot be used under torch.func or forward-mode differentiation")
     if out_dtype not in (None, out.dtype):
         raise TypeError(f"out_dtype is {out_dtype}, but out is {out.dtype}")
-    options = (activation, alpha, beta, split_k, invariant, c_in, scale_c, amax)
-    torch.ops.wavetile.matmul_into(out, a, b, bias, scale_a, scale_b, *options)
+    rest = (activation, alpha, beta, split_k, invariant, c_in, scale_c, amax)
+    torch.ops.wavetile.matmul_into(out, a, b, bias, scale_a, scale_b, *rest)
     return out
 
 
