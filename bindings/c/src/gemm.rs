@@ -91,7 +91,8 @@ pub struct Gemm {
     pub alpha: f32,
     /// With 0, C is not read.
     pub beta: f32,
-    /// M x N, of f16, bf16, f32 or C's type, unless its data is null. A linear layer's has the strides 0, 1 and 0.
+    /// M x N, of f16, bf16, f32 or C's type if that has over 8 bits, unless its data is null. A
+    /// linear layer's has the strides 0, 1 and 0.
     pub bias: Input,
     pub scale_a: Scales,
     pub scale_b: Scales,
@@ -194,7 +195,8 @@ impl Gemm {
         let c = matrix("c", self.c.r#type, [self.c.row_stride, self.c.col_stride, self.c.batch_stride])?;
         let bias = (!self.bias.data.is_null()).then(|| self.bias.read("bias")).transpose()?;
         let c_in = (!self.c_in.data.is_null()).then(|| self.c_in.read("c_in")).transpose()?;
-        let bias_type = bias.or(c_in.filter(|_| c.0.is_fp8())).map_or(c.0, |it| it.0);
+        let usual = if c.0.is_fp8() { DType::F32 } else { c.0 };
+        let bias_type = bias.or(c_in.filter(|_| c.0.is_fp8())).map_or(usual, |it| it.0);
         let wanted = if c.0.is_fp8() { bias_type } else { c.0 };
         if let Some((given, _)) = c_in.filter(|c_in| c_in.0 != wanted) {
             return Err(invalid(format!("c_in.type must be {wanted}, not {given}")));

@@ -32,7 +32,8 @@ pub fn result_of<'py>(
 
 /// Asks the library about the types alone, since Python has an exception of its own for them.
 fn check_types(types: [DType; 3], bias: Option<DType>) -> Result<Description> {
-    Problem::with_types(types, 0, 0, 0).bias_type(bias.unwrap_or(types[2])).describe().map_err(|why| {
+    let problem = Problem::with_types(types, 0, 0, 0);
+    bias.map_or(problem, |bias| problem.bias_type(bias)).describe().map_err(|why| {
         let [a, b, c] = types.map(dtype::name);
         type_error(format!("cannot multiply {a} by {b} into {c}: {why}"))
     })

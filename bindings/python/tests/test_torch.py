@@ -125,6 +125,20 @@ def test_an_8_bit_result_and_its_amax_are_compiled() -> None:
     assert amax.item() == exact(a, b).abs().max()
 
 
+def test_autograd_sees_that_amax_changed() -> None:
+    weight, amax = floats(1).requires_grad_(), floats(1)
+    product = weight * amax
+    torch.compile(wavetile.matmul, backend="aot_eager", fullgraph=True)(tensor(2, 8), tensor(8, 2), amax=floats(1))
+    wavetile.matmul(tensor(2, 8), tensor(8, 2), amax=amax)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        product.backward()
+
+
+def test_c_in_is_checked_when_it_has_a_gradient() -> None:
+    with pytest.raises(TypeError, match="c_in must be"):
+        wavetile.matmul(tensor(2, 8), tensor(8, 2), c_in=floats(2, 2).requires_grad_(), beta=1)
+
+
 def test_second_derivatives() -> None:
     a, b = (tensor(*shape, dtype=torch.float32).requires_grad_() for shape in [(2, 3, 4), (4, 5)])
     results = []

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch_support import DEVICE, assert_same, exact, floats, needs_gpu, network, on_wavetile, tensor, train, watching
 
-from wavetile.torch import _blas, _switch, enable
+from wavetile.torch import Linear, _blas, _switch, enable
 
 BATCHES = {"mm": (), "bmm": (2,), "addmm": (), "baddbmm": (2,)}
 
@@ -28,10 +28,11 @@ def runs_on_wavetile() -> bool:
     return seen.products == 1
 
 
-def test_a_layer_can_be_batch_invariant() -> None:
+@pytest.mark.parametrize("kind", [torch.nn.Linear, Linear])
+def test_a_layer_can_be_batch_invariant(kind: Any) -> None:
     torch.manual_seed(0)
-    layer, x = torch.nn.Linear(1152, 40, device=DEVICE), torch.randn(300, 1152, device=DEVICE)
-    with enable(DEVICE, batch_invariant=True), on_wavetile(2):
+    layer, x = kind(1152, 40, device=DEVICE), torch.randn(300, 1152, device=DEVICE)
+    with enable(DEVICE, batch_invariant=True), on_wavetile(2), torch.no_grad():
         assert torch.equal(layer(x)[299:], layer(x[299:]))
     assert _switch.invariant_holds == 0
 

@@ -27,7 +27,10 @@ impl From<ActivationFlag> for Activation {
 }
 
 pub fn finite(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&value: &f64| (value as f32).is_finite()).ok_or("expected a finite number")
+    text.parse()
+        .ok()
+        .filter(|&value: &f64| (value as f32).is_finite())
+        .ok_or("expected a finite number that f32 can hold")
 }
 
 pub fn instance_named(target: Target, name: &str) -> Outcome<&'static Instance> {

@@ -102,6 +102,10 @@ fn scales_and_another_c_go_into_a_result_of_8_bits() {
     let flags = "--scale-a rows --c-in old --beta 3 --scale-c s --out-dtype e4m3 --amax --batch-invariant";
     assert!(folder.succeeds(&format!("matmul a.npy a.npy -o c.npy {flags}")).contains("amax: 214\n"));
     assert_result(&folder, "<f4", "2, 2, ", bytemuck::cast_slice(&[40f32, 64.0, -448.0, -448.0]));
+    folder.write("bytes", npy(1, "<f1", false, "2,", &[0; 2]));
+    for flag in ["bias", "c-in"] {
+        folder.fails(&format!("matmul a.npy a.npy -o c.npy --out-dtype e5m2 --{flag} bytes"), 2, "not e5m2");
+    }
 }
 
 #[test]

@@ -34,7 +34,8 @@ def matmul(
     Args:
         a, b: Both float16, bfloat16, float32, float64 or int8, or 8-bit floats of one family.
         out: Where to write the result. It may share memory with the inputs.
-        bias: float16, bfloat16, float32 or of the result's type, and of a shape that broadcasts to the result's.
+        bias: float16, bfloat16, float32 or of the result's type if that has over 8 bits, and of a shape that
+            broadcasts to the result's.
         activation: The function to apply last.
         alpha: The factor of the product.
         beta: The factor of the old value of `out`, or of `c_in`, which is not read if this is 0.

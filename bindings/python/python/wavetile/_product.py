@@ -70,6 +70,8 @@ def product(
         library.stream(a),
         lambda size: describe(library.empty(a, (size,), "uint8")),
     )
+    if terms and (amax := optional.get("amax")) is not None:
+        library.update(amax, amax)
     if out is None:
         return library.result(target, a)
     library.update(out, target)

@@ -44,11 +44,14 @@ pub(crate) struct Launches {
 }
 
 impl Launches {
-    /// `choice` is for the canonical form of the core of `stated`. If it splits no tile, one launch takes at most `most_tiles`.
+    /// `choice` is for the canonical form of the core of `stated`. If it splits no tile, or is batch-invariant, one
+    /// launch takes at most `most_tiles`.
     pub(super) fn new(device: &Device, stated: &Description, choice: Choice, most_tiles: u64) -> Result<Launches> {
         let ((problem, transposed), mut workspace) = (stated.core().canonical(), Workspace::default());
         let staging = Staging::new(device, stated, &mut workspace)?;
         let packing = Packing::new(device, [problem.a_type, problem.b_type], choice.copies, &mut workspace)?;
+        let is_unlimited = problem.batch_invariant && choice.split.whole == 0;
+        let most_tiles = if is_unlimited { most_tiles.min(choice.most_split_tiles()) } else { most_tiles };
         let piece = Piece::first(&problem, choice.instance.tile(), most_tiles);
         let first = (piece, schedule(&choice, &problem, &piece));
         let (mut sum, mut partials_offset) = (None, 0);

@@ -93,7 +93,9 @@ impl Packing {
 /// The kernel that packs both operands, if both only change their layout, and the build has it.
 fn both(device: &Device, from: [DType; 2], forms: [Option<Packed>; 2]) -> Option<(&'static str, PackBoth)> {
     let keep_types = forms.map(|form| form.map(|it| it.dtype)) == from.map(Some);
-    support::packer_of_both(from[0]).filter(|it| keep_types && Kernels::prebuilt().contains(device.info().target, it.0))
+    let share_a_grid = keep_types && Packed::launches(&forms) == 1;
+    support::packer_of_both(from[0])
+        .filter(|it| share_a_grid && Kernels::prebuilt().contains(device.info().target, it.0))
 }
 
 fn copy_of(from: &Matrices, Packed { dtype, length, leading, .. }: Packed, address: u64) -> Matrices {

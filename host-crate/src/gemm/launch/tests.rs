@@ -36,12 +36,17 @@ fn later_pieces_find_their_share_of_every_operand() {
         .scale_b(Scale::PER_CHANNEL.batch_stride(n));
     let with_64_columns = |it: &&planner::Instance| it.tile()[0] <= 64 && it.tile()[1] == 64;
     let mut packs = 0;
-    for problem in
-        [fused, fused.c(Layout::COLUMN_MAJOR), packed.bias(Bias::PerRow).b(Layout::COLUMN_MAJOR.batch_stride(0))]
-    {
+    let in_parts = Problem::<f16>::new(m, n, 200).batch(3).beta(2.0).split_k(2).batch_invariant(true);
+    for problem in [
+        in_parts,
+        fused,
+        fused.c(Layout::COLUMN_MAJOR),
+        packed.bias(Bias::PerRow).b(Layout::COLUMN_MAJOR.batch_stride(0)),
+    ] {
         let (problem, stated) = (problem.untyped(), problem.describe().unwrap());
         let fitting = instances(device.info().target).into_iter().filter(|it| it.supports(&problem).is_ok());
-        let fitting: Vec<_> = fitting.filter(with_64_columns).collect();
+        let is_planned = |&it: &_| planner::decide(device.info(), &stated.canonical().0, Some(it)).is_ok();
+        let fitting: Vec<_> = fitting.filter(with_64_columns).filter(is_planned).collect();
         // Pieces of part of a row of tiles, of part of a matrix, and of whole matrices.
         for (&instance, most_tiles) in
             [fitting[0], fitting[fitting.len() - 1]].iter().flat_map(|it| [2, 7, 20].map(|most| (it, most)))

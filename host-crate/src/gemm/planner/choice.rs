@@ -43,11 +43,19 @@ pub(in crate::gemm) struct Placement {
 }
 
 impl Choice {
-    /// The schedule for `count` products of `[m, n, k]`: the whole problem if it is split, and else any piece of it.
+    /// The schedule for `count` products of `[m, n, k]`: any piece of the problem, unless only its last tiles are split.
     pub fn schedule(&self, count: u32, size: [u32; 3]) -> Schedule {
         let ([m, n, k], Placement { span, group, strands, .. }) = (self.instance.tile(), self.placement);
         let schedule = Schedule::new([m * span[0], n * span[1], k], count, size).grouped(group).on_dies(strands);
         if self.split.parts > 1 { schedule.split_after(self.split.whole as u32, self.split.parts) } else { schedule }
+    }
+
+    /// The most of the instance's tiles that one launch takes, if every tile is split and the planner set no limit.
+    pub fn most_split_tiles(&self) -> u64 {
+        const PARTIAL_BYTES: u64 = 1 << 30;
+        let ([m, n, _], parts) = (self.instance.tile().map(u64::from), u64::from(self.split.parts));
+        let kept = if self.keeps_partials() { PARTIAL_BYTES / (4 * m * n * (parts + 1)) } else { u64::MAX };
+        kept.min(MAX_ITEMS / parts)
     }
 
     /// The workgroups to launch for a schedule of `items`.

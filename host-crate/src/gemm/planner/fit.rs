@@ -106,6 +106,14 @@ pub(in crate::gemm) struct Packed {
 }
 
 impl Packed {
+    /// The launches that these copies take. Two share one grid if their lines are as long.
+    pub fn launches(copies: &Copies) -> usize {
+        match copies {
+            [Some(a), Some(b)] if a.length == b.length => 1,
+            _ => copies.iter().flatten().count(),
+        }
+    }
+
     fn of(side: &Side, k: usize, along_k: bool, dtype: DType) -> Option<Packed> {
         let Strides { row, col, .. } = side.strides;
         let (lines, length, inner) = if along_k { (side.rows, k, col) } else { (k, side.rows, row) };
@@ -118,7 +126,7 @@ impl Packed {
 }
 
 /// The copies of A and B that an instance needs.
-pub(super) type Copies = [Option<Packed>; 2];
+pub(in crate::gemm) type Copies = [Option<Packed>; 2];
 
 /// Why an instance cannot run a problem. It holds no text, since the planner meets many.
 #[derive(Clone, Copy, Debug)]

@@ -99,7 +99,7 @@ fn nothing_fits(problem: &Description, target: Target) -> Error {
             problem.longest_sum()
         )
     } else if problem.batch_invariant {
-        "no kernel that keeps a row's bits takes this problem: its parts may take over 4 GiB, or a copy over 8".into()
+        "this batch-invariant problem needs a kernel that sums as the planner's do, and no copy of over 8 GiB".into()
     } else if problem.prepared_b && !Side::both(problem)[0].has_vectors(problem.k, true) {
         "with a prepared B, this A needs a copy of over 8 GiB, or with rows of 4 MiB: make it row-major and aligned"
             .into()

@@ -47,7 +47,7 @@ fn only_an_operand_that_the_copy_engine_cannot_read_is_packed() {
 fn a_batch_invariant_problem_has_the_same_parts_at_every_m() {
     let at = |m| plan(Problem::new(m, 1024, 8192).batch_invariant(true), 132);
     assert!(at(1).split.parts > 1);
-    for choice in [17, 300, 8192, 100_000].map(at) {
+    for choice in [17, 300, 8192, 100_000, 1 << 26].map(at) {
         assert!(choice.split.parts == at(1).split.parts && !choice.keeps_partials(), "{choice:?}");
     }
 }

@@ -27,9 +27,6 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     let mut offer = |split: Split, factor: f32| {
         let mut splits = [split.parts, fewest].into_iter().map(|parts| limited(&model, 0, parts.into()));
         let Some(split) = (if fewest > 1 { splits.find(|it| it.parts >= fewest) } else { Some(split) }) else { return };
-        if question.is_strict && Some(split.parts) != question.problem.split_k {
-            return;
-        }
         let estimate = model.estimate(split, if factor < 1.0 { f32::INFINITY } else { to.cost });
         to.offer(model.score(&estimate) * factor, || {
             let placement = Placement {
@@ -58,6 +55,8 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
         // Whoever names a static kernel's sizes and its split wants that kernel, unless others are known to be faster.
         (Some(shape), Some(_)) if !model.rates.is_measured => offer(all_in(shape.schedule.parts()), 0.0),
         (Some(shape), _) => offer(all_in(shape.schedule.parts()), STATIC_TIME),
+        // If one launch cannot take all the parts, several do.
+        (None, Some(parts @ 2..)) if question.is_strict => offer(Split { whole: 0, parts }, 1.0),
         (None, Some(parts)) => offer(all_in(parts), 1.0),
         (None, None) => splits(&model).for_each(|split| offer(split, 1.0)),
     }

@@ -6,6 +6,9 @@ use super::{Description, Operand};
 use crate::error::require;
 use crate::{DType, Element, Result, Slice, SliceMut};
 
+/// An operand's bytes, if it was given.
+type Bytes<'a> = Option<Slice<'a, u8>>;
+
 /// The buffers or slices for [`Plan::launch`](crate::gemm::Plan::launch). Each starts at its operand's first element,
 /// and may be longer than it needs to be.
 #[derive(Debug)]
@@ -52,10 +55,7 @@ impl<'a, A: Element, B: Element, C: Element> Operands<'a, A, B, C> {
 
     /// Each operand's bytes, and the workspace, unless one has not the type that `problem` gives it. Bytes pass for any.
     /// Those that are written are borrowed mutably.
-    pub(in crate::gemm) fn bytes(
-        &self,
-        problem: &Description,
-    ) -> Result<([Option<Slice<'_, u8>>; Operand::COUNT], Option<Slice<'_, u8>>)> {
+    pub(in crate::gemm) fn bytes(&self, problem: &Description) -> Result<([Bytes<'_>; Operand::COUNT], Bytes<'_>)> {
         for operand in [Operand::Bias, Operand::CIn] {
             let (wanted, given) = (problem.dtype(operand), self.inputs[operand as usize].map_or(DType::U8, |it| it.1));
             require!(given == wanted || given == DType::U8, "{} must be {wanted}, not {given}", operand.row().name);

@@ -118,7 +118,7 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
         self
     }
 
-    /// The bias's type: f16, bf16 or f32, or C's. The default is C's, or f32 if C has 8 bits.
+    /// The bias's type: f16, bf16 or f32, or the default, which is C's, or f32 if C has 8 bits.
     pub fn bias_type(mut self, dtype: DType) -> Self {
         self.unchecked.bias_type = Some(dtype);
         self
@@ -167,7 +167,8 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
         let (Description { m, n, k, .. }, [a, b, c]) = (self.unchecked, self.layouts);
         let (a, b, c) = (a.strides("A", m, k)?, b.strides("B", k, n)?, c.strides("C", m, n)?);
         let mut description = Description { a, b, c, ..self.unchecked };
-        description.bias_type = description.bias_type.filter(|&dtype| dtype != description.c_type);
+        let usual = if description.c_type.is_fp8() { DType::F32 } else { description.c_type };
+        description.bias_type = description.bias_type.filter(|&dtype| dtype != usual);
         if description.a_type != DType::F64 {
             description.factors = [description.alpha, description.beta].map(f64::from);
         }

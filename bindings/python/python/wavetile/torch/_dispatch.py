@@ -57,7 +57,7 @@ def dispatch(
         out = _operator.result_for(a, b, out_dtype)
     if out is None:
         if c_in is not None and beta != 0:
-            bias = _joined(bias, beta, c_in)
+            bias = _joined(bias, beta, c_in, out_dtype or _operator.usual_dtype(a.dtype))
         if scale_a is None and scale_b is None and a.dtype in TYPES and _lacks_our_operator(a, b, bias):
             return _in_parts(a, b, bias, activation, alpha, out_dtype or a.dtype)
         return torch.ops.wavetile.matmul(a, b, bias, scale_a, scale_b, activation, alpha, out_dtype, split_k, invariant)
@@ -70,8 +70,12 @@ def dispatch(
     return out
 
 
-def _joined(bias: Tensor | None, beta: float, c_in: Tensor) -> Tensor:
+def _joined(bias: Tensor | None, beta: float, c_in: Tensor, result: torch.dtype) -> Tensor:
     """Both as one bias, which has a gradient. It is wide enough that the result is still rounded once."""
+    if c_in.dtype != result and result.itemsize > 1:
+        raise TypeError(f"c_in must be {result}, not {c_in.dtype}")
+    if not c_in.is_floating_point() and beta != int(beta):
+        raise ValueError(f"with int32 output beta must be whole, not {beta}")
     if bias is None and beta == 1:
         return c_in
     if c_in.is_floating_point():

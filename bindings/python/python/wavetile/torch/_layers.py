@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from wavetile._matmul import matmul
 from wavetile._product import Activation
-from wavetile.torch import _dynamo, _hooks, _kernels
+from wavetile.torch import _dynamo, _hooks, _kernels, _switch
 from wavetile.torch._blas import REFUSALS, TYPES
 from wavetile.torch._dispatch import activate, observer_of, through_pytorch
 
@@ -29,7 +29,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, activation
     elif observer_of((input, weight, bias)) in _fusing_observers(activation):
         # PyTorch's way below gives the error or the warning.
         with contextlib.suppress(*REFUSALS):
-            return matmul(input, weight.t(), bias=bias, activation=activation)
+            return matmul(input, weight.t(), bias=bias, activation=activation, batch_invariant=_is_invariant())
     # PyTorch gives other types for 8-bit inputs, and may give a real tensor for a meta one.
     if input.element_size() == 1 or input.is_meta != weight.is_meta:
         return _fused(input, weight, bias, activation)
@@ -48,6 +48,10 @@ torch.fx.wrap("linear")
 vars(linear)["__prepare_scriptable__"] = lambda: _scripted_linear
 
 
+def _is_invariant() -> bool:
+    return _switch.invariant_holds > 0
+
+
 def _fusing_observers(activation: Activation | None) -> tuple[str | None, ...]:
     if torch._C._is_any_autocast_enabled() or torch.autograd._profiler_enabled():
         return ()
@@ -59,7 +63,7 @@ def _fused(input: Tensor, weight: Tensor, bias: Tensor | None, activation: Activ
     if device_type != "meta" and torch.is_autocast_enabled(device_type):
         dtype = torch.get_autocast_dtype(device_type)
         input, weight, bias = (x.to(dtype) if x is not None and x.dtype in TYPES else x for x in (input, weight, bias))
-    return matmul(input, weight.t(), bias=bias, activation=activation)
+    return matmul(input, weight.t(), bias=bias, activation=activation, batch_invariant=_is_invariant())
 
 
 class _CountsSwapped(abc.ABCMeta):

@@ -23,6 +23,11 @@ _PLAN = "SymInt? split_k=None, bool batch_invariant=False"
 # The dispatcher leaves out the last arguments if they have these values.
 _MATMUL_DEFAULTS = (None, None, None, None, 1.0, None, None, False)
 _MATMUL_INTO_DEFAULTS = (None, None, None, None, 1.0, 0.0, None, False, None, None, None)
+# Dynamo cannot call the library.
+_USUAL_OUTPUT = {
+    getattr(torch, name): TORCH.dtype(usual_output(name))
+    for name in ("int8", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
+}
 
 
 def compute(a: Tensor, b: Tensor, *options: Any) -> Tensor:
@@ -51,9 +56,13 @@ def _fake(a: Tensor, b: Tensor, *options: Any) -> Tensor:
     return result_for(a, b, out_dtype)
 
 
+def usual_dtype(inputs: torch.dtype) -> torch.dtype:
+    return _USUAL_OUTPUT.get(inputs, inputs)
+
+
 def result_for(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> Tensor:
     shape = (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
-    return a.new_empty(shape, dtype=out_dtype or TORCH.dtype(usual_output(TORCH.dtype_name(a.dtype))))
+    return a.new_empty(shape, dtype=out_dtype or usual_dtype(a.dtype))
 
 
 def _fake_into(out: Tensor, a: Tensor, b: Tensor, *options: Any) -> None:

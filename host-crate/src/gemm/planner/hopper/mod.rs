@@ -9,11 +9,12 @@ use wavetile_kernel::hopper::Cluster;
 use super::Instance;
 use super::choice::{Choice, Estimate, MAX_ITEMS, Placement, Split};
 use super::fit::{Copies, Question};
+use crate::DType;
 use crate::operator::Cheapest;
 use model::Model;
 
 /// The tiles down and across that a cluster may take at once.
-const SPANS: [[u32; 2]; 8] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4], [4, 2], [2, 4]];
+const SPANS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
 /// It keeps the partial sums under 4 GiB.
 const MOST_PARTIALS: u64 = 1 << 14;
 
@@ -43,15 +44,18 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
         let Some(estimate) = model.estimate(way, to.cost) else { return };
         to.offer(estimate.cycles, || choice(&model, instance, copies, way, estimate));
     };
-    let asked = problem.split_k.map(|parts| parts.min(model.steps));
+    // Partial sums have 32 bits.
+    let asked = if problem.a_type == DType::F64 { Some(1) } else { problem.split_k.map(|it| it.min(model.steps)) };
 
     for span in SPANS.into_iter().take(if is_swapped { 1 } else { SPANS.len() }) {
         let area = span[0] * span[1];
-        if span[0] > model.grid[0] || span[1] > model.grid[1] || area > compute_units {
+        if span[0] > model.grid[0] || span[1] > model.grid[1] || area > compute_units || !shares_evenly(instance, span)
+        {
             continue;
         }
         let workgroups = model.tiles(span).saturating_mul(area.into());
-        let most = (Cluster::MAX_SIZE.min(compute_units) / area).min((MAX_ITEMS / workgroups) as u32).max(1);
+        let in_one_launch = if is_strict { u32::MAX } else { (MAX_ITEMS / workgroups) as u32 };
+        let most = (Cluster::MAX_SIZE.min(compute_units) / area).min(in_one_launch).max(1);
         let counts = match asked {
             // A swapped tile has no other way to split.
             Some(parts) if is_swapped && !is_strict => parts.min(most)..=parts.min(most),
@@ -68,6 +72,13 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
         let parts = asked.unwrap_or((slots / tiles) as u32).min(model.steps).min((MOST_PARTIALS / tiles) as u32);
         consider(Way { span: [1, 1], parts: parts.max(1), adds_up: false });
     }
+}
+
+/// Whether each workgroup's part of a shared operand is whole blocks of the swizzle, which have 8 lines.
+fn shares_evenly(instance: &Instance, span: [u32; 2]) -> bool {
+    let tiling = &instance.0.tiling;
+    let lines = |side: usize| tiling.tile[if tiling.k_is_contiguous(side) { side } else { 2 }];
+    (0..2).all(|side| lines(side).is_multiple_of(8 * span[1 - side]))
 }
 
 fn choice(model: &Model, instance: &'static Instance, copies: &Copies, way: Way, estimate: Estimate) -> Choice {

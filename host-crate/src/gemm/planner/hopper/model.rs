@@ -1,6 +1,6 @@
 //! The time of a kernel that uses Hopper's copy engine.
 //!
-//! Its constants were fitted to timings on an H100 SXM, as docs/hopper.md describes, so that it picks well; a few are
+//! Its constants were fitted to timings, as docs/hopper.md describes, so that it picks well; a few are
 //! therefore not the card's true rates. Times are in nanoseconds, and rates are a CU's.
 
 use wavetile_instances::{Instance, Kind};
@@ -8,53 +8,58 @@ use wavetile_kernel::gemm::hopper::stages_of_persistent;
 use wavetile_kernel::hopper::{GROUP_ROWS, LINE_BYTES};
 
 use super::Way;
-use crate::gemm::planner::choice::{Estimate, Limit, ceil};
-use crate::gemm::planner::fit::{Copies, Packed, Question};
+use crate::gemm::planner::choice::{Estimate, Limit, ceil, overlapped};
+use crate::gemm::planner::fit::{Copies, Packed, Question, Side};
 use crate::gemm::problem::Description;
+use crate::operator::VECTOR_BYTES;
 
 /// The other kernels' model counts cycles, at this many in a nanosecond.
 const CLOCK: f32 = 1.755;
-/// A launch that has no work, what each further tile of a span adds to it, and what a span of over two does.
-const START: f32 = 2750.0;
-const SPANNING: (f32, f32) = (17.5, 94.5);
-/// A step's products, for each element of the tile, and what they take besides if one warpgroup does them all.
-const PRODUCT: f32 = 0.0203;
-const ALONE: f32 = 14.6;
+/// A launch that has no work, and what each further tile of a span adds to it.
+const START: f32 = 2540.0;
+const SPANNING: f32 = 52.0;
+/// A step's products, for each element of the tile.
+const PRODUCT: f32 = 0.0181;
+/// For f32 and f64, a multiply-add.
+const WIDE_PRODUCT: f32 = 0.0044;
 /// At the power limit, a step takes this for each element, each row read from LDS, and each row that it loads.
-const POWER: [f32; 3] = [0.0136, 0.128, 0.416];
+const POWER: [f32; 3] = [0.0137, 0.0575, 0.25];
 /// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
-const FP8_ALONE: (f32, f32) = (1.5, 27.8);
-/// Loading a step: once, and for each row.
-const LOAD: (f32, f32) = (8.03, 0.846);
+const FP8_ALONE: (f32, f32) = (1.43, 18.6);
+/// Loading a row of a step.
+const LOAD: f32 = 0.94;
 /// From a free stage to its data.
-const LATENCY: f32 = 846.0;
+const LATENCY: f32 = 707.0;
 /// Bytes in a nanosecond: from L2, from memory, and from memory for decode tiles, which reach further ahead.
-const L2_BYTES: f32 = 51.5;
-const MEMORY_BYTES: f32 = 22.5;
-const DECODE_BYTES: f32 = 23.7;
-/// L2's time shrinks to this share in a launch of many rounds.
-const SETTLED: f32 = 0.986;
+const L2_BYTES: f32 = 82.9;
+const MEMORY_BYTES: f32 = 25.8;
+const DECODE_BYTES: f32 = 30.3;
 /// Workgroups that read one line at about the same time share its trip from L2. This many more halve its cost.
-const SHARED_READS: f32 = 19.2;
-/// The share of a load's cost that each workgroup of a cluster still has.
-const UNSHARED: f32 = 0.0877;
-/// Memory's time grows by these shares: for an idle last round, and for what swapped tiles reread.
-const IDLING: f32 = 0.157;
-const REREADING: f32 = 0.101;
-/// And by this over the stages that can be in flight.
-const SHALLOW: f32 = 0.319;
+const SHARED_READS: f32 = 15.1;
+/// What rows that do not start on lines take from L2, over those that do.
+const STRADDLING: f32 = 1.335;
+/// Memory's time grows by this share for an idle last round, and by this over the stages that can be in flight.
+const IDLING: f32 = 0.282;
+const SHALLOW: f32 = 0.189;
 /// What a kernel saves if it can wait beside the one before it.
-const HEAD_START: f32 = 309.0;
-/// Finishing a tile: once, and for each 16 bits. The first is for the persistent pipeline, the second for the swapped.
-const FINISH: [(f32, f32); 2] = [(485.0, 0.0172), (209.0, 0.0132)];
-/// Likewise adding up a cluster's sums: once, and for each element.
-const ADD_UP: [(f32, f32); 2] = [(296.0, 0.148), (217.0, 0.279)];
+const HEAD_START: f32 = 689.0;
+/// What a tile takes besides its steps: a persistent one alone on its CU, one of two there, and a swapped one.
+const TILE: [f32; 3] = [438.0, 174.0, 37.7];
+/// Storing 16 bits of the last tile, and what rows that are not whole vectors add. Like those that follow, the first is
+/// for the persistent pipeline and the second for the swapped.
+const LAST_STORES: [(f32, f32); 2] = [(0.0312, 0.0516), (0.0462, 0.398)];
+/// Adding up a cluster's sums: once, and for each element.
+const ADD_UP: [(f32, f32); 2] = [(626.0, 0.119), (247.0, 0.133)];
+/// What 16 bits of an earlier persistent tile hold up the next: in wide boxes, in narrow ones, and in ordinary stores.
+const EARLIER_STORES: [f32; 3] = [0.0219, 0.036, 0.0615];
+/// From one swapped tile's end to the next one's products.
+const NEXT_SWAPPED: f32 = 292.0;
 /// Each further wave of clusters that add up.
-const CROWDING: f32 = 2330.0;
+const CROWDING: f32 = 1760.0;
 /// The kernel that adds up partial sums: once, for each part, and for each pass over their bytes at L2's rate.
-const SUM: [f32; 3] = [2910.0, 118.0, 1.39];
-/// Packing: once, and the passes over a copy's bytes at memory's rate, without and with a transposition.
-const PACK: (f32, [f32; 2]) = (2160.0, [2.66, 3.02]);
+const SUM: [f32; 3] = [1210.0, 66.5, 5.0];
+/// Packing: a launch, and the passes over a copy's bytes at memory's rate, without and with a transposition.
+const PACK: (f32, [f32; 2]) = (2310.0, [3.32, 4.13]);
 /// Of an H100's 132 CUs, those that clusters of each size fill, with one workgroup on a CU and with two. A cluster stays
 /// within one group of CUs. The driver reports these.
 const FILLED: [[u32; 8]; 2] = [[132, 132, 117, 120, 110, 102, 105, 120], [132, 132, 118, 124, 117, 117, 112, 120]];
@@ -76,6 +81,8 @@ pub(super) struct Model<'a> {
     /// Reading A and B once and writing C.
     memory: f32,
     packing: f32,
+    /// What a row of A and of B takes from L2, in lines.
+    lines: [f32; 2],
 }
 
 impl<'a> Model<'a> {
@@ -83,17 +90,14 @@ impl<'a> Model<'a> {
         let Question { problem, ref sides, target, compute_units, .. } = *question;
         let ([m, n, k], tile) = ([problem.m, problem.n, problem.k].map(|size| size as u32), instance.tiling.tile);
         let (is_swapped, grid) = (instance.kind == Kind::Swapped, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
-        let input = |side: usize| {
-            let passes = if is_swapped && grid[1 - side] > 1 { 1.0 + REREADING } else { 1.0 };
-            sides[side].bytes(k) * passes
-        };
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
-        let bytes = input(0) + input(1) + output;
+        let bytes = sides[0].bytes(k) + sides[1].bytes(k) + output;
         let rate = if is_swapped && m <= tile[0] { DECODE_BYTES } else { MEMORY_BYTES } * compute_units as f32;
         let pack = |copy: &Packed| PACK.1[usize::from(copy.transposes)] * copy.bytes as f32;
         let packed = copies.iter().flatten().map(pack).sum::<f32>() / (MEMORY_BYTES * compute_units as f32);
 
-        let products = (tile[0] * tile[1]) as f32 * PRODUCT;
+        let each = if problem.a_type.size() >= 4 { tile[2] as f32 * WIDE_PRODUCT } else { PRODUCT };
+        let products = (tile[0] * tile[1]) as f32 * each;
         let stages = match is_swapped {
             true => instance.lds_bytes / ((tile[0] + tile[1]) * LINE_BYTES),
             false => stages_of_persistent([tile[0], tile[1]]),
@@ -108,19 +112,27 @@ impl<'a> Model<'a> {
             steps: k.div_ceil(tile[2]),
             products: match tile[usize::from(is_swapped)] {
                 GROUP_ROWS if instance.types[0].is_fp8() => products * FP8_ALONE.0 + FP8_ALONE.1,
-                GROUP_ROWS => products + ALONE,
                 _ => products,
             },
             refill: LATENCY / (stages - 1) as f32,
             memory: bytes / rate * (1.0 + SHALLOW / (stages - 1) as f32),
-            packing: if packed > 0.0 { PACK.0 + packed } else { 0.0 },
+            packing: PACK.0 * Packed::launches(copies) as f32 + packed,
+            lines: [0, 1].map(|side| {
+                let Side { strides, dtype, .. } = sides[side];
+                let is_on_lines = (strides.row.max(strides.col) * dtype.size()).is_multiple_of(LINE_BYTES as usize);
+                if is_on_lines || copies[side].is_some() { 1.0 } else { STRADDLING }
+            }),
         }
     }
 
     /// The cycles that no way can better, since none shortens the products or the passes over memory.
     pub fn bound(&self) -> f32 {
         let products = self.tiles([1, 1]) as f32 * self.steps as f32 * self.products / self.compute_units as f32;
-        (self.packing + START + products.max(self.memory - HEAD_START)) * CLOCK
+        (self.packing + START + products.max(self.least_memory())) * CLOCK
+    }
+
+    fn least_memory(&self) -> f32 {
+        if self.resident > 1 { (self.memory - HEAD_START).max(self.memory / 2.0) } else { self.memory }
     }
 
     /// The clusters' tiles down and across one matrix. A span's sides are powers of two.
@@ -158,9 +170,9 @@ impl<'a> Model<'a> {
         let readers = [readers_of_a, (together / readers_of_a).max(1.0).min(down)];
         let share = |side: usize| match span[1 - side] {
             1 => SHARED_READS / (SHARED_READS + readers[side] - 1.0),
-            sharers => UNSHARED + (1.0 - UNSHARED) / sharers as f32,
+            sharers => 1.0 / sharers as f32,
         };
-        rows[0] * share(0) + rows[1] * share(1)
+        rows[0] * self.lines[0] * share(0) + rows[1] * self.lines[1] * share(1)
     }
 
     /// `None` if a bound shows that it cannot take under `to_beat` cycles.
@@ -172,39 +184,42 @@ impl<'a> Model<'a> {
         let (steps, waves) = (ceil(self.steps as f32 / parts as f32), ceil(rounds / self.resident as f32));
 
         let landing = if span[1] > 1 { m } else { rows[0] } + if span[0] > 1 { n } else { rows[1] };
-        let [(finish, halves), adding] = [FINISH, ADD_UP].map(|each| each[usize::from(self.is_swapped)]);
-        let stores = rows[0] * rows[1] * self.problem.c_type.size() as f32 / 2.0 * halves;
-        let ending = stores + if adds_up { adding.0 + m * n * adding.1 } else { 0.0 };
-        let exposed = if self.is_swapped { (rounds - 1.0) * ending } else { 0.0 };
-        let busy = rounds * (steps * self.products.max(LOAD.0 + landing * LOAD.1) + finish) + exposed;
+        let [(last, ragged), adding] = [LAST_STORES, ADD_UP].map(|each| each[usize::from(self.is_swapped)]);
+        let size = self.problem.c_type.size();
+        let (halves, writes_c) = (rows[0] * rows[1] * size as f32 / 2.0, parts == 1 || adds_up);
+        let has_vectors = (self.problem.n * size).is_multiple_of(VECTOR_BYTES as usize);
+        let ending = halves * last + if adds_up { adding.0 + m * n * adding.1 } else { 0.0 };
+        let (tile, between) = match (self.is_swapped, writes_c && has_vectors && size == 2) {
+            (true, _) => (TILE[2], ending + NEXT_SWAPPED),
+            (false, in_boxes) => {
+                let route = if in_boxes { usize::from(!self.instance.tiling.tile[1].is_multiple_of(64)) } else { 2 };
+                (TILE[usize::from(self.resident > 1)], halves * EARLIER_STORES[route])
+            }
+        };
+        let ending = ending + if writes_c && !has_vectors { halves * ragged } else { 0.0 };
+        let busy = rounds * (steps * self.products.max(landing * LOAD) + tile) + (rounds - 1.0) * between;
         let joining = match parts {
             1 => 0.0,
             _ if adds_up => CROWDING * (waves - 1.0),
             _ => SUM[0] + SUM[1] * parts as f32 + SUM[2] * mean * rows[0] * n * 4.0 / L2_BYTES,
         };
-        let spanning = SPANNING.0 * (area - 1) as f32 + if area > 2 { SPANNING.1 } else { 0.0 };
-        let fixed = self.packing + START + ending + joining + spanning;
+        let fixed = self.packing + START + ending + joining + SPANNING * (area - 1) as f32;
         // Most ways end here, which keeps the planner quick.
-        if (fixed + busy.max(self.memory - HEAD_START)) * CLOCK >= to_beat {
+        if (fixed + busy.max(self.least_memory())) * CLOCK >= to_beat {
             return None;
         }
 
         let loaded = rows[0] / span[1] as f32 + rows[1] / span[0] as f32;
         let from_lds = m * n / GROUP_ROWS as f32 + if self.is_swapped { n } else { m };
         let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + loaded * POWER[2]);
-        let l2_row = LINE_BYTES as f32 / L2_BYTES * if rounds > 2.0 { SETTLED } else { 1.0 };
-        let l2 = mean * steps * self.rows_from_l2(way, rows) * l2_row;
+        let l2 = mean * steps * self.rows_from_l2(way, rows) * LINE_BYTES as f32 / L2_BYTES;
         let waiting = waves * steps * self.refill;
-        let memory = match (rounds > 1.0, self.resident > 1) {
-            (true, _) => self.memory * (1.0 + IDLING * (rounds - mean) / rounds),
-            (false, true) => (self.memory - HEAD_START).max(self.memory / 2.0),
-            (false, false) => self.memory,
-        };
+        let memory =
+            if rounds > 1.0 { self.memory * (1.0 + IDLING * (rounds - mean) / rounds) } else { self.least_memory() };
 
         // All these overlap, but never wholly, and those of the loads least.
-        let fourth = |time: f32| f64::from(time).powi(4);
-        let loading = fourth(l2) + fourth(waiting) + fourth(memory);
-        let main = (fourth(busy).powi(2) + fourth(power).powi(2) + loading.powi(2)).sqrt().sqrt().sqrt() as f32;
+        let loading = [l2, waiting, memory].map(|time| f64::from(time).powi(2)).iter().sum::<f64>().sqrt();
+        let main = overlapped([busy, power, loading as f32]);
         let limit = match busy.max(power).max(l2).max(waiting).max(memory) {
             most if most < START || most == waiting => Limit::Latency,
             most if most == memory || most == l2 => Limit::Memory,

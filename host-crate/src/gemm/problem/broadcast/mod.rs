@@ -117,7 +117,10 @@ impl ArrayProduct {
         };
         if let Some(amax) = arrays.amax {
             require!(amax.shape().iter().all(|&length| length == 1), "amax is one number, not {}", Tuple(amax.shape()));
-            require!(outer.is_empty(), "amax needs arrays whose leading axes make one batch: make them contiguous");
+            require!(
+                outer.is_empty(),
+                "amax needs one launch: give both factors the same leading axes, or none, and make them contiguous"
+            );
         }
 
         let sizes = list.map(|array| array.map_or(0, |array| array.dtype().size()));
