@@ -5,7 +5,7 @@
 
 use crate::Instance;
 use crate::instance::instance;
-use wavetile_kernel::hopper::Integer;
+use wavetile_kernel::hopper::{Double, Integer};
 use wavetile_kernel::{E4m3, E5m2, bf16, f16};
 
 /// Declares a kernel and evaluates to its [`Instance`].
@@ -117,12 +117,32 @@ macro_rules! i8 {
     };
 }
 
+/// f32 and f64 take so long to multiply that small tiles cost little.
+macro_rules! wide {
+    ($($orders:ident)*) => {
+        &[$(
+            hopper!(("f32", f32, f32, f32) $orders Persistent [64, 32, 32]),
+            hopper!(("f32", f32, f32, f32) $orders Persistent [64, 64, 32]),
+            hopper!(("f32", f32, f32, f32) $orders Persistent [128, 128, 32]),
+            hopper!(("f64", Double, Double, f64) $orders Persistent [64, 64, 16]),
+            hopper!(("f64", Double, Double, f64) $orders Persistent [128, 128, 16]),
+        )*]
+    };
+}
+
 pub(crate) const LIST: &[&[Instance]] = &[
     sixteen_bit!(("f16", f16, f16, f16)),
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
     e4m3!(("e4m3", E4m3, E4m3, f16)),
     fp8!(("e4m3", E4m3, E4m3, f16)),
     i8!(("i8", Integer, Integer, i32)),
+    &[
+        hopper!(("f32", f32, f32, f32) rc Swapped [16, 64, 32]),
+        hopper!(("f32", f32, f32, f32) rr Swapped [16, 64, 32]),
+        hopper!(("f32", f32, f32, f32) rc Swapped [32, 64, 32]),
+        hopper!(("f32", f32, f32, f32) rr Swapped [32, 64, 32]),
+    ],
+    wide!(rc rr cr cc),
     fp8!(("e5m2", E5m2, E5m2, f16)),
     fp8!(("e4m3_e5m2", E4m3, E5m2, f16)),
     fp8!(("e5m2_e4m3", E5m2, E4m3, f16)),

@@ -97,34 +97,19 @@ macro_rules! other {
     };
 }
 
-/// So much arithmetic goes with each load that masks cost nothing.
-macro_rules! promoted {
-    ($orders:ident) => {
-        &[
-            instance!(("f64", f64, f64, f64) $orders Promoted [128, 128, 16] [2, 4] MMA_SYNC, any_strides),
-            instance!(("f32", f32, f32, f32) $orders Promoted [128, 64, 16] [2, 2] MMA_SYNC, any_strides),
-            instance!(("f32", f32, f32, f32) $orders Promoted [64, 64, 16] [2, 2] MMA_SYNC, any_strides),
-            instance!(("f32", f32, f32, f32) $orders Promoted [64, 32, 16] [2, 1] MMA_SYNC, any_strides),
-        ]
-    };
-}
-
 #[rustfmt::skip]
 const LIST: &[&[&[Instance]]] = &[
     crate::hopper::LIST,
     sixteen_bit!(("f16", f16, f16, f16)),
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
     other!(("f32", f32, f32, f32) 32 16 64),
-    &[
-        promoted!(rc),
-        promoted!(rr),
-        promoted!(cr),
-        promoted!(cc),
-        &[instance!(("f32", f32, f32, f32) rc Promoted [32, 32, 32] [2, 2] MMA_SYNC, any_strides)],
-    ],
     &[&[
+        // On sm_90 these spare small unaligned problems their copies.
+        instance!(("f32", f32, f32, f32) rc Promoted [32, 32, 32] [2, 2] MMA_SYNC, any_strides),
+        instance!(("f32", f32, f32, f32) rr Promoted [64, 32, 16] [2, 1] MMA_SYNC, any_strides),
+        instance!(("f32", f32, f32, f32) cr Promoted [64, 32, 16] [2, 1] MMA_SYNC, any_strides),
+        instance!(("f32", f32, f32, f32) cc Promoted [64, 32, 16] [2, 1] MMA_SYNC, any_strides),
         instance!(("f64", f64, f64, f64) rc Promoted [64, 64, 16] [2, 2] MMA_SYNC, any_strides),
-        instance!(("f64", f64, f64, f64) rc Promoted [128, 64, 8] [2, 2] MMA_SYNC, any_strides),
         instance!(("f64", f64, f64, f64) rc FourWaves [128, 128, 16] [2, 4] DOUBLES, any_strides),
         instance!(("f64", f64, f64, f64) rc FourWaves [64, 64, 16] [2, 2] DOUBLES, any_strides),
         instance!(("f64", f64, f64, f64) rc Vector [64, 64, 16] [2, 2] NO_DOUBLES, any_strides),

@@ -7,6 +7,7 @@
 //! A kernel that uses these builds only for sm_90: say so with `#[kernel(targets = [Sm90])]`.
 
 mod cluster;
+mod doubles;
 mod grouping;
 mod outbox;
 mod products;
@@ -15,6 +16,9 @@ mod tensor;
 
 pub use cluster::Cluster;
 pub(crate) use cluster::Inbox;
+#[doc(hidden)]
+pub use doubles::Double;
+pub(crate) use doubles::sums_in_f64;
 pub(crate) use grouping::Grouping;
 pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};

@@ -101,7 +101,8 @@ impl<S: Staging> Products<S> {
     fn issue<const ADD: bool>(&mut self, stage: &Stage<S>) {
         /// The bytes of K that one instruction takes.
         const SLICE: u32 = 32;
-        const { assert!(has_mma(super::CHIP, DType::of::<S::A>(), DType::of::<S::B>()) && size_of::<S::A>() <= 2) };
+        const { assert!(has_mma(super::CHIP, DType::of::<S::A>(), DType::of::<S::B>())) };
+        assert!(size_of::<S::A>() <= 2, "warpgroups multiply elements of at most 16 bits");
         let operand = |side: usize, slice: u32| {
             let (step, panel) = match S::K_CONTIGUOUS[side] {
                 true => (SLICE, 16),

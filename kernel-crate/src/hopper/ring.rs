@@ -11,13 +11,13 @@ use core::{marker::PhantomData, mem::ManuallyDrop};
 
 /// What a [`Ring`] holds: for each of two operands, some rows over [`LINE_BYTES`] of K.
 pub trait Staging {
-    /// The operand whose rows the warpgroups share out, 64 to each: f16, bf16 or an OCP 8-bit float.
+    /// The operand whose rows the warpgroups share out, 64 to each: f16, bf16, f32 or an OCP 8-bit float.
     type A: Operand<Acc = f32>;
     /// The operand that every warpgroup multiplies whole. Its rows become the columns of the sums.
     type B: Operand<Acc = f32>;
     /// The rows of each.
     const ROWS: [u32; 2];
-    /// Whether K is the contiguous axis of each. If not, its elements have 16 bits and its rows are a multiple of 64.
+    /// Whether K is the contiguous axis of each. If not, its elements have 16 bits or more, and its rows fill whole lines.
     const K_CONTIGUOUS: [bool; 2];
     /// Stages in the ring.
     const STAGES: u32;
@@ -77,7 +77,7 @@ impl<S: Staging> Ring<S> {
         arch::lds(self.note(Self::CONSUMER_WAVES - 1) - (stage + 1) * Self::LABEL_BYTES).cast()
     }
 
-    /// An operand lies in panels of lines: one of all its rows, or one of all of K for each 64 rows.
+    /// An operand lies in panels of lines: one of all its rows, or one of all of K for as many rows as fill a line.
     #[inline]
     pub(super) const fn panel_lines(side: usize) -> u32 {
         if S::K_CONTIGUOUS[side] { S::ROWS[side] } else { Self::DEPTH }
@@ -116,7 +116,10 @@ impl<S: Staging> Ring<S> {
             assert!(S::ROWS[0].is_multiple_of(GROUP_ROWS) && S::ROWS[1].is_multiple_of(8) && S::STAGES >= 2);
             assert!(S::OUTBOX_BYTES.is_multiple_of(16), "the barriers after this outbox would be misaligned");
             let (narrow, [a, b]) = (size_of::<S::A>() == 1, S::K_CONTIGUOUS);
-            assert!(b && (a || !narrow) || !narrow && S::ROWS[1].is_multiple_of(64), "this operand needs K contiguous");
+            assert!(
+                b && (a || !narrow) || !narrow && S::ROWS[1].is_multiple_of(Self::DEPTH),
+                "this operand needs K contiguous"
+            );
         }
         assert!(self.offset.is_multiple_of(1024) && wg.waves() > Self::CONSUMER_WAVES);
         let (wave, readers) = (wg.wave(), Self::CONSUMER_WAVES * (grouping.span[0] + grouping.span[1] - 1));
@@ -248,7 +251,7 @@ impl<S: Staging> Producer<S> {
     /// Waits for the next stage to be free, and starts loading step `step` along K of each operand, from these `rows`.
     ///
     /// # Panics
-    /// Unless a tensor's box is one panel (all its rows, or 64 lines if K is not contiguous) over the workgroups that
+    /// Unless a tensor's box is one panel (all its rows, or a stage's depth in lines if K is not contiguous) over the workgroups that
     /// share it, in lines of [`LINE_BYTES`]. If K is contiguous and nothing is shared it may have fewer rows, which is
     /// faster than having the engine write zeros; the sums of the other rows then mean nothing.
     #[inline]

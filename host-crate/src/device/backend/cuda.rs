@@ -167,7 +167,8 @@ impl Cuda {
             require!(position.is_some(), "a tensor map takes one of {sizes:?} bytes here, not {size:?}");
             Ok(position.unwrap_or(0) as u32)
         }
-        let element = code(&[1, 2, 4], layout.element_bytes)?;
+        // The driver numbers its unsigned types so, with a signed one before the last.
+        let element = code(&[1, 2, 4, 4, 8], layout.element_bytes)?;
         let swizzle = code(&[0, 32, 64, 128], layout.swizzle_bytes)?;
         let promotion = code(&[0, 64, 128, 256], layout.l2_promotion_bytes)?;
         let (Cuda { api, cuda, .. }, mut map, steps) = (&gpu.vendor, TensorMap([0; 128]), [1; RANK]);

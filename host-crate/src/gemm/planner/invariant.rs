@@ -51,8 +51,10 @@ impl Invariance {
         }
         let takers = instance::known(target).iter().filter(|it| fit::takes(it.0, problem).is_ok());
         let arithmetic = takers.map(|it| Arithmetic::of(it.0)).max()?;
-        // Half the CUs can draw all that memory gives, so one row of tiles needs only so many parts.
-        let filling = (compute_units as usize / 2 / problem.n.div_ceil(COLUMNS)).next_power_of_two();
+        // Half the CUs can draw all that memory gives, so one row of tiles needs only so many parts. Without clusters
+        // they pass through memory, which costs a large M more.
+        let share = if arithmetic.in_warpgroups { 2 } else { 4 };
+        let filling = (compute_units as usize / share / problem.n.div_ceil(COLUMNS)).next_power_of_two();
         let steps = problem.k.div_ceil(arithmetic.step as usize);
         let wanted = problem.split_k.map_or(filling.min(steps / STEPS), |asked| steps.min(asked as usize));
         let most = if problem.a_type == DType::F64 { 1 } else { Cluster::MAX_SIZE.min(compute_units) };

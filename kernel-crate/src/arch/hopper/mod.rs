@@ -13,10 +13,11 @@ macro_rules! ptx {
 }
 
 mod copy;
+mod doubles;
 mod sync;
 mod wgmma;
 
-pub use {copy::*, sync::*, wgmma::*};
+pub use {copy::*, doubles::*, sync::*, wgmma::*};
 
 /// # Safety
 /// None: it is unsafe only as the assembly that it stands for is.

@@ -2,7 +2,7 @@
 
 use super::activation::{activate, logistic};
 use super::fused::{Loaded, Term, Terms, Unconverted, narrow};
-use super::{Activation, Fused, FusedInto, Spot};
+use super::{Activation, Fused, FusedInto, Output, Spot};
 use crate::arch::loops::{rolled, unroll};
 use crate::arch::{sync_wave, uniform};
 use crate::gemm::Work;
@@ -36,6 +36,21 @@ struct PerColumn<S>(PhantomData<S>);
 
 impl<S: Staging> Distribution for PerColumn<S> {
     const MAP: Map = Map::ONE.then(Owner::Lane, Axis::Row, 32).then(Owner::Reg, Axis::Row, S::ROWS[1] / 32);
+}
+
+/// Turns sums of f64 into the rows of C at `spot`.
+#[inline]
+pub(in crate::gemm) fn write_doubles<S: Staging>(
+    output: &mut FusedInto<'_, f64>,
+    spot: Spot,
+    sums: &Tile<f64, Sums<S>>,
+) {
+    let sums = sums.transposed();
+    rolled(S::ROWS[1] / BLOCK_COLS, (), |(), number| {
+        let mut columns = Tile::<f64, Columns>::zero();
+        sums.with_band::<Transposed<Columns>>(number, |band| columns = band.transposed().broadcast());
+        output.write(Spot { at: [spot.at[0], spot.at[1] + pinned(number * BLOCK_COLS)], ..spot }, &columns);
+    });
 }
 
 /// What a wave does with the sums of tile after tile.

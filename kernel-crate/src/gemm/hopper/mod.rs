@@ -1,6 +1,6 @@
 //! GEMM on Hopper's copy engine and warpgroup products, a pipeline to a file.
 //!
-//! Both take a [`Gemm`] of f16, bf16 or OCP 8-bit floats whose tile has a K of 128 bytes, and a problem whose K is
+//! Both take a [`Gemm`] of f16, bf16, f32 or OCP 8-bit floats whose tile has a K of 128 bytes, and a problem whose K is
 //! not 0. They may be launched to overlap the kernel before them.
 
 mod multiply;

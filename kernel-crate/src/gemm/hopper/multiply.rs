@@ -2,12 +2,26 @@
 
 use crate::Element;
 use crate::arch::loops::rolled;
-use crate::hopper::{Consumer, GROUP_ROWS, Products, Staging, Sums};
+use crate::arch::sync_wave;
+use crate::hopper::{Consumer, GROUP_ROWS, Products, Staging, Sums, sums_in_f64};
 use crate::tile::Tile;
 
 /// The registers of a lane that [`multiply`] keeps sums in.
 pub(super) const fn registers<S: Staging>() -> u32 {
-    if S::A::DTYPE.is_fp8() { S::ROWS[1] } else { S::ROWS[1] / 2 }
+    if S::A::DTYPE.is_fp8() || sums_in_f64::<S>() { S::ROWS[1] } else { S::ROWS[1] / 2 }
+}
+
+/// Sums the products of the next `steps` stages of f32 or f64.
+#[inline]
+pub(super) fn multiply_in_f64<S: Staging>(consumer: &mut Consumer<S>, steps: u32) -> Tile<f64, Sums<S>> {
+    let mut sums = Tile::zero();
+    rolled(steps, (), |(), _| {
+        let stage = consumer.take();
+        stage.add_in_f64(consumer.row(), &mut sums);
+        sync_wave();
+        consumer.release(stage);
+    });
+    sums
 }
 
 /// Sums the products of the next `steps` stages, at least one.
@@ -16,6 +30,22 @@ pub(super) const fn registers<S: Staging>() -> u32 {
 /// The first of two warpgroups multiplies the last `lead` steps alone, so that it stores while the second multiplies.
 #[inline]
 pub(super) fn multiply<S: Staging>(
+    consumer: &mut Consumer<S>,
+    steps: u32,
+    lead: u32,
+    mut meanwhile: impl FnMut(bool),
+) -> Tile<f32, Sums<S>> {
+    if const { sums_in_f64::<S>() } {
+        let sums = multiply_in_f64(consumer, steps).cast();
+        meanwhile(true);
+        sums
+    } else {
+        in_warpgroups(consumer, steps, lead, meanwhile)
+    }
+}
+
+#[inline]
+fn in_warpgroups<S: Staging>(
     consumer: &mut Consumer<S>,
     steps: u32,
     lead: u32,

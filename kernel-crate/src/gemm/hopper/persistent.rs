@@ -9,17 +9,17 @@
 //! The workgroups of a cluster take neighbouring tiles, and each loads a part of the operands that those share. They may
 //! also take parts of one tile's K, and add them up through each other's LDS.
 
-use super::multiply::{multiply, registers};
+use super::multiply::{multiply, multiply_in_f64, registers};
 use super::produce::{NO_ITEM, head_start, produce, settled, turns};
 use super::{Job, sides, stages};
-use crate::Element;
 use crate::arch::{loops::rolled, uniform};
-use crate::gemm::epilogue::in_registers::Ending;
+use crate::gemm::epilogue::in_registers::{Ending, write_doubles};
 use crate::gemm::{Gemm, Item, Spot};
 use crate::hopper::{
     Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Producer, Ring, Role, Staging, wait_for_earlier_kernels,
 };
 use crate::tile::{Operand, Workgroup};
+use crate::{DType, Element};
 use core::marker::PhantomData;
 
 /// The pipeline for large problems. Its tile has 64 or 128 rows, and a multiple of 32 columns up to 256.
@@ -64,10 +64,13 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     /// Whether a tile's rounded sums fit in the registers beside those of the next.
     const OVERLAPS: bool = registers::<Self>() + Self::ROWS[1] / 4 <= 200;
 
+    /// Such sums are never split.
+    const HAS_DOUBLES: bool = G::A::DTYPE.is(DType::F64);
+
     /// A bit for each number of parts that a cluster can add up.
     const PARTS: u32 = {
         let (mut bits, mut parts) = (0, Cluster::MAX_SIZE);
-        while parts > 0 {
+        while parts > 0 && !Self::HAS_DOUBLES {
             (bits, parts) = (bits | (adds_up(Self::ROWS, parts) as u32) << parts, parts - 1);
         }
         bits
@@ -99,7 +102,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         let is_split = const { Self::PARTS > 0 } && grouping.parts > 1;
         // The copy engine is slow to write zeros, so a tile that would hang over an edge moves back inside. Its overlap
         // with its neighbour is then written twice, with the same bits.
-        let moves_back = (output.beta == 0.0) & !work.keeps_partials();
+        let moves_back = !Self::HAS_DOUBLES & (output.beta == 0.0) & !work.keeps_partials();
         let shape = output.c.geometry().shape();
         let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(8);
         // A schedule numbers the first parts of all tiles, then the second parts, and so on.
@@ -122,6 +125,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         let has_one_tile = (schedule.items() == stride) & (schedule.parts() == grouping.parts);
         assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
         assert!((grouping.parts == 1) | has_one_tile & (Self::PARTS >> grouping.parts & 1 == 1));
+        assert!(!Self::HAS_DOUBLES | (schedule.parts() == 1));
         let turns = turns(schedule.items(), index, stride);
 
         ring.play(|role| match role {
@@ -136,6 +140,16 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                 if is_split {
                     cluster.stand_by();
                 }
+            }
+            Role::Consumer(mut consumer, _) if const { Self::HAS_DOUBLES } => {
+                let mut output = output.into_output::<f64>();
+                wait_for_earlier_kernels();
+                rolled(turns, (), |(), _| {
+                    // SAFETY: the producer has another item.
+                    let [matrix, row, col, steps, _] = unsafe { consumer.label() };
+                    let sums = multiply_in_f64(&mut consumer, steps);
+                    write_doubles(&mut output, Spot { matrix, at: [row + consumer.row(), col] }, &sums);
+                });
             }
             Role::Consumer(mut consumer, outbox) => {
                 let (output, receives) = (output.into_outputs::<T, ANY_HALF>(), Self::OVERLAPS & !is_split);

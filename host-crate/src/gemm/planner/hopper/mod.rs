@@ -35,7 +35,7 @@ impl Way {
 
 pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &Copies, to: &mut Cheapest<Choice>) {
     let model = Model::new(question, instance.0, copies);
-    if model.bound() >= to.cost {
+    if model.is_beaten(to.cost) {
         return;
     }
     let (&Question { problem, compute_units, is_strict, .. }, [m, n, _]) = (question, instance.tile());

@@ -20,8 +20,9 @@ const START: f32 = 2540.0;
 const SPANNING: f32 = 52.0;
 /// A step's products, for each element of the tile.
 const PRODUCT: f32 = 0.0181;
-/// For f32 and f64, a multiply-add.
+/// For f32 and f64, a multiply-add; and the columns that a tile of f32 seems to have besides, for widening its A.
 const WIDE_PRODUCT: f32 = 0.0044;
+const WIDENING: u32 = 6;
 /// At the power limit, a step takes this for each element, each row read from LDS, and each row that it loads.
 const POWER: [f32; 3] = [0.0137, 0.0575, 0.25];
 /// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
@@ -96,8 +97,11 @@ impl<'a> Model<'a> {
         let pack = |copy: &Packed| PACK.1[usize::from(copy.transposes)] * copy.bytes as f32;
         let packed = copies.iter().flatten().map(pack).sum::<f32>() / (MEMORY_BYTES * compute_units as f32);
 
-        let each = if problem.a_type.size() >= 4 { tile[2] as f32 * WIDE_PRODUCT } else { PRODUCT };
-        let products = (tile[0] * tile[1]) as f32 * each;
+        let products = match problem.a_type.size() {
+            8 => (tile[0] * tile[1] * tile[2]) as f32 * WIDE_PRODUCT,
+            4 => (tile[0] * (tile[1] + WIDENING) * tile[2]) as f32 * WIDE_PRODUCT,
+            _ => (tile[0] * tile[1]) as f32 * PRODUCT,
+        };
         let stages = match is_swapped {
             true => instance.lds_bytes / ((tile[0] + tile[1]) * LINE_BYTES),
             false => stages_of_persistent([tile[0], tile[1]]),
@@ -125,10 +129,13 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The cycles that no way can better, since none shortens the products or the passes over memory.
-    pub fn bound(&self) -> f32 {
-        let products = self.tiles([1, 1]) as f32 * self.steps as f32 * self.products / self.compute_units as f32;
-        (self.packing + START + products.max(self.least_memory())) * CLOCK
+    /// Whether no way takes under `to_beat` cycles, since none shortens the products or the passes over memory.
+    pub fn is_beaten(&self, to_beat: f32) -> bool {
+        let [m, n, _] = self.instance.tiling.tile.map(|size| size as f32);
+        let steps = self.tiles([1, 1]) as f32 * self.steps as f32 / self.compute_units as f32;
+        let last = m.min(self.problem.m as f32) * n.min(self.problem.n as f32) * LAST_STORES[0].0;
+        let times = [steps * self.products, steps * m * n * POWER[0], self.least_memory()];
+        is_past(self.packing + START + last, times, to_beat)
     }
 
     fn least_memory(&self) -> f32 {
@@ -204,14 +211,13 @@ impl<'a> Model<'a> {
             _ => SUM[0] + SUM[1] * parts as f32 + SUM[2] * mean * rows[0] * n * 4.0 / L2_BYTES,
         };
         let fixed = self.packing + START + ending + joining + SPANNING * (area - 1) as f32;
-        // Most ways end here, which keeps the planner quick.
-        if (fixed + busy.max(self.least_memory())) * CLOCK >= to_beat {
-            return None;
-        }
-
         let loaded = rows[0] / span[1] as f32 + rows[1] / span[0] as f32;
         let from_lds = m * n / GROUP_ROWS as f32 + if self.is_swapped { n } else { m };
         let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + loaded * POWER[2]);
+        // Most ways end here, which keeps the planner quick.
+        if is_past(fixed, [busy, power, self.least_memory()], to_beat) {
+            return None;
+        }
         let l2 = mean * steps * self.rows_from_l2(way, rows) * LINE_BYTES as f32 / L2_BYTES;
         let waiting = waves * steps * self.refill;
         let memory =
@@ -228,4 +234,10 @@ impl<'a> Model<'a> {
         let inside = self.problem.batch as f32 * self.problem.m as f32 * self.problem.n as f32 * parts as f32;
         Some(Estimate { cycles: (fixed + main) * CLOCK, fill: inside / (rounds * all * m * n), limit })
     }
+}
+
+/// Whether `fixed` and three [`overlapped`] times reach `cycles`. It takes no root.
+fn is_past(fixed: f32, times: [f32; 3], cycles: f32) -> bool {
+    let left = f64::from(cycles / CLOCK - fixed);
+    left <= 0.0 || times.map(|time| f64::from(time).powi(4)).iter().sum::<f64>() >= left.powi(4)
 }
