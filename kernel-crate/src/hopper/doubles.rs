@@ -55,7 +55,7 @@ const fn offset(depth: u32, k_is_contiguous: bool, row: u32, k: u32) -> u32 {
 }
 
 impl<S: Staging> Stage<S> {
-    /// Adds to `sums` the products of the wave's 16 rows, which start at `row`. All of the stage has then been read.
+    /// Adds to `sums` the products of the wave's 16 rows, which start at `row`.
     #[inline]
     pub(crate) fn add_in_f64(&self, row: u32, sums: &mut Tile<f64, Sums<S>>) {
         let (depth, is_wide) = (Ring::<S>::DEPTH, size_of::<S::A>() == 8);

@@ -396,6 +396,15 @@ impl<S: Staging> Consumer<S> {
         }
     }
 
+    /// Hands back a stage that the lanes have read themselves.
+    #[inline]
+    pub(crate) fn release_after_reads(&self, stage: Stage<S>) {
+        // A barrier alone does not keep the copy engine behind reads that are still queued (deepseek-ai/DeepEP#642).
+        ptx::show_to_copies();
+        arch::sync_wave();
+        self.release(stage);
+    }
+
     /// Hands back a stage whose products have been waited for.
     #[inline]
     pub fn release(&self, stage: Stage<S>) {

@@ -72,7 +72,7 @@ pub fn wait_for_stores<const PENDING: u32>() {
     unsafe { ptx!("cp.async.bulk.wait_group.read {};", const PENDING,) }
 }
 
-/// Lets the copy engine see what this thread has written to LDS.
+/// Puts this thread's earlier reads and writes of LDS before what the copy engine does next.
 #[inline]
 pub fn show_to_copies() {
     // SAFETY: it touches no memory.

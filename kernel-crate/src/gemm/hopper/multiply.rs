@@ -2,7 +2,6 @@
 
 use crate::Element;
 use crate::arch::loops::rolled;
-use crate::arch::sync_wave;
 use crate::hopper::{Consumer, GROUP_ROWS, Products, Staging, Sums, sums_in_f64};
 use crate::tile::Tile;
 
@@ -18,8 +17,7 @@ pub(super) fn multiply_in_f64<S: Staging>(consumer: &mut Consumer<S>, steps: u32
     rolled(steps, (), |(), _| {
         let stage = consumer.take();
         stage.add_in_f64(consumer.row(), &mut sums);
-        sync_wave();
-        consumer.release(stage);
+        consumer.release_after_reads(stage);
     });
     sums
 }
