@@ -4,6 +4,7 @@ use wavetile_instances::Kind;
 use wavetile_kernel::gemm::hopper::Overlap;
 use wavetile_kernel::hopper::{LINE_BYTES, Reuse};
 
+use crate::Target;
 use crate::gemm::planner::Choice;
 use crate::gemm::problem::Description;
 
@@ -37,16 +38,22 @@ impl Hints {
         ];
         let c_bytes =
             [problem.m, problem.n, problem.c_type.size()].into_iter().fold(problem.batch, usize::saturating_mul);
-        let (items, slots) = (choice.split.items(choice.tiles), u64::from(choice.placement.slots));
+        let (items, slots) = (
+            choice.split.items(choice.tiles).saturating_mul((span[0] * span[1]).into()),
+            u64::from(choice.placement.slots),
+        );
         let is_short = problem.k <= 8 * (k * choice.split.parts) as usize;
         let most = if is_short { 2 } else { MOST_HEAD_START };
         let head_start = (HEAD_START_BYTES / (items.min(slots) * u64::from(n * LINE_BYTES))).min(most) as u32;
+        let mut overlap = if is_swapped { Overlap { head_start, handover: 4, lead: 0 } } else { PERSISTENT_OVERLAP };
         // Where some CUs have two workgroups, the next kernel's would fill the others' spare room, and then pile up.
-        let handover = if (slots / 2 + 1..slots).contains(&items) { 0 } else { 4 };
-        let swapped_overlap = Overlap { head_start, handover, lead: 0 };
+        let has_room_for_two = 2 * choice.instance.0.lds_bytes <= Target::Sm90.lds_bytes();
+        if has_room_for_two && (slots / 2 + 1..slots).contains(&items) {
+            overlap.handover = 0;
+        }
         let is_long = problem.k >= 16 * k as usize;
         Hints {
-            overlap: if is_swapped { swapped_overlap } else { PERSISTENT_OVERLAP },
+            overlap,
             reuse: [streams[0], streams[1], c_bytes > CACHED_C_BYTES && !is_long]
                 .map(|once| if once { Reuse::Never } else { Reuse::Unknown }),
             fetch_bytes: if !is_swapped && is_long && streams.contains(&true) { 256 } else { 128 },

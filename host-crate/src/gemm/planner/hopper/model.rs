@@ -17,50 +17,54 @@ use crate::operator::VECTOR_BYTES;
 const CLOCK: f32 = 1.755;
 /// A launch that has no work, and what each further tile of a span adds to it.
 const START: f32 = 2540.0;
-const SPANNING: f32 = 52.0;
+const SPANNING: f32 = 56.0;
 /// A step's products, for each element of the tile.
 const PRODUCT: f32 = 0.0181;
-/// For f32 and f64, a multiply-add; and the columns that a tile of f32 seems to have besides, for widening its A.
-const WIDE_PRODUCT: f32 = 0.0044;
-const WIDENING: u32 = 6;
+/// A multiply-add of f32 or f64. Its time grows by shares: this over a wave's columns for widening f32, and this in a
+/// tile of one warpgroup.
+const WIDE_PRODUCT: f32 = 0.00398;
+const WIDENING: f32 = 2.8;
+const SMALL_AND_WIDE: f32 = 0.08;
+/// What such a warpgroup takes alone on its CU, where nothing hides its reads of LDS, over its time beside another.
+const LONE_AND_WIDE: f32 = 1.35;
 /// At the power limit, a step takes this for each element, each row read from LDS, and each row that it loads.
-const POWER: [f32; 3] = [0.0137, 0.0575, 0.25];
+const POWER: [f32; 3] = [0.0134, 0.0594, 0.25];
 /// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
-const FP8_ALONE: (f32, f32) = (1.43, 18.6);
+const FP8_ALONE: (f32, f32) = (1.44, 19.2);
 /// Loading a row of a step.
-const LOAD: f32 = 0.94;
+const LOAD: f32 = 0.938;
 /// From a free stage to its data.
-const LATENCY: f32 = 707.0;
+const LATENCY: f32 = 713.0;
 /// Bytes in a nanosecond: from L2, from memory, and from memory for decode tiles, which reach further ahead.
-const L2_BYTES: f32 = 82.9;
-const MEMORY_BYTES: f32 = 25.8;
-const DECODE_BYTES: f32 = 30.3;
+const L2_BYTES: f32 = 83.2;
+const MEMORY_BYTES: f32 = 25.5;
+const DECODE_BYTES: f32 = 29.3;
 /// Workgroups that read one line at about the same time share its trip from L2. This many more halve its cost.
-const SHARED_READS: f32 = 15.1;
+const SHARED_READS: f32 = 16.0;
 /// What rows that do not start on lines take from L2, over those that do.
-const STRADDLING: f32 = 1.335;
+const STRADDLING: f32 = 1.353;
 /// Memory's time grows by this share for an idle last round, and by this over the stages that can be in flight.
-const IDLING: f32 = 0.282;
-const SHALLOW: f32 = 0.189;
+const IDLING: f32 = 0.27;
+const SHALLOW: f32 = 0.116;
 /// What a kernel saves if it can wait beside the one before it.
-const HEAD_START: f32 = 689.0;
+const HEAD_START: f32 = 687.0;
 /// What a tile takes besides its steps: a persistent one alone on its CU, one of two there, and a swapped one.
-const TILE: [f32; 3] = [438.0, 174.0, 37.7];
+const TILE: [f32; 3] = [417.0, 147.0, 41.1];
 /// Storing 16 bits of the last tile, and what rows that are not whole vectors add. Like those that follow, the first is
 /// for the persistent pipeline and the second for the swapped.
-const LAST_STORES: [(f32, f32); 2] = [(0.0312, 0.0516), (0.0462, 0.398)];
+const LAST_STORES: [(f32, f32); 2] = [(0.0316, 0.0484), (0.0399, 0.398)];
 /// Adding up a cluster's sums: once, and for each element.
-const ADD_UP: [(f32, f32); 2] = [(626.0, 0.119), (247.0, 0.133)];
+const ADD_UP: [(f32, f32); 2] = [(603.0, 0.123), (240.0, 0.137)];
 /// What 16 bits of an earlier persistent tile hold up the next: in wide boxes, in narrow ones, and in ordinary stores.
-const EARLIER_STORES: [f32; 3] = [0.0219, 0.036, 0.0615];
+const EARLIER_STORES: [f32; 3] = [0.0237, 0.0377, 0.0519];
 /// From one swapped tile's end to the next one's products.
-const NEXT_SWAPPED: f32 = 292.0;
+const NEXT_SWAPPED: f32 = 267.0;
 /// Each further wave of clusters that add up.
-const CROWDING: f32 = 1760.0;
+const CROWDING: f32 = 1810.0;
 /// The kernel that adds up partial sums: once, for each part, and for each pass over their bytes at L2's rate.
-const SUM: [f32; 3] = [1210.0, 66.5, 5.0];
+const SUM: [f32; 3] = [1140.0, 70.0, 4.67];
 /// Packing: a launch, and the passes over a copy's bytes at memory's rate, without and with a transposition.
-const PACK: (f32, [f32; 2]) = (2310.0, [3.32, 4.13]);
+const PACK: (f32, [f32; 2]) = (2380.0, [3.11, 4.11]);
 /// Of an H100's 132 CUs, those that clusters of each size fill, with one workgroup on a CU and with two. A cluster stays
 /// within one group of CUs. The driver reports these.
 const FILLED: [[u32; 8]; 2] = [[132, 132, 117, 120, 110, 102, 105, 120], [132, 132, 118, 124, 117, 117, 112, 120]];
@@ -98,8 +102,11 @@ impl<'a> Model<'a> {
         let packed = copies.iter().flatten().map(pack).sum::<f32>() / (MEMORY_BYTES * compute_units as f32);
 
         let products = match problem.a_type.size() {
-            8 => (tile[0] * tile[1] * tile[2]) as f32 * WIDE_PRODUCT,
-            4 => (tile[0] * (tile[1] + WIDENING) * tile[2]) as f32 * WIDE_PRODUCT,
+            size @ 4.. => {
+                let widening = if size == 4 { WIDENING / tile[usize::from(!is_swapped)] as f32 } else { 0.0 };
+                let small = if tile[0] <= GROUP_ROWS { SMALL_AND_WIDE } else { 0.0 };
+                (tile[0] * tile[1] * tile[2]) as f32 * WIDE_PRODUCT * (1.0 + widening + small)
+            }
             _ => (tile[0] * tile[1]) as f32 * PRODUCT,
         };
         let stages = match is_swapped {
@@ -204,7 +211,9 @@ impl<'a> Model<'a> {
             }
         };
         let ending = ending + if writes_c && !has_vectors { halves * ragged } else { 0.0 };
-        let busy = rounds * (steps * self.products.max(landing * LOAD) + tile) + (rounds - 1.0) * between;
+        let is_lone = rounds == 1.0 && self.resident > 1 && self.problem.a_type.size() >= 4;
+        let products = self.products * if is_lone { LONE_AND_WIDE } else { 1.0 };
+        let busy = rounds * (steps * products.max(landing * LOAD) + tile) + (rounds - 1.0) * between;
         let joining = match parts {
             1 => 0.0,
             _ if adds_up => CROWDING * (waves - 1.0),
