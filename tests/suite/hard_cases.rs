@@ -130,8 +130,10 @@ fn far_apart(form: Form, [batch, m, n, k]: [usize; 4], which: usize, far: usize)
 #[test]
 fn offsets_past_32_bits() {
     for which in 0..3 {
-        sweep(|form| far_apart(form, [1, 5, 5, 5], which, 1 << 30));
-        sweep(|form| far_apart(form, [2, 16, 16, 16], which, (1 << 32) + 16));
+        // f64 goes half as many elements, since an operand would span 32 GiB.
+        let far = |form: Form, elements: usize| elements / form.types[which].size().div_ceil(4);
+        sweep(|form| far_apart(form, [1, 5, 5, 5], which, far(form, 1 << 30)));
+        sweep(|form| far_apart(form, [2, 16, 16, 16], which, far(form, 1 << 32) + 16));
     }
 }
 

@@ -108,7 +108,8 @@ impl Grouping {
         rolled(self.parts - 1, (), |(), number| {
             unroll(packets / 4, |batch| {
                 // SAFETY: as above.
-                let some = unsafe { received::<Batch>(start + (number + 1) * part_bytes + 4 * batch * PACKET_BYTES) };
+                let some =
+                    unsafe { received::<Batch<S>>(start + (number + 1) * part_bytes + 4 * batch * PACKET_BYTES) };
                 unroll(16, |reg| sums.set(16 * batch + reg, plus::<S>(sums.get(16 * batch + reg), some.get(reg))));
                 // It keeps later loads from taking more registers than there are.
                 if batch % 2 == 1 {
@@ -120,10 +121,10 @@ impl Grouping {
     }
 }
 
-/// Four packets.
-struct Batch;
+/// Four packets. Without `S`, an optimised build for a chip with waves of 64 would check it.
+struct Batch<S>(PhantomData<S>);
 
-impl Distribution for Batch {
+impl<S> Distribution for Batch<S> {
     const MAP: Map = fragment(32);
 }
 

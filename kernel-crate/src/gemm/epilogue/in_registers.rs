@@ -17,10 +17,11 @@ use core::marker::PhantomData;
 /// The columns that a loop takes at once, where code for all of them would be too long.
 const BLOCK_COLS: u32 = 32;
 
-/// Those columns of the sums, as they were multiplied.
-struct Columns;
+/// Those columns of the sums, as they were multiplied. Without `S`, an optimised build for a chip with waves of 64 would
+/// check it.
+struct Columns<S>(PhantomData<S>);
 
-impl Distribution for Columns {
+impl<S> Distribution for Columns<S> {
     const MAP: Map = fragment(BLOCK_COLS);
 }
 
@@ -47,8 +48,8 @@ pub(in crate::gemm) fn write_doubles<S: Staging>(
 ) {
     let sums = sums.transposed();
     rolled(S::ROWS[1] / BLOCK_COLS, (), |(), number| {
-        let mut columns = Tile::<f64, Columns>::zero();
-        sums.with_band::<Transposed<Columns>>(number, |band| columns = band.transposed().broadcast());
+        let mut columns = Tile::<f64, Columns<S>>::zero();
+        sums.with_band::<Transposed<Columns<S>>>(number, |band| columns = band.transposed().broadcast());
         output.write(Spot { at: [spot.at[0], spot.at[1] + pinned(number * BLOCK_COLS)], ..spot }, &columns);
     });
 }
@@ -150,8 +151,8 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         if !(is_wide && c.reborrow().bits::<u32>().matrix(matrix).window(at).store_runs(&sums.bitcast())) {
             let sums = sums.transposed();
             rolled(S::ROWS[1] / BLOCK_COLS, (), |(), number| {
-                let mut columns = Tile::<f32, Columns>::zero();
-                sums.with_band::<Transposed<Columns>>(number, |band| columns = band.transposed().broadcast());
+                let mut columns = Tile::<f32, Columns<S>>::zero();
+                sums.with_band::<Transposed<Columns<S>>>(number, |band| columns = band.transposed().broadcast());
                 let (block, at) =
                     (self.outbox.exchange::<_, Block>(&columns), [at[0], at[1] + pinned(number * BLOCK_COLS)]);
                 match is_wide {
@@ -181,7 +182,7 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         } else if !is_integer & fused.has_only_vectors() & (fused.beta == 0.0) {
             fused.formula(sums, &mut Vectors { held: &self.parcel, fused, outbox: &mut self.outbox });
         } else {
-            update_columns::<_, Columns>(sums, |col, block| {
+            update_columns::<_, Columns<S>>(sums, |col, block| {
                 let spot = Spot { at: [spot.at[0], pinned(spot.at[1] + col)], ..spot };
                 match is_integer {
                     true => *block = fused.integer_formula(spot, &block.bitcast()).bitcast(),
@@ -193,7 +194,7 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         if code == Activation::Relu as u32 {
             activate(Activation::Relu as u32, sums);
         } else if code == Activation::Gelu as u32 {
-            update_columns::<_, Columns>(sums, |_, block| activate(Activation::Gelu as u32, block));
+            update_columns::<_, Columns<S>>(sums, |_, block| activate(Activation::Gelu as u32, block));
         } else if code != Activation::None as u32 {
             logistic(code, sums);
         }
@@ -253,8 +254,8 @@ impl<S: Staging> Vectors<'_, S> {
     fn across(&mut self, sums: &mut Tile<f32, Sums<S>>, values: Tile<f32, PerColumn<S>>, op: impl Fn(f32, f32) -> f32) {
         self.outbox.share::<_, Rows<Transposed<Sums<S>>>, _>(&values, |values| {
             unroll(S::ROWS[1] / BLOCK_COLS, |block| {
-                let values = values.load::<Rows<Transposed<Columns>>>([block * BLOCK_COLS, 0]);
-                let (values, regs): (Tile<f32, Columns>, _) = (values.transposed().broadcast(), BLOCK_COLS / 2);
+                let values = values.load::<Rows<Transposed<Columns<S>>>>([block * BLOCK_COLS, 0]);
+                let (values, regs): (Tile<f32, Columns<S>>, _) = (values.transposed().broadcast(), BLOCK_COLS / 2);
                 unroll(regs, |reg| sums.set(block * regs + reg, op(sums.get(block * regs + reg), values.get(reg))));
             })
         })
