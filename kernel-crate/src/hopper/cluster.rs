@@ -4,7 +4,7 @@ use super::grouping::divide_small;
 use super::{Consumer, Grouping, Ring, Staging, Sums, fragment, has_integers, lane, pinned, plus};
 use crate::arch::loops::{rolled, unroll};
 use crate::arch::{self, WAVE_SIZE, hopper as ptx};
-use crate::layout::{Distribution, Map, Owner};
+use crate::layout::{Distribution, Map, Owner, gcd};
 use crate::tile::{Tile, Workgroup};
 use core::marker::PhantomData;
 
@@ -121,11 +121,11 @@ impl Grouping {
     }
 }
 
-/// Four packets. Without `S`, an optimised build for a chip with waves of 64 would check it.
+/// Four packets. The map depends on `S`, or an optimised build for a chip with waves of 64 would check it.
 struct Batch<S>(PhantomData<S>);
 
-impl<S> Distribution for Batch<S> {
-    const MAP: Map = fragment(32);
+impl<S: Staging> Distribution for Batch<S> {
+    const MAP: Map = fragment(gcd(S::ROWS[1], 32));
 }
 
 /// Sends some `packets` of `sums`, which land one after another.
