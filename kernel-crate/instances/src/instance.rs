@@ -163,10 +163,13 @@ macro_rules! instance {
             shape: SHAPE,
             targets: $targets,
             launcher: $crate::Launcher::Batches(|a, b, c, work| {
-                let writes = |half| half == <$c>::DTYPE || $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE);
+                let writes: &[_] = match $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE) {
+                    true => &[wavetile_kernel::DType::F16, wavetile_kernel::DType::Bf16],
+                    false => &[<$c>::DTYPE],
+                };
                 // SAFETY: it goes to this launch.
                 let layer = unsafe { Layer::of(&c, &work, writes) };
-                launcher(a, b, c, work.vetted::<This>(a, b, $widens), layer)
+                launcher(a, b, c, work.vetted::<$a, $b>(&This::TILING, a, b, $widens), layer)
             }),
         }
     }};

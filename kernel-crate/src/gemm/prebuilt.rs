@@ -14,14 +14,18 @@ use core::cell::Cell;
 
 impl Work<'_> {
     /// The same work if [`run_prebuilt`] can do it on `a` and `b`, and else work on which any kernel traps. A kernel
-    /// that `widens` takes any elements of one byte.
+    /// that `widens` takes any elements of one byte. The tiling is a value, so that hundreds of kernels share this code.
     #[doc(hidden)]
-    pub fn vetted<G: Gemm>(mut self, a: AnyBatch<'_>, b: AnyBatch<'_>, widens: bool) -> Self {
+    pub fn vetted<A: Element, B: Element>(
+        mut self,
+        tiling: &Tiling,
+        a: AnyBatch<'_>,
+        b: AnyBatch<'_>,
+        widens: bool,
+    ) -> Self {
         let fits = match widens {
-            true => a.size() == 1 && b.size() == 1 && self.fits(&G::TILING, a.bits::<u8>(), b.bits::<u8>()),
-            false => {
-                a.is(G::A::DTYPE) && b.is(G::B::DTYPE) && self.fits(&G::TILING, a.bits::<G::A>(), b.bits::<G::B>())
-            }
+            true => a.size() == 1 && b.size() == 1 && self.fits(tiling, a.bits::<u8>(), b.bits::<u8>()),
+            false => a.is(A::DTYPE) && b.is(B::DTYPE) && self.fits(tiling, a.bits::<A>(), b.bits::<B>()),
         };
         self.schedule = if fits { self.schedule } else { self.schedule.spoilt() };
         self

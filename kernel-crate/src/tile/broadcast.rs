@@ -17,33 +17,41 @@ impl<From: Distribution, To: Distribution> Broadcast<From, To> {
 
 /// Stops the build unless each thread already holds, in `from`, every value that it needs for `to`.
 const fn sources(from: &Map, to: &Map) -> [u8; Map::MAX_REGS] {
-    let shapes = Message::new("cannot broadcast ").number(from.rows()).text("x").number(from.cols());
-    let shapes = shapes.text(" to ").number(to.rows()).text("x").number(to.cols());
     if (from.rows() != 1 && from.rows() != to.rows()) || (from.cols() != 1 && from.cols() != to.cols()) {
-        shapes.text(": each extent must be the same, or 1").fail()
-    }
-    const fn wanted(from: &Map, at: [u32; 2]) -> [u32; 2] {
-        [at[0] % from.held()[0], at[1] % from.held()[1]]
-    }
-    const fn holds(from: &Map, to: &Map, [source, reg]: [u32; 2], lane: u32, wave: u32) -> bool {
-        let (held, wanted) = (from.position(source, lane, wave), wanted(from, to.position(reg, lane, wave)));
-        held[0] == wanted[0] && held[1] == wanted[1]
+        refuse(from, to, "each extent must be the same, or 1")
     }
     // A position is the sum of a register's, a lane's and a wave's, so each can be checked alone.
-    let (mut table, mut local, mut i) = ([0; Map::MAX_REGS], true, 0);
-    while i < to.count(Owner::Reg) && i < Map::MAX_REGS as u32 {
-        let source = from.register_of(wanted(from, to.position(i, 0, 0)));
-        table[i as usize] = source as u8;
-        (local, i) = (local && holds(from, to, [source, i], 0, 0), i + 1);
+    let ([rows, cols], held, wanted) = (from.held(), from.register_offsets(), to.register_offsets());
+    let (mut table, mut local, mut reg, regs) = ([0; Map::MAX_REGS], true, 0, to.count(Owner::Reg) as usize);
+    while reg < regs && reg < Map::MAX_REGS {
+        let [row, col] = [wanted[reg][0] % rows, wanted[reg][1] % cols];
+        table[reg] = from.register_of([row, col]) as u8;
+        let found = held[table[reg] as usize];
+        (local, reg) = (local && found[0] == row && found[1] == col, reg + 1);
     }
-    i = 0;
-    while i < WAVE_SIZE {
-        (local, i) = (local && holds(from, to, [0, 0], i, 0) && holds(from, to, [0, 0], 0, i), i + 1);
+    // Without padding, a lane's position is in turn the sum of its bits'. That spares the compiler's interpreter most lanes.
+    let (mut lane, mut wave, is_padded) = (1, 1, from.is_padded() || to.is_padded());
+    while lane < WAVE_SIZE {
+        (local, lane) = (local && holds(from, to, lane, 0), if is_padded { lane + 1 } else { 2 * lane });
+    }
+    while wave < from.count(Owner::Wave) || wave < to.count(Owner::Wave) {
+        (local, wave) = (local && holds(from, to, 0, wave), wave + 1);
     }
     if !local {
-        shapes.text(": the two distributions keep elements in different threads, so go through LDS").fail()
+        refuse(from, to, "the two distributions keep elements in different threads, so go through LDS")
     }
     table
+}
+
+/// Whether this thread's first register has, in `from`, the value that it needs for `to`.
+const fn holds(from: &Map, to: &Map, lane: u32, wave: u32) -> bool {
+    let ([rows, cols], held, wanted) = (from.held(), from.position(0, lane, wave), to.position(0, lane, wave));
+    held[0] == wanted[0] % rows && held[1] == wanted[1] % cols
+}
+
+const fn refuse(from: &Map, to: &Map, why: &str) -> ! {
+    let message = Message::new("cannot broadcast ").number(from.rows()).text("x").number(from.cols());
+    message.text(" to ").number(to.rows()).text("x").number(to.cols()).text(": ").text(why).fail()
 }
 
 impl<T: Copy, D: Distribution> Tile<T, D> {

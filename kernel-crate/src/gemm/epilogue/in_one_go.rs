@@ -38,16 +38,16 @@ pub(in crate::gemm) const fn has_route(tiling: &Tiling) -> bool {
 }
 
 impl Layer<'_> {
-    /// It is not taken unless `fused` fits the route, with a C that `writes` says the kernel can write.
+    /// It is not taken unless `fused` fits the route, with a C of one of the 16-bit types that the kernel `writes`.
     ///
     /// # Safety
     /// It goes only to the launch that `fused` goes to.
-    pub unsafe fn of<'a>(fused: &Fused<'_>, work: &Work<'_>, writes: impl Fn(DType) -> bool) -> Layer<'a> {
+    pub unsafe fn of<'a>(fused: &Fused<'_>, work: &Work<'_>, writes: &[DType]) -> Layer<'a> {
         let (Fused { scales: [a, b], bias, alpha, .. }, c, count) =
             (fused, fused.c.as_batch(), work.schedule.matrices());
         let (geometry, (address, stride)) = (c.geometry(), c.start_and_stride());
         let lines = [a.transposed().into(), (*b).into(), *bias].map(|batch| Line::of(batch, count));
-        let is_taken = [DType::F16, DType::Bf16].into_iter().any(|half| c.is(half) && writes(half))
+        let is_taken = [DType::F16, DType::Bf16].into_iter().any(|half| c.is(half) && writes.contains(&half))
             && (fused.beta.to_bits() == 0 && fused.activation == 0 && (bias.count() == 0 || bias.has_type_of(&c)))
             && (geometry.col_stride == 1 && geometry.row_stride <= u32::MAX.into())
             && (c.count() >= count && work.schedule.is_inside(geometry.shape()))
