@@ -115,3 +115,52 @@ impl<T: Copy, D: Distribution, E: Distribution> Spread<T, D> for Tile<T, E> {
         self.broadcast()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use super::*;
+    use crate::layout::Axis;
+    use std::vec::Vec;
+
+    /// Tiles of 64x32 on four waves, spread in many ways, with the row and the column of each.
+    fn maps() -> Vec<Map> {
+        let mut tiles = Vec::new();
+        for run in [1, 2, 8] {
+            tiles.extend([Map::coalesced(64, 32, run, 4), Map::coalesced(32, 64, run, 4).transposed()]);
+            for (owner, len) in [(Owner::Lane, 2), (Owner::Lane, 32), (Owner::Wave, 2), (Owner::Wave, 4)] {
+                tiles.push(Map::ONE.then(Owner::Reg, Axis::Col, run).then(owner, Axis::Row, len).filling(64, 32, 4));
+            }
+        }
+        // These differ in one bit of a thread's number.
+        for owner in [Owner::Lane, Owner::Wave] {
+            for [first, second] in [[owner, Owner::Reg], [Owner::Reg, owner]] {
+                tiles.push(Map::ONE.then(first, Axis::Row, 2).then(second, Axis::Row, 2).filling(64, 32, 4));
+            }
+        }
+        tiles.iter().flat_map(|map| [*map, map.per_row(), map.transposed().per_row().transposed()]).collect()
+    }
+
+    #[test]
+    fn the_proof_agrees_with_a_look_at_every_register_of_every_thread() {
+        let (maps, mut verdicts) = (maps(), [0; 2]);
+        for (from, to) in maps.iter().flat_map(|from| maps.iter().step_by(3).map(move |to| (from, to))) {
+            let wanted = |reg, thread: u32| {
+                let [row, col] = to.position(reg, thread % WAVE_SIZE, thread / WAVE_SIZE);
+                [row % from.rows(), col % from.cols()]
+            };
+            let serves = |source, reg| {
+                (0..4 * WAVE_SIZE).all(|it| from.position(source, it % WAVE_SIZE, it / WAVE_SIZE) == wanted(reg, it))
+            };
+            let (proof, mut regs) = (std::panic::catch_unwind(|| sources(from, to)), 0..to.count(Owner::Reg));
+            let is_right = match &proof {
+                Ok(table) => regs.all(|reg| serves(table[reg as usize].into(), reg)),
+                Err(_) => regs.any(|reg| !(0..from.count(Owner::Reg)).any(|source| serves(source, reg))),
+            };
+            assert!(is_right, "{from:?} to {to:?}");
+            verdicts[usize::from(proof.is_ok())] += 1;
+        }
+        assert!(verdicts.iter().all(|&count| count > 50), "{verdicts:?}");
+    }
+}
