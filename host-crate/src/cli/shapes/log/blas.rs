@@ -15,7 +15,7 @@ pub const TRANSPOSES: [&[&str]; 2] = [&["transa", "transposea"], &["transb", "tr
 /// The type of all operands.
 pub const PRECISION: &[&str] = &["precision", "r", "dtype", "type", "datatype", "prec"];
 
-/// Switches that make the call something other than a product of ours.
+/// Switches that make the call something that a shapes file cannot state.
 const LACKING: [(&str, &str); 7] = [
     ("groupedgemm", "grouped GEMM (grouped_gemm)"),
     ("gradient", "gradient epilogue"),
@@ -47,7 +47,7 @@ pub fn translate(mut fields: Fields<'_>, setting: Setting, usual: DType) -> Tran
     let batching = function(&mut fields)?;
     for (switch, feature) in LACKING {
         if fields.is_on(&[switch])? {
-            return Err(format!("wavetile has no {feature}"));
+            return Err(format!("wavetile replays no {feature}"));
         }
     }
     let (precision, types) = types(&mut fields, setting, usual, &mut differences)?;
