@@ -186,20 +186,6 @@ pub fn wait_loads(pending: u32) {
 /// `from` is 16 aligned bytes of LDS, and every lane is active.
 #[inline]
 pub unsafe fn read_block(from: *const u8, transposed: bool) -> Chunk {
-    let mut words = [0u32; 4];
-    macro_rules! ldmatrix {
-        ($form:literal) => {
-            // SAFETY: the caller's contract.
-            unsafe {
-                asm!(
-                    concat!("ldmatrix.sync.aligned.m8n8.x4", $form, ".shared.b16 {{{}, {}, {}, {}}}, [{}];"),
-                    out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3],
-                    in(reg32) lds_address(from),
-                    options(nostack),
-                )
-            }
-        };
-    }
-    if transposed { ldmatrix!(".trans") } else { ldmatrix!("") }
-    bits(words)
+    // SAFETY: the caller's contract.
+    bits(unsafe { super::hopper::read_block(lds_address(from), transposed) })
 }

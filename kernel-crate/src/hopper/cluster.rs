@@ -1,10 +1,10 @@
 //! Workgroups that run side by side and can write to each other's LDS.
 
 use super::grouping::divide_small;
-use super::{Consumer, Grouping, Ring, Staging, Sums, fragment, has_integers, lane, pinned, plus};
+use super::{Columns, Consumer, Grouping, Ring, Staging, Sums, has_integers, lane, pinned, plus};
 use crate::arch::loops::{rolled, unroll};
 use crate::arch::{self, WAVE_SIZE, hopper as ptx};
-use crate::layout::{Distribution, Map, Owner, gcd};
+use crate::layout::{Distribution, Owner};
 use crate::tile::{Tile, Workgroup};
 use core::marker::PhantomData;
 
@@ -109,7 +109,7 @@ impl Grouping {
             unroll(packets / 4, |batch| {
                 // SAFETY: as above.
                 let some =
-                    unsafe { received::<Batch<S>>(start + (number + 1) * part_bytes + 4 * batch * PACKET_BYTES) };
+                    unsafe { received::<Columns<S>>(start + (number + 1) * part_bytes + 4 * batch * PACKET_BYTES) };
                 unroll(16, |reg| sums.set(16 * batch + reg, plus::<S>(sums.get(16 * batch + reg), some.get(reg))));
                 // It keeps later loads from taking more registers than there are.
                 if batch % 2 == 1 {
@@ -119,13 +119,6 @@ impl Grouping {
         });
         true
     }
-}
-
-/// Four packets. The map depends on `S`, or an optimised build for a chip with waves of 64 would check it.
-struct Batch<S>(PhantomData<S>);
-
-impl<S: Staging> Distribution for Batch<S> {
-    const MAP: Map = fragment(gcd(S::ROWS[1], 32));
 }
 
 /// Sends some `packets` of `sums`, which land one after another.

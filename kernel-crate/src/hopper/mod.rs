@@ -24,8 +24,8 @@ pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};
 #[doc(hidden)]
 pub use products::Integer;
+pub(crate) use products::{BLOCK_COLS, Columns, has_integers, plus};
 pub use products::{Products, Sums, fragment, update_columns};
-pub(crate) use products::{has_integers, plus};
 pub use ring::{Consumer, OpenRing, Producer, Ring, Role, Stage, Staging};
 pub use tensor::{LINE_BYTES, Reuse, Tensor, TensorMut};
 

@@ -221,7 +221,7 @@ impl<S: Staging> Outbox<S> {
                     if chosen >> number & 1 == 1 {
                         unroll(blocks, |block| {
                             // SAFETY: the block is inside the box, which has landed.
-                            let words = unsafe { ptx::read_block(start + Parcel::<D>::place_of(block)) };
+                            let words = unsafe { ptx::read_block(start + Parcel::<D>::place_of(block), false) };
                             unroll(4, |i| parcel.words.set(4 * (number * blocks + block) + i, words[i as usize]));
                         })
                     }

@@ -3,7 +3,7 @@
 use super::{LINE_BYTES, Ring, Stage, Staging};
 use crate::arch::hopper::{self as ptx, Wgmma};
 use crate::arch::loops::{rolled, unroll};
-use crate::layout::{Distribution, Map, MmaPlan};
+use crate::layout::{Distribution, Map, MmaPlan, gcd};
 use crate::tile::{Operand, Tile, has_mma};
 use crate::{DType, Element};
 use core::marker::PhantomData;
@@ -67,6 +67,16 @@ pub struct Sums<S>(PhantomData<S>);
 
 impl<S: Staging> Distribution for Sums<S> {
     const MAP: Map = fragment(S::ROWS[1]);
+}
+
+/// The columns that a loop takes at once, where code for all of them would be too long.
+pub(crate) const BLOCK_COLS: u32 = 32;
+
+/// Those columns of the sums. The map depends on `S`, or an optimised build for a chip with waves of 64 would check it.
+pub(crate) struct Columns<S>(PhantomData<S>);
+
+impl<S: Staging> Distribution for Columns<S> {
+    const MAP: Map = fragment(gcd(S::ROWS[1], BLOCK_COLS));
 }
 
 /// A wave's sums while the tensor cores still write them. All four waves of a warpgroup must make each call.

@@ -18,7 +18,7 @@ impl<From: Distribution, To: Distribution> Broadcast<From, To> {
 /// Stops the build unless each thread already holds, in `from`, every value that it needs for `to`.
 const fn sources(from: &Map, to: &Map) -> [u8; Map::MAX_REGS] {
     if (from.rows() != 1 && from.rows() != to.rows()) || (from.cols() != 1 && from.cols() != to.cols()) {
-        refuse(from, to, "each extent must be the same, or 1")
+        refuse("broadcast", from, to, "each extent must be the same, or 1")
     }
     // A position is the sum of a register's, a lane's and a wave's, so each can be checked alone.
     let ([rows, cols], held, wanted) = (from.held(), from.register_offsets(), to.register_offsets());
@@ -38,7 +38,7 @@ const fn sources(from: &Map, to: &Map) -> [u8; Map::MAX_REGS] {
         (local, wave) = (local && holds(from, to, 0, wave), wave + 1);
     }
     if !local {
-        refuse(from, to, "the two distributions keep elements in different threads, so go through LDS")
+        refuse("broadcast", from, to, OTHER_THREADS)
     }
     table
 }
@@ -49,8 +49,10 @@ const fn holds(from: &Map, to: &Map, lane: u32, wave: u32) -> bool {
     held[0] == wanted[0] % rows && held[1] == wanted[1] % cols
 }
 
-const fn refuse(from: &Map, to: &Map, why: &str) -> ! {
-    let message = Message::new("cannot broadcast ").number(from.rows()).text("x").number(from.cols());
+pub(super) const OTHER_THREADS: &str = "the two distributions keep elements in different threads, so go through LDS";
+
+pub(super) const fn refuse(verb: &str, from: &Map, to: &Map, why: &str) -> ! {
+    let message = Message::new("cannot ").text(verb).text(" ").number(from.rows()).text("x").number(from.cols());
     message.text(" to ").number(to.rows()).text("x").number(to.cols()).text(": ").text(why).fail()
 }
 

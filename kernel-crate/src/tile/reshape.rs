@@ -1,7 +1,7 @@
 //! The same registers as tiles of another shape. None of this moves a value between threads.
 
 use super::Tile;
-use super::broadcast::Sources;
+use super::broadcast::{OTHER_THREADS, Sources, refuse};
 use super::coords::Coords;
 use crate::Element;
 use crate::arch::{WAVE_SIZE, loops::unroll};
@@ -17,13 +17,11 @@ impl<From: Distribution, To: Distribution> Reshape<From, To> {
 
 /// Stops the build unless each thread holds the same elements, counted row by row, in both maps.
 const fn sources(from: &Map, to: &Map) -> [u8; Map::MAX_REGS] {
-    let shapes = Message::new("cannot reshape ").number(from.rows()).text("x").number(from.cols());
-    let shapes = shapes.text(" to ").number(to.rows()).text("x").number(to.cols());
     if from.rows() * from.cols() != to.rows() * to.cols() {
-        shapes.text(": they have different numbers of elements").fail()
+        refuse("reshape", from, to, "they have different numbers of elements")
     }
     if from.is_padded() || to.is_padded() {
-        shapes.text(": one is padded").fail()
+        refuse("reshape", from, to, "one is padded")
     }
     const fn number(map: &Map, reg: u32, lane: u32, wave: u32) -> u32 {
         let [row, col] = map.position(reg, lane, wave);
@@ -43,7 +41,7 @@ const fn sources(from: &Map, to: &Map) -> [u8; Map::MAX_REGS] {
         i += 1;
     }
     if !local {
-        shapes.text(": the two distributions keep elements in different threads, so go through LDS").fail()
+        refuse("reshape", from, to, OTHER_THREADS)
     }
     table
 }

@@ -99,20 +99,29 @@ pub unsafe fn write_block(words: [u32; 4], to: u32, transposed: bool) {
     if transposed { write!(".trans") } else { write!("") }
 }
 
-/// The reverse of [`write_block`], not transposed.
+/// The reverse of [`write_block`].
 ///
 /// # Safety
 /// As that, for `from`.
 #[inline]
-pub unsafe fn read_block(from: u32) -> [u32; 4] {
+pub unsafe fn read_block(from: u32, transposed: bool) -> [u32; 4] {
     let mut words = [0; 4];
-    // SAFETY: the caller's contract.
-    unsafe {
-        ptx!(
-            "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{{}, {}, {}, {}}}, [{}];",
-            out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3], in(reg32) from,
-        )
-    };
+    macro_rules! read {
+        ($form:literal) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                ptx!(
+                    concat!("ldmatrix.sync.aligned.m8n8.x4", $form, ".shared.b16 {{{}, {}, {}, {}}}, [{}];"),
+                    out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3], in(reg32) from,
+                )
+            }
+        };
+    }
+    if transposed {
+        read!(".trans")
+    } else {
+        read!("")
+    }
     words
 }
 

@@ -7,25 +7,15 @@ use crate::arch::loops::{rolled, unroll};
 use crate::arch::{sync_wave, uniform};
 use crate::gemm::Work;
 use crate::hopper::{
-    Consumer, Delivery, Outbox, Parcel, Staging, Sums, TensorMut, fragment, has_integers, pinned, update_columns,
+    BLOCK_COLS, Columns, Consumer, Delivery, Outbox, Parcel, Staging, Sums, TensorMut, has_integers, pinned,
+    update_columns,
 };
-use crate::layout::{Axis, Distribution, Map, Owner, Rows, Transposed, gcd};
+use crate::layout::{Axis, Distribution, Map, Owner, Rows, Transposed};
 use crate::tile::{Batch, Tile};
 use crate::{DType, Element, bf16, f16};
 use core::marker::PhantomData;
 
-/// The columns that a loop takes at once, where code for all of them would be too long.
-const BLOCK_COLS: u32 = 32;
-
-/// Those columns of the sums, as they were multiplied. The map depends on `S`, or an optimised build for a chip with waves
-/// of 64 would check it.
-struct Columns<S>(PhantomData<S>);
-
-impl<S: Staging> Distribution for Columns<S> {
-    const MAP: Map = fragment(gcd(S::ROWS[1], BLOCK_COLS));
-}
-
-/// The same, with neighbours of a row in neighbouring lanes, which coalesces at any alignment.
+/// [`Columns`] with neighbours of a row in neighbouring lanes, which coalesces at any alignment.
 struct Block;
 
 impl Distribution for Block {

@@ -4,9 +4,9 @@
 //! one step, so three steps wait in registers and each is replaced as soon as it has gone to LDS. The planner splits K
 //! until every CU has work. With a tile of one wave, each wave of a workgroup takes a tiny matrix of its own.
 
-use super::{Pipeline, multiply_staged};
+use super::{Pipeline, Step, multiply_staged};
 use crate::arch::{loops::rolled, schedule_fence};
-use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source, Stage};
+use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};
 use crate::tile::{Team, Tile};
 use core::marker::PhantomData;
 
@@ -15,7 +15,7 @@ pub struct Decode<G>(PhantomData<G>);
 
 impl<G: Gemm> Pipeline for Decode<G> {
     type Gemm = G;
-    type Lds = (Stage<SideA<G>>, Stage<SideB<G>>);
+    type Lds = Step<G>;
 
     #[inline]
     fn multiply(

@@ -12,16 +12,14 @@
 //! The hardware writes lane after lane, so nothing can be transposed on the way in. A 16-bit side whose K is not
 //! contiguous is transposed by its LDS reads instead.
 
-use super::{Pipeline, loads_in_a_step};
-use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage, tiling::read};
+use super::{Pipeline, Step, loads_in_a_step};
+use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, tiling::read};
 use crate::tile::{Filling, Readable, Staggered, Team, Tile, Writable};
 use core::marker::PhantomData;
 
 /// The pipeline for large tiles on gfx950. It takes 2 x 4 waves, a K of 128 bytes, an aligned tiling, and no
 /// operation on A or B.
 pub struct Direct<G>(PhantomData<G>);
-
-type Step<G, State> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
 
 impl<G: Gemm> Pipeline for Direct<G> {
     type Gemm = G;

@@ -13,9 +13,9 @@
 //! One step of a 256x256 tile fills the LDS, so the next waits in registers, and each side is replaced in the turn
 //! after its last read. A load has a whole step to arrive.
 
-use super::{Pipeline, loads_in_a_step};
+use super::{Pipeline, Step, loads_in_a_step};
 use crate::arch::{schedule_fence, wait_for_loads};
-use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage, tiling::read};
+use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, tiling::read};
 use crate::tile::{Staggered, Team, Tile};
 use core::marker::PhantomData;
 
@@ -24,7 +24,7 @@ pub struct EightWaves<G>(PhantomData<G>);
 
 impl<G: Gemm> Pipeline for EightWaves<G> {
     type Gemm = G;
-    type Lds = (Stage<SideA<G>>, Stage<SideB<G>>);
+    type Lds = Step<G>;
 
     #[inline]
     fn multiply(

@@ -3,9 +3,9 @@
 //! While a workgroup stands at a barrier, others on the same CU keep the matrix units busy, so this pipeline suits
 //! tiles small enough for two or more to fit. It is written for four waves, and runs on any number and any target.
 
-use super::{Pipeline, multiply_staged};
+use super::{Pipeline, Step, multiply_staged};
 use crate::arch::schedule_fence;
-use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source, Stage};
+use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};
 use crate::tile::{Team, Tile};
 use core::marker::PhantomData;
 
@@ -14,7 +14,7 @@ pub struct FourWaves<G>(PhantomData<G>);
 
 impl<G: Gemm> Pipeline for FourWaves<G> {
     type Gemm = G;
-    type Lds = (Stage<SideA<G>>, Stage<SideB<G>>);
+    type Lds = Step<G>;
 
     #[inline]
     fn multiply(

@@ -23,7 +23,10 @@ pub use vector::Vector;
 use super::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage, tiling::read};
 use crate::arch::loops::unroll;
 use crate::layout::Distribution;
-use crate::tile::{Readable, Shared, Team};
+use crate::tile::{Readable, Shared, Team, Writable};
+
+/// The LDS of one step of A and of B.
+type Step<G, State = Writable> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
 
 /// A way to multiply one tile: the order of its loads, barriers and matrix instructions.
 pub trait Pipeline {

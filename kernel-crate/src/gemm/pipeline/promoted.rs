@@ -3,9 +3,9 @@
 //! f32 stays as it is in LDS, and is widened in registers. The sums stay f64 until the end, since rounding them takes as
 //! long as a product. There are two LDS stages, the next step waits in registers, and a step takes one barrier.
 
-use super::Pipeline;
+use super::{Pipeline, Step};
 use crate::arch::loops::{rolled, unroll};
-use crate::gemm::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage, Tiling};
+use crate::gemm::{Accumulator, Gemm, SideA, SideB, Slice, Source, Tiling};
 use crate::layout::Distribution;
 use crate::tile::{Team, lend};
 use core::marker::PhantomData;
@@ -21,8 +21,6 @@ impl<G: Gemm> Gemm for Doubles<G> {
     type B = f64;
     const TILING: Tiling = G::TILING;
 }
-
-type Step<G> = (Stage<SideA<G>>, Stage<SideB<G>>);
 
 impl<G: Gemm> Pipeline for Promoted<G> {
     type Gemm = G;

@@ -8,7 +8,7 @@
 //! | 1 | read B and the top of A; start filling the last step's A, for the step after next | top x B |
 //! | 2 | read the bottom of A; start filling this step's B likewise; wait for the next step | bottom x B |
 
-use super::{Pipeline, expect_near, loads_in_a_step};
+use super::{Pipeline, Step, expect_near, loads_in_a_step};
 use crate::arch::loops::unroll;
 use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage, Whole, tiling::read};
 use crate::tile::{Filling, Readable, Staggered, Team, Tile, lend};
@@ -30,7 +30,7 @@ const ROUND: u32 = 6;
 
 impl<G: Gemm> Pipeline for Relay<G> {
     type Gemm = G;
-    type Lds = ((Stage<SideA<G>>, Stage<SideB<G>>), (Stage<SideA<G>>, Stage<SideB<G>>), Stage<SideA<G>>);
+    type Lds = (Step<G>, Step<G>, Stage<SideA<G>>);
 
     #[inline]
     fn multiply(

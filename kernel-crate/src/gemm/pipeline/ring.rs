@@ -4,16 +4,14 @@
 //! have if a stage has 16 KiB or more, so a small tile takes a deep K. The stages are handed round at run time: one
 //! copy of the step is all the code that a short launch has to fetch.
 
-use super::{Pipeline, expect_near, loads_in_a_step, multiply_staged};
-use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source, Stage};
+use super::{Pipeline, Step, expect_near, loads_in_a_step, multiply_staged};
+use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};
 use crate::tile::{Filling, Team, Tile, Writable, lend};
 use core::marker::PhantomData;
 
 /// The pipeline for small and middle tiles on gfx950. It takes an aligned tiling, a K of under 1 GiB as B is stored,
 /// and no operation on A or B.
 pub struct Ring<G>(PhantomData<G>);
-
-type Step<G, State> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
 
 impl<G: Gemm> Pipeline for Ring<G> {
     type Gemm = G;

@@ -3,9 +3,9 @@
 //! The schedule is that of [`FourWaves`](super::FourWaves). A lane keeps the sums that a matrix instruction would give
 //! it, and for each element of K reads the rows of A and the columns of B that those need.
 
-use super::Pipeline;
+use super::{Pipeline, Step};
 use crate::arch::{fma_f64, loops::rolled, schedule_fence};
-use crate::gemm::{Acc, Accumulator, Gemm, SideA, SideB, Source, Stage};
+use crate::gemm::{Acc, Accumulator, Gemm, SideA, SideB, Source};
 use crate::layout::{Rows, Transposed};
 use crate::tile::{Team, Tile};
 use core::marker::PhantomData;
@@ -15,7 +15,7 @@ pub struct Vector<G>(PhantomData<G>);
 
 impl<G: Gemm<A = f64, B = f64>> Pipeline for Vector<G> {
     type Gemm = G;
-    type Lds = (Stage<SideA<G>>, Stage<SideB<G>>);
+    type Lds = Step<G>;
 
     #[inline]
     fn multiply(
