@@ -73,7 +73,7 @@ fn problems(instance: &'static Instance) -> impl Iterator<Item = Problem> {
 fn launches(device: &Device, instance: &'static Instance, problem: &Problem, symbol: &str) -> bool {
     let Ok(given) = problem.describe() else { return false };
     let stated = given.on(device.info().target);
-    let problem = stated.core().canonical().0;
+    let problem = stated.canonical().0;
     let Ok(choice) = planner::decide(device.info(), &problem, Some(instance)) else { return false };
     let summer = support::summer(instance.0.output, problem.c_type).filter(|_| choice.sums_afterwards());
     let b_type = problem.b_type;

@@ -69,7 +69,7 @@ impl<A: Element, B: Element, C: Element> Plan<A, B, C> {
             only.map_or(Ok(()), |instance| instance.supports(problem))?;
             let effective = description.on(device.info().target).effective();
             // Some instances cannot leave the product out.
-            let decide = |only| planner::decide(device.info(), &effective.core().canonical().0, only);
+            let decide = |only| planner::decide(device.info(), &effective.canonical().0, only);
             let choice =
                 decide(only).or_else(|why| if effective.k < description.k { decide(None) } else { Err(why) })?;
             Launches::new(device, &effective, choice, MAX_ITEMS)

@@ -64,7 +64,7 @@ pub fn tune<A: Element, B: Element, C: Element>(device: &Device, problem: &Probl
         let winner = Winner { kernel: fastest.instance.name().to_owned(), split_k: fastest.requested_split };
         tuning::save(
             device.info(),
-            &description.on(device.info().target).effective().core().canonical().0.tuning_key(),
+            &description.on(device.info().target).effective().canonical().0.tuning_key(),
             winner,
         )?;
     }

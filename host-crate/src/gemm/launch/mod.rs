@@ -44,10 +44,10 @@ pub(crate) struct Launches {
 }
 
 impl Launches {
-    /// `choice` is for the canonical form of the core of `stated`. If it splits no tile, or is batch-invariant, one
+    /// `choice` is for the canonical form of `stated`. If it splits no tile, or is batch-invariant, one
     /// launch takes at most `most_tiles`.
     pub(super) fn new(device: &Device, stated: &Description, choice: Choice, most_tiles: u64) -> Result<Launches> {
-        let ((problem, transposed), mut workspace) = (stated.core().canonical(), Workspace::default());
+        let ((problem, transposed), mut workspace) = (stated.canonical(), Workspace::default());
         let staging = Staging::new(device, stated, &mut workspace)?;
         let packing = Packing::new(device, [problem.a_type, problem.b_type], choice.copies, &mut workspace)?;
         let is_unlimited = problem.batch_invariant && choice.split.whole == 0;

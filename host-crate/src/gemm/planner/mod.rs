@@ -33,7 +33,7 @@ use crate::{DeviceInfo, Element, Error, Result, Target};
 impl Instance {
     /// Whether this instance can run the problem, and if not, why not.
     pub fn supports<A: Element, B: Element, C: Element>(&self, problem: &Problem<A, B, C>) -> Result<()> {
-        let (canonical, transposed) = problem.describe()?.in_form(self.0.tiling.is_prepared).core().canonical();
+        let (canonical, transposed) = problem.describe()?.in_form(self.0.tiling.is_prepared).canonical();
         let aside =
             if transposed { " (C's columns are contiguous, so A and B are transposed and trade places)" } else { "" };
         let refusal = fit::copies(self.0, &canonical, &Side::both(&canonical)).err();

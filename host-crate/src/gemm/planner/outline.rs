@@ -30,7 +30,7 @@ pub(crate) fn outline(
     compute_units: u32,
     brief: Duration,
 ) -> Result<Option<Outline>> {
-    let (canonical, transposed) = problem.describe()?.on(target).effective().core().canonical();
+    let (canonical, transposed) = problem.describe()?.on(target).effective().canonical();
     if canonical.is_empty() {
         return Ok(None);
     }

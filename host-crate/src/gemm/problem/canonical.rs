@@ -19,12 +19,14 @@ impl Description {
         self
     }
 
-    /// The form that kernels see, and whether it is the transposed problem `C' = B' A'`, which it is when C is
-    /// column-major, unless B is prepared or rows must keep their bits. Strides that address nothing are made harmless.
+    /// The [core](Self::core) as kernels see it, and whether that is the transposed problem `C' = B' A'`, which it is
+    /// when C is column-major, unless B is prepared or rows must keep their bits. Strides that address nothing are made
+    /// harmless.
     pub(in crate::gemm) fn canonical(&self) -> (Description, bool) {
-        let mut tidy = *self;
+        let core = self.core();
+        let mut tidy = core;
         for operand in Operand::ALL {
-            tidy.set_strides(operand, self.strides(operand).map(|strides| self.tidied(operand, strides)));
+            tidy.set_strides(operand, core.strides(operand).map(|strides| core.tidied(operand, strides)));
         }
         if tidy.c.col <= tidy.c.row || tidy.prepared_b || tidy.batch_invariant {
             return (tidy, false);

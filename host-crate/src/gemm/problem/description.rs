@@ -133,8 +133,12 @@ impl Description {
         }
     }
 
+    pub(super) fn usual_type_of_bias(&self) -> DType {
+        if self.c_type.is_fp8() { DType::F32 } else { self.c_type }
+    }
+
     fn type_of_bias(&self) -> DType {
-        self.bias_type.unwrap_or(if self.c_type.is_fp8() { DType::F32 } else { self.c_type })
+        self.bias_type.unwrap_or(self.usual_type_of_bias())
     }
 
     fn type_of_c_in(&self) -> DType {

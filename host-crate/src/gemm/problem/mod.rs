@@ -167,8 +167,7 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
         let (Description { m, n, k, .. }, [a, b, c]) = (self.unchecked, self.layouts);
         let (a, b, c) = (a.strides("A", m, k)?, b.strides("B", k, n)?, c.strides("C", m, n)?);
         let mut description = Description { a, b, c, ..self.unchecked };
-        let usual = if description.c_type.is_fp8() { DType::F32 } else { description.c_type };
-        description.bias_type = description.bias_type.filter(|&dtype| dtype != usual);
+        description.bias_type = description.bias_type.filter(|&dtype| dtype != description.usual_type_of_bias());
         if description.a_type != DType::F64 {
             description.factors = [description.alpha, description.beta].map(f64::from);
         }

@@ -198,9 +198,12 @@ impl Descriptors {
     fn new(api: &Api, orders: [Layout; 3], problem: &Description) -> Result<Descriptors, String> {
         let (vendor, matrices) = (api.vendor, stored(orders, problem));
         let batch = i32::try_from(problem.batch).map_err(|_| format!("{} takes no batch this large", vendor.name))?;
-        let sums = [DType::I32, DType::F64].iter().position(|&it| it == problem.c_type);
-        let (compute, scale) =
-            sums.map_or((vendor.compute_types[0], DType::F32), |at| (vendor.compute_types[at + 1], problem.c_type));
+        let [in_f32, in_i32, in_f64] = vendor.compute_types;
+        let (compute, scale) = match problem.c_type {
+            DType::I32 => (in_i32, DType::I32),
+            DType::F64 => (in_f64, DType::F64),
+            _ => (in_f32, DType::F32),
+        };
         let exchanged = !orders[2].column_major;
         let settings = Epilogue { vendor, problem, exchanged }.settings()?;
         // SAFETY: each creator writes one handle, which then goes to the setter of its own kind.
