@@ -77,6 +77,19 @@ macro_rules! sixteen_bit {
             hopper!($types cc Persistent [128, 192, 64]),
             hopper!($types cr Persistent [64, 128, 64]),
             hopper!($types cc Persistent [64, 128, 64]),
+            hopper!($types cr Persistent [128, 64, 64]),
+            hopper!($types rc Trimmed [64, 64, 64]),
+            hopper!($types rr Trimmed [64, 64, 64]),
+            hopper!($types rc Trimmed [128, 64, 64]),
+            hopper!($types rr Trimmed [128, 64, 64]),
+            hopper!($types rc Trimmed [192, 64, 64]),
+            hopper!($types rr Trimmed [192, 64, 64]),
+            hopper!($types rc Trimmed [144, 128, 64]),
+            hopper!($types rr Trimmed [144, 128, 64]),
+            hopper!($types rc Trimmed [208, 128, 64]),
+            hopper!($types rr Trimmed [208, 128, 64]),
+            hopper!($types rc Trimmed [256, 128, 64]),
+            hopper!($types rr Trimmed [256, 128, 64]),
         ]
     };
 }

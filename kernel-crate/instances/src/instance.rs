@@ -32,6 +32,8 @@ pub enum Kind {
     Promoted,
     /// f64 on the vector unit.
     Vector,
+    /// Hopper's transposed product, in tiles whose rows a launch chooses.
+    Trimmed,
 }
 
 impl Kind {
@@ -209,6 +211,7 @@ macro_rules! instance {
     (@name FourWaves) => { "" };
     (@name Decode) => { "_decode" };
     (@name Persistent) => { "_persistent" };
+    (@name Trimmed) => { "_trimmed" };
     (@name Swapped) => { "_swapped" };
     (@lds 1 $lds:ty) => { $lds };
     (@lds $teams:tt $lds:ty) => { wavetile_kernel::tile::PerWave<$lds, $teams> };

@@ -192,6 +192,29 @@ impl Schedule {
         self.whole_tile(self.whole + index)
     }
 
+    /// The tiles, split or not.
+    #[inline]
+    pub(super) const fn tiles(&self) -> u32 {
+        self.tiles
+    }
+
+    /// The tile and the part that item number `index` would be, if every tile were split and its parts adjacent.
+    #[inline]
+    pub(super) const fn tile_and_part(&self, index: u32) -> (u32, u32) {
+        self.split.divide(index)
+    }
+
+    /// One `part` of tile number `tile`.
+    #[inline]
+    pub(super) const fn part_of(&self, tile: u32, part: u32) -> Item {
+        let (each, extra) = self.split.divide(self.steps);
+        Item {
+            first_step: part * each + if part < extra { part } else { extra },
+            steps: each + (part < extra) as u32,
+            ..self.whole_tile(tile)
+        }
+    }
+
     /// As [`item`](Self::item) with no branch, so that the loads of the schedule's fields are all in flight together.
     #[inline]
     pub(super) fn item_at_once(&self, index: u32) -> Item {
@@ -214,12 +237,6 @@ impl Schedule {
         }
         // Neighbouring items take the same range of K, so that they too share what they read.
         let (part, tile) = self.split_tiles.divide(self.by_die(index - self.whole, self.partials()));
-        let (each, extra) = self.split.divide(self.steps);
-        Item {
-            first_step: part * each + if part < extra { part } else { extra },
-            steps: each + (part < extra) as u32,
-            partial: Some(tile * self.parts() + part),
-            ..self.split_tile(tile)
-        }
+        Item { partial: Some(tile * self.parts() + part), ..self.part_of(self.whole + tile, part) }
     }
 }

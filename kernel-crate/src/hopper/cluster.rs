@@ -60,7 +60,10 @@ impl Cluster {
         mut with: impl FnMut(u32, &Tile<f32, Band>),
     ) {
         // All this is done before the products, while the first stage loads. What follows them adds to the kernel's time.
-        let inbox = Inbox::<Band>::new::<S, D>(&consumer, bands);
+        // Workgroups that take different branches can differ in `Band` too.
+        agree(&consumer, bands << 8 | Inbox::<Band>::PACKETS);
+        // SAFETY: they agree, which has taken phase 0. The grouping is the hardware's, not a caller's `Cluster`.
+        let inbox = unsafe { Inbox::<Band>::new::<S, D>(&consumer, Grouping::new([1, 1]), bands, 1) };
         let sums = multiply(&mut consumer);
         // SAFETY: the inbox is this wave's, and this is its one exchange.
         let owned = unsafe { inbox.exchange(&sums) };
@@ -69,6 +72,13 @@ impl Cluster {
             with(number, &total)
         });
     }
+}
+
+/// Whether `room` bytes hold a wave's [`Inbox`] for `parts` of that many `bands`, of `band_bytes` each.
+#[inline]
+pub(crate) const fn inbox_fits(room: u32, bands: u32, band_bytes: u32, parts: u32) -> bool {
+    let owned = if bands <= 8 { divide_small(bands + parts - 1, parts).0 } else { bands.div_ceil(parts) };
+    owned * parts * band_bytes <= room
 }
 
 impl Grouping {
@@ -171,15 +181,15 @@ fn agree<S: Staging>(consumer: &Consumer<S>, value: u32) {
 
 /// A wave's share of the stages, at the same place in each workgroup of the cluster.
 ///
-/// The workgroups own the bands in turn. An owner's inbox has a row for each of its bands, with a part from each rank.
+/// The workgroups own the bands in turn. An owner's inbox has a row for each of its bands, with a share from each part.
 pub(crate) struct Inbox<Band> {
     /// The offset in LDS of this lane's share of the first packet.
     start: u32,
     barrier: u32,
-    rank: u32,
-    size: u32,
+    phase: u32,
+    grouping: Grouping,
     bands: u32,
-    /// The rank that owns band 0. Each wave starts with another.
+    /// The part that owns band 0. Each wave starts with another.
     first_owner: u32,
     /// This workgroup's first band, and how many it has.
     first_owned: u32,
@@ -191,19 +201,23 @@ impl<Band: Distribution> Inbox<Band> {
     const PACKETS: u32 = Band::MAP.count(Owner::Reg) / 4;
     const PART_BYTES: u32 = Self::PACKETS * PACKET_BYTES;
 
-    /// Has phase 1 of the wave's barrier wait for the parts of the bands that this workgroup owns.
+    /// Has the next `phase` of the wave's barrier wait for the parts of the bands that this workgroup owns.
+    ///
+    /// # Safety
+    /// This wave makes the same call in each part.
     #[inline]
-    pub fn new<S: Staging, D: Distribution>(consumer: &Consumer<S>, bands: u32) -> Self {
-        // Not a `Cluster`'s fields, which the caller could have changed.
-        let (wave, rank, size) = (consumer.wave, ptx::cluster_rank(), ptx::cluster_size().max(1));
+    pub unsafe fn new<S: Staging, D: Distribution>(
+        consumer: &Consumer<S>,
+        grouping: Grouping,
+        bands: u32,
+        phase: u32,
+    ) -> Self {
+        let (wave, rank, size) = (consumer.wave, grouping.part, grouping.parts);
         let most = const { D::MAP.rows() / Band::MAP.rows() };
         let room = S::STAGES * Ring::<S>::STAGE_BYTES / Ring::<S>::CONSUMER_WAVES;
         let rounded_up =
             |count: u32| if most <= 8 { divide_small(count + size - 1, size).0 } else { count.div_ceil(size) };
-        assert!(bands <= most && rounded_up(most) * size * Self::PART_BYTES <= room);
-        // Workgroups that take different branches can differ in `Band` too.
-        agree(consumer, bands << 8 | Self::PACKETS);
-
+        assert!(bands <= most && inbox_fits(room, most, Self::PART_BYTES, size));
         let (start, barrier) = (consumer.ring.offset + wave * room + 16 * lane(), consumer.barrier());
         let first_owner = pinned(divide_small(wave, size).1);
         let first_owned = pinned(if rank < first_owner { rank + size } else { rank } - first_owner);
@@ -212,7 +226,7 @@ impl<Band: Distribution> Inbox<Band> {
             // SAFETY: `open` made it.
             unsafe { ptx::arrive_expecting(barrier, owned * size * Self::PART_BYTES) }
         }
-        Self { start, barrier, rank, size, bands, first_owner, first_owned, owned, band: PhantomData }
+        Self { start, barrier, phase, grouping, bands, first_owner, first_owned, owned, band: PhantomData }
     }
 
     /// Sends each band to its owner, waits for this workgroup's own, and counts those.
@@ -221,20 +235,21 @@ impl<Band: Distribution> Inbox<Band> {
     /// It was made by [`new`](Self::new), and has not been used.
     #[inline]
     pub unsafe fn exchange<D: Distribution>(&self, sums: &Tile<f32, D>) -> u32 {
-        // Past this, each workgroup has left its stages, and has agreed with the one before it.
+        // Past this, each workgroup has left its stages.
         ptx::sync_cluster();
-        let (mut owner, mut part) = (self.first_owner, ptx::address_of(self.start) + self.rank * Self::PART_BYTES);
+        let Grouping { part: rank, parts: size, .. } = self.grouping;
+        let (mut owner, mut part) = (self.first_owner, ptx::address_of(self.start) + rank * Self::PART_BYTES);
         unroll(const { D::MAP.rows() / Band::MAP.rows() }, |band| {
             if band < self.bands {
-                let (to, barrier) = (ptx::in_workgroup(part, owner), ptx::in_workgroup(self.barrier, owner));
+                let [to, barrier] = [part, self.barrier].map(|it| ptx::in_workgroup(it, self.grouping.rank_in(owner)));
                 // SAFETY: `new` found room for every row, and all agree, so the owner waits for just what the others send.
                 unsafe { send(sums, band * Self::PACKETS..(band + 1) * Self::PACKETS, to, barrier) }
             }
-            owner = if owner + 1 == self.size { 0 } else { owner + 1 };
-            part += if owner == self.first_owner { self.size * Self::PART_BYTES } else { 0 };
+            owner = if owner + 1 == size { 0 } else { owner + 1 };
+            part += if owner == self.first_owner { size * Self::PART_BYTES } else { 0 };
         });
         // SAFETY: `open` made it.
-        unsafe { ptx::wait_for_phase(self.barrier, 1) };
+        unsafe { ptx::wait_for_phase(self.barrier, self.phase) };
         self.owned
     }
 
@@ -243,15 +258,16 @@ impl<Band: Distribution> Inbox<Band> {
     pub fn total<S: Staging>(&self, turn: u32) -> (u32, Tile<f32, Band>) {
         // Adding a negative zero changes nothing, not even another.
         let nothing = Tile::splat(if const { has_integers::<S>() } { 0.0 } else { -0.0 });
-        let part = |rank: u32| match rank < self.size {
+        let size = self.grouping.parts;
+        let part = |rank: u32| match rank < size {
             // SAFETY: `new` found room for every row.
-            true => unsafe { received(self.start + (turn * self.size + rank) * Self::PART_BYTES) },
+            true => unsafe { received(self.start + (turn * size + rank) * Self::PART_BYTES) },
             false => nothing,
         };
-        let total = rolled(self.size.div_ceil(4), nothing, |total, round| {
+        let total = rolled(size.div_ceil(4), nothing, |total, round| {
             let with = |total: Tile<f32, Band>, rank| total.zip(&part(4 * round + rank), plus::<S>);
             with(with(with(with(total, 0), 1), 2), 3)
         });
-        (self.first_owned + turn * self.size, total)
+        (self.first_owned + turn * size, total)
     }
 }

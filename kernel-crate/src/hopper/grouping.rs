@@ -16,7 +16,7 @@ pub(crate) struct Grouping {
 
 /// The quotient and remainder of `n`, under 16, by 1 to [`Cluster::MAX_SIZE`]. A division takes 130 cycles.
 #[inline]
-pub(super) fn divide_small(n: u32, by: u32) -> (u32, u32) {
+pub(super) const fn divide_small(n: u32, by: u32) -> (u32, u32) {
     const IN_128THS: [u8; Cluster::MAX_SIZE as usize] = [128, 64, 43, 32, 26, 22, 19, 16];
     let quotient = (n * entry(IN_128THS, by)) >> 7;
     (quotient, n - quotient * by)
@@ -24,7 +24,7 @@ pub(super) fn divide_small(n: u32, by: u32) -> (u32, u32) {
 
 /// The entry of a table for each size of cluster.
 #[inline]
-fn entry(table: [u8; 8], size: u32) -> u32 {
+const fn entry(table: [u8; 8], size: u32) -> u32 {
     u64::from_le_bytes(table).wrapping_shr(8 * size.wrapping_sub(1)) as u32 & 0xff
 }
 

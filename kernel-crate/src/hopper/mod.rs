@@ -15,7 +15,7 @@ mod ring;
 mod tensor;
 
 pub use cluster::Cluster;
-pub(crate) use cluster::Inbox;
+pub(crate) use cluster::{Inbox, inbox_fits};
 #[doc(hidden)]
 pub use doubles::Double;
 pub(crate) use doubles::sums_in_f64;

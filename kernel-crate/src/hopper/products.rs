@@ -84,10 +84,13 @@ impl<S: Staging> Distribution for Columns<S> {
 /// Keep whatever can panic out of its lifetime: `ptxas` answers a trap there with waits and spills.
 pub struct Products<S>(Tile<f32, Sums<S>>);
 
-impl<S: Staging> Wgmma for Products<S> {
+/// The instruction for all but the last `LESS` columns of a stage.
+struct Instruction<S, const LESS: u32>(PhantomData<S>);
+
+impl<S: Staging, const LESS: u32> Wgmma for Instruction<S, LESS> {
     type A = S::A;
     type B = S::B;
-    const COLS: u32 = S::ROWS[1];
+    const COLS: u32 = S::ROWS[1] - LESS;
     const TRANSPOSED: [bool; 2] = [!S::K_CONTIGUOUS[0], !S::K_CONTIGUOUS[1]];
 }
 
@@ -95,20 +98,31 @@ impl<S: Staging> Products<S> {
     /// Starts multiplying the warpgroup's rows of the stage's A by its B.
     #[inline]
     pub fn start(stage: &Stage<S>) -> Self {
-        // SAFETY: the first product overwrites every register.
-        let mut products = Self(unsafe { Tile::uninit() });
-        products.issue::<false>(stage);
-        products
+        Self::start_without::<0>(stage)
     }
 
     /// As [`start`](Self::start), adding to the sums.
     #[inline]
     pub fn add(&mut self, stage: &Stage<S>) {
-        self.issue::<true>(stage);
+        self.add_without::<0>(stage);
+    }
+
+    /// As [`start`](Self::start), without the last `LESS` columns. The calls that follow have the same `LESS`.
+    #[inline]
+    pub(crate) fn start_without<const LESS: u32>(stage: &Stage<S>) -> Self {
+        // SAFETY: the first product overwrites every register that `finish_without` does not.
+        let mut products = Self(unsafe { Tile::uninit() });
+        products.issue::<false, LESS>(stage);
+        products
     }
 
     #[inline]
-    fn issue<const ADD: bool>(&mut self, stage: &Stage<S>) {
+    pub(crate) fn add_without<const LESS: u32>(&mut self, stage: &Stage<S>) {
+        self.issue::<true, LESS>(stage);
+    }
+
+    #[inline]
+    fn issue<const ADD: bool, const LESS: u32>(&mut self, stage: &Stage<S>) {
         /// The bytes of K that one instruction takes.
         const SLICE: u32 = 32;
         const { assert!(has_mma(super::CHIP, DType::of::<S::A>(), DType::of::<S::B>())) };
@@ -124,8 +138,10 @@ impl<S: Staging> Products<S> {
         ptx::open_products();
         // SAFETY: the tile has the instruction's registers, which only `finish` reads, and the operands are in the stage.
         unsafe {
-            ptx::wgmma::<Self, ADD>(sums, operand(0, 0), operand(1, 0));
-            unroll(LINE_BYTES / SLICE - 1, |i| ptx::wgmma::<Self, true>(sums, operand(0, i + 1), operand(1, i + 1)));
+            ptx::wgmma::<Instruction<S, LESS>, ADD>(sums, operand(0, 0), operand(1, 0));
+            unroll(LINE_BYTES / SLICE - 1, |i| {
+                ptx::wgmma::<Instruction<S, LESS>, true>(sums, operand(0, i + 1), operand(1, i + 1))
+            });
         }
         ptx::close_products();
     }
@@ -139,7 +155,13 @@ impl<S: Staging> Products<S> {
     /// Waits for the sums, and calls `then` at once.
     #[inline]
     pub fn finish(self, then: impl FnOnce()) -> Tile<f32, Sums<S>> {
+        self.finish_without::<0>(then)
+    }
+
+    #[inline]
+    pub(crate) fn finish_without<const LESS: u32>(mut self, then: impl FnOnce()) -> Tile<f32, Sums<S>> {
         self.wait::<0>();
+        unroll(LESS / 2, |reg| self.0.set(S::ROWS[1] / 2 - 1 - reg, 0.0));
         let sums = self.0.map(ptx::settled);
         then();
         sums

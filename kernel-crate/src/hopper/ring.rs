@@ -105,12 +105,18 @@ impl<S: Staging> Ring<S> {
     #[inline]
     pub fn open(self, wg: &Workgroup, shared: Option<usize>, early: impl FnOnce(&Producer<S>)) -> OpenRing<S> {
         let span = [1, 0].map(|side| if shared == Some(side) { Cluster::of(wg).size } else { 1 });
-        self.open_for(wg, Grouping::new(span), early)
+        self.open_for(wg, Grouping::new(span), || (), early)
     }
 
-    /// As [`open`](Self::open), for a cluster that may share both operands.
+    /// As [`open`](Self::open), for a cluster that may share both operands. A third wave runs the `errand`.
     #[inline]
-    pub(crate) fn open_for(self, wg: &Workgroup, grouping: Grouping, early: impl FnOnce(&Producer<S>)) -> OpenRing<S> {
+    pub(crate) fn open_for(
+        self,
+        wg: &Workgroup,
+        grouping: Grouping,
+        errand: impl FnOnce(),
+        early: impl FnOnce(&Producer<S>),
+    ) -> OpenRing<S> {
         const {
             assert!(Target::CURRENT.facts().has_copy_engine, "a ring needs sm_90");
             assert!(S::ROWS[0].is_multiple_of(GROUP_ROWS) && S::ROWS[1].is_multiple_of(8) && S::STAGES >= 2);
@@ -132,13 +138,21 @@ impl<S: Staging> Ring<S> {
                 // SAFETY: `BYTES` counts these barriers.
                 unsafe { ptx::make_barrier(self.barrier(number), if is_empty { readers } else { 1 }) }
             });
-        } else if wave == Self::CONSUMER_WAVES && ptx::elect() {
-            early(&ManuallyDrop::new(ring.producer()));
         }
         arch::sync_wave();
         // Even with nothing shared, `add_up` signals to another workgroup's barrier before it multiplies.
-        if ptx::cluster_size() > 1 {
-            ptx::sync_cluster();
+        let has_others = ptx::cluster_size() > 1;
+        if has_others {
+            ptx::signal_cluster();
+        }
+        if wave == Self::CONSUMER_WAVES && ptx::elect() {
+            early(&ManuallyDrop::new(ring.producer()));
+        } else if wave == 2 {
+            errand();
+        }
+        arch::sync_wave();
+        if has_others {
+            ptx::wait_for_cluster();
         }
         arch::sync_workgroup();
         ring
@@ -252,11 +266,11 @@ impl<S: Staging> Producer<S> {
     ///
     /// # Panics
     /// Unless a tensor's box is one panel (all its rows, or a stage's depth in lines if K is not contiguous) over the workgroups that
-    /// share it, in lines of [`LINE_BYTES`]. If K is contiguous and nothing is shared it may have fewer rows, which is
+    /// share it, in lines of [`LINE_BYTES`]. If K is contiguous it may have fewer rows, which is
     /// faster than having the engine write zeros; the sums of the other rows then mean nothing.
     #[inline]
     pub fn fill(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2], step: u32) {
-        self.filler(tensors, matrix, rows)(step)
+        self.filler(tensors, matrix, rows).fill(step)
     }
 
     /// Waits for the next stage to be free, and leaves `label` for the consumers to find when it is full.
@@ -272,11 +286,11 @@ impl<S: Staging> Producer<S> {
 
     /// [`fill`](Self::fill) for any step, with all else worked out once: one thread's time limits small stages.
     #[inline]
-    pub(crate) fn filler(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2]) -> impl FnMut(u32) {
+    pub(crate) fn filler<'a>(&'a mut self, tensors: &'a [Tensor<'_>; 2], matrix: u32, rows: [u32; 2]) -> Filler<'a, S> {
         let bytes = |side: usize| {
             let ([lines, line_bytes], sharers) = (tensors[side].shape, self.grouping.sharers(side));
-            let (panel, may_be_short) = (Ring::<S>::panel_lines(side), S::K_CONTIGUOUS[side] & (sharers == 1));
-            let fits = (may_be_short & (lines <= panel)) | (lines * sharers == panel) & (lines % 8 == 0);
+            let panel = Ring::<S>::panel_lines(side);
+            let fits = if S::K_CONTIGUOUS[side] { lines * sharers <= panel } else { lines * sharers == panel };
             (fits & (line_bytes == LINE_BYTES), lines * sharers * (S::ROWS[side] / panel) * LINE_BYTES)
         };
         let ((a_fits, a_bytes), (b_fits, b_bytes)) = (bytes(0), bytes(1));
@@ -286,21 +300,7 @@ impl<S: Staging> Producer<S> {
             let ranks = if self.grouping.span == [1, 1] { 0 } else { ptx::pinned(share.ranks) };
             Share { at: [ptx::pinned(at[0]), at[1]], address: ptx::pinned(address), ranks, ..share }
         };
-        let (bytes, shares) = (ptx::pinned(a_bytes + b_bytes), [share(0), share(1)]);
-        move |step| {
-            let stage = self.next_free();
-            let (full, start) = (self.ring.barrier(stage), stage * Ring::<S>::STAGE_BYTES);
-            // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
-            unsafe {
-                ptx::arrive_expecting(full, bytes);
-                unroll(2, |side| {
-                    let share @ Share { tensor, matrix, address, ranks, .. } = shares[side as usize];
-                    Self::boxes(side as usize, share, step, |at, offset| {
-                        tensor.load(matrix, at, address + start + offset, full, ranks)
-                    })
-                });
-            }
-        }
+        Filler { bytes: ptx::pinned(a_bytes + b_bytes), shares: [share(0), share(1)], producer: self }
     }
 
     #[inline]
@@ -309,6 +309,37 @@ impl<S: Staging> Producer<S> {
         // SAFETY: `open` made it.
         unsafe { ptx::wait_for_phase(self.ring.barrier(S::STAGES + stage), parity ^ 1) };
         stage
+    }
+}
+
+/// A producer that is ready for any step of the same rows.
+pub(crate) struct Filler<'a, S: Staging> {
+    producer: &'a mut Producer<S>,
+    shares: [Share<'a>; 2],
+    bytes: u32,
+}
+
+impl<S: Staging> Filler<'_, S> {
+    #[inline]
+    pub fn prefetch(&self, side: usize, step: u32) {
+        let share @ Share { tensor, matrix, .. } = self.shares[side];
+        Producer::<S>::boxes(side, share, step, |at, _| tensor.prefetch(matrix, at));
+    }
+
+    #[inline]
+    pub fn fill(&mut self, step: u32) {
+        let stage = self.producer.next_free();
+        let (full, start) = (self.producer.ring.barrier(stage), stage * Ring::<S>::STAGE_BYTES);
+        // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
+        unsafe {
+            ptx::arrive_expecting(full, self.bytes);
+            unroll(2, |side| {
+                let share @ Share { tensor, matrix, address, ranks, .. } = self.shares[side as usize];
+                Producer::<S>::boxes(side as usize, share, step, |at, offset| {
+                    tensor.load(matrix, at, address + start + offset, full, ranks)
+                })
+            });
+        }
     }
 }
 

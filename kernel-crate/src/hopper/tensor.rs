@@ -58,6 +58,12 @@ impl Tensor<'_> {
         Self { map, policy: reuse.policy(), shape, matrix_step: !shared as u32, memory: PhantomData }
     }
 
+    /// The lines of a box.
+    #[inline]
+    pub(crate) fn lines(&self) -> u32 {
+        self.shape[0]
+    }
+
     /// Starts fetching its description, which the first copy would otherwise wait for.
     #[inline]
     pub fn prepare(&self) {

@@ -143,6 +143,13 @@ impl AnyBatchMut<'_> {
         AnyBatch { batch: self.batch.as_batch(), dtype: self.dtype, size: self.size }
     }
 
+    /// # Safety
+    /// The matrices have at least that many `rows`.
+    #[inline]
+    pub(crate) unsafe fn set_rows(&mut self, rows: u32) {
+        self.batch.first.geometry.rows = rows;
+    }
+
     /// The same matrices for a shorter time, to pass to what takes a batch by value.
     #[inline]
     pub fn reborrow(&mut self) -> AnyBatchMut<'_> {

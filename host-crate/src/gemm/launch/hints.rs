@@ -28,7 +28,7 @@ pub(super) struct Hints {
 
 impl Hints {
     pub fn new(problem: &Description, choice: &Choice) -> Hints {
-        let ([m, n, k], span) = (choice.instance.tile(), choice.placement.span);
+        let ([m, n, k], span) = (choice.tile(), choice.placement.span);
         let is_swapped = choice.instance.0.kind == Kind::Swapped;
         // An operand is read once if a cluster spans the other's rows, and the batch does not share it.
         let once = |spanned: bool, batch_stride: usize| spanned && (problem.batch == 1 || batch_stride != 0);

@@ -52,7 +52,7 @@ impl Launches {
         let packing = Packing::new(device, [problem.a_type, problem.b_type], choice.copies, &mut workspace)?;
         let is_unlimited = problem.batch_invariant && choice.split.whole == 0;
         let most_tiles = if is_unlimited { most_tiles.min(choice.most_split_tiles()) } else { most_tiles };
-        let piece = Piece::first(&problem, choice.instance.tile(), most_tiles);
+        let piece = Piece::first(&problem, choice.tile(), most_tiles);
         let first = (piece, schedule(&choice, &problem, &piece));
         let (mut sum, mut partials_offset) = (None, 0);
         if choice.keeps_partials() {

@@ -30,6 +30,8 @@ pub(super) unsafe fn job<'a>(
         // The workgroups along the other axis of a cluster each load a part.
         let sharers = choice.placement.span[1 - side];
         let (matrices, lines) = match tiling.k_is_contiguous(side) {
+            // Its kernel learns the tile's rows from this box.
+            true if choice.instance.0.kind == Kind::Trimmed && side == 0 => (matrices, choice.tile()[0]),
             true if sharers == 1 => (matrices, tiling.tile[side].min(matrices.geometry.rows)),
             true => (matrices, tiling.tile[side]),
             false => (matrices.transposed(), tiling.tile[2]),

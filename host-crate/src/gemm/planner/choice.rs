@@ -28,6 +28,8 @@ pub(in crate::gemm) struct Choice {
 /// Which workgroups take which tiles.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gemm) struct Placement {
+    /// The rows that the instance's tile loses.
+    pub trimmed: u32,
     /// The instance's tiles down and across that a cluster takes at once.
     pub span: [u32; 2],
     /// Workgroups in a cluster: those of a span, for each part if it adds them up itself.
@@ -43,9 +45,15 @@ pub(in crate::gemm) struct Placement {
 }
 
 impl Choice {
+    /// A workgroup's M, N and K of a step.
+    pub fn tile(&self) -> [u32; 3] {
+        let [m, n, k] = self.instance.tile();
+        [m - self.placement.trimmed, n, k]
+    }
+
     /// The schedule for `count` products of `[m, n, k]`: any piece of the problem, unless only its last tiles are split.
     pub fn schedule(&self, count: u32, size: [u32; 3]) -> Schedule {
-        let ([m, n, k], Placement { span, group, strands, .. }) = (self.instance.tile(), self.placement);
+        let ([m, n, k], Placement { span, group, strands, .. }) = (self.tile(), self.placement);
         let schedule = Schedule::new([m * span[0], n * span[1], k], count, size).grouped(group).on_dies(strands);
         if self.split.parts > 1 { schedule.split_after(self.split.whole as u32, self.split.parts) } else { schedule }
     }
@@ -53,7 +61,7 @@ impl Choice {
     /// The most of the instance's tiles that one launch takes, if every tile is split and the planner set no limit.
     pub fn most_split_tiles(&self) -> u64 {
         const PARTIAL_BYTES: u64 = 1 << 30;
-        let ([m, n, _], parts) = (self.instance.tile().map(u64::from), u64::from(self.split.parts));
+        let ([m, n, _], parts) = (self.tile().map(u64::from), u64::from(self.split.parts));
         let kept = if self.keeps_partials() { PARTIAL_BYTES / (4 * m * n * (parts + 1)) } else { u64::MAX };
         kept.min(MAX_ITEMS / parts)
     }

@@ -42,7 +42,7 @@ pub(crate) fn outline(
     let (first, choice) = timed();
     let planning = (1..20).fold(first, |least, _| if least > brief { least.min(timed().0) } else { least });
     let choice = choice.ok_or_else(|| nothing_fits(&canonical, target))?;
-    let [m, n, k] = choice.instance.tile();
+    let [m, n, k] = choice.tile();
     Ok(Some(Outline {
         kernel: choice.instance.0.name,
         tile: if transposed { [n, m, k] } else { [m, n, k] },

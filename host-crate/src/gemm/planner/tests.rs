@@ -69,7 +69,7 @@ proptest! {
         // With one column, the kernel would run the transposed problem.
         let n = n + 1;
         let choice = plan(Problem::new(m, n, 8 * k).batch(batch).split_k(split), compute_units);
-        if !matches!(choice.instance.0.kind, Kind::Persistent | Kind::Swapped) {
+        if !matches!(choice.instance.0.kind, Kind::Persistent | Kind::Swapped | Kind::Trimmed) {
             return Ok(());
         }
         let (cluster, parts) = (choice.placement.cluster, choice.split.parts);

@@ -30,6 +30,7 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
         let estimate = model.estimate(split, if factor < 1.0 { f32::INFINITY } else { to.cost });
         to.offer(model.score(&estimate) * factor, || {
             let placement = Placement {
+                trimmed: 0,
                 span: [1, 1],
                 cluster: 1,
                 slots: question.compute_units * model.resident as u32,

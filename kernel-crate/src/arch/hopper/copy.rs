@@ -144,15 +144,18 @@ pub fn round_pair<T: Element>(first: f32, second: f32) -> u32 {
     if const { T::DTYPE.is(DType::F16) } { round!("f16x2") } else { round!("bf16x2") }
 }
 
+/// Stores `words` if they are `wanted`, with no branch.
+///
 /// # Safety
-/// `to` is 16 aligned, writable bytes of global memory.
+/// If so, `to` is 16 aligned, writable bytes of global memory.
 #[inline]
-pub unsafe fn store_line(to: u64, words: [u32; 4]) {
+pub unsafe fn store_line(wanted: bool, to: u64, words: [u32; 4]) {
     // SAFETY: the caller's contract.
     unsafe {
         ptx!(
-            "st.global.v4.b32 [{}], {{{}, {}, {}, {}}};",
-            in(reg64) to, in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
+            "{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p st.global.v4.b32 [{}], {{{}, {}, {}, {}}}; }}",
+            in(reg32) u32::from(wanted), in(reg64) to,
+            in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
         )
     }
 }

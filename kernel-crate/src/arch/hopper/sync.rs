@@ -39,8 +39,21 @@ pub fn elect() -> bool {
 /// Waits for every thread of the cluster. It orders only the making of barriers, since a fence costs more than it does.
 #[inline]
 pub fn sync_cluster() {
+    signal_cluster();
+    wait_for_cluster();
+}
+
+/// The first half of [`sync_cluster`].
+#[inline]
+pub fn signal_cluster() {
     // SAFETY: it touches no memory.
-    unsafe { ptx!("barrier.cluster.arrive.relaxed; barrier.cluster.wait;",) }
+    unsafe { ptx!("barrier.cluster.arrive.relaxed;",) }
+}
+
+#[inline]
+pub fn wait_for_cluster() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("barrier.cluster.wait;",) }
 }
 
 /// Waits until another warpgroup has called [`signal_warpgroup`].

@@ -44,6 +44,16 @@ pub fn wait_for_products<const PENDING: u32>() {
     unsafe { ptx!("wgmma.wait_group.sync.aligned {};", const PENDING,) }
 }
 
+/// The same value in another register. Where sums of different widths meet, `ptxas` otherwise serialises their
+/// products. `WIDTH` keeps LLVM from merging the copies.
+#[inline]
+pub fn copied<const WIDTH: u32>(sum: f32) -> f32 {
+    let copy;
+    // SAFETY: arithmetic on registers.
+    unsafe { ptx!("add.rn.f32 {}, {}, 0f80000000; // {}", out(reg32) copy, in(reg32) sum, const WIDTH,) };
+    copy
+}
+
 /// The same value, which the optimiser cannot use ahead of a wait that comes before this.
 #[inline]
 pub fn settled(mut sum: f32) -> f32 {
@@ -70,7 +80,7 @@ macro_rules! issue {
 /// Each width adds its registers to those of the one before.
 macro_rules! widths {
     ($d:ident $a:ident $b:ident $add:ident [$($reg:literal)*]) => {
-        const { assert!(W::COLS.is_multiple_of(32) && W::COLS <= 256 || W::COLS == 16, "a warpgroup multiplies 16 columns, or a multiple of 32 up to 256") }
+        const { assert!(W::COLS.is_multiple_of(8) && W::COLS <= 256, "a warpgroup multiplies a multiple of 8 columns, up to 256") }
     };
     ($d:ident $a:ident $b:ident $add:ident [$($reg:literal)*] $cols:literal: $($more:literal)*; $($rest:tt)*) => {
         if const { W::COLS != $cols } {
@@ -109,15 +119,14 @@ pub unsafe fn wgmma<W: Wgmma, const ADD: bool>(sums: *mut MaybeUninit<f32>, a: u
     // SAFETY: the caller's contract.
     unsafe {
         widths!(sums a b ADD []
-            16: 1 2 3 4 5 6 7;
-            32: 8 9 10 11 12 13 14 15;
-            64: 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31;
-            96: 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47;
-            128: 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63;
-            160: 64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79;
-            192: 80 81 82 83 84 85 86 87 88 89 90 91 92 93 94 95;
-            224: 96 97 98 99 100 101 102 103 104 105 106 107 108 109 110 111;
-            256: 112 113 114 115 116 117 118 119 120 121 122 123 124 125 126 127;
+            8: 1 2 3; 16: 4 5 6 7; 24: 8 9 10 11; 32: 12 13 14 15;
+            40: 16 17 18 19; 48: 20 21 22 23; 56: 24 25 26 27; 64: 28 29 30 31;
+            72: 32 33 34 35; 80: 36 37 38 39; 88: 40 41 42 43; 96: 44 45 46 47;
+            104: 48 49 50 51; 112: 52 53 54 55; 120: 56 57 58 59; 128: 60 61 62 63;
+            136: 64 65 66 67; 144: 68 69 70 71; 152: 72 73 74 75; 160: 76 77 78 79;
+            168: 80 81 82 83; 176: 84 85 86 87; 184: 88 89 90 91; 192: 92 93 94 95;
+            200: 96 97 98 99; 208: 100 101 102 103; 216: 104 105 106 107; 224: 108 109 110 111;
+            232: 112 113 114 115; 240: 116 117 118 119; 248: 120 121 122 123; 256: 124 125 126 127;
         )
     }
 }

@@ -8,14 +8,19 @@ use super::fused::{Term, Terms, Unconverted};
 use super::{Fused, FusedInto, Output, Spot};
 use crate::arch::hopper::round_pair;
 use crate::arch::loops::{rolled, unroll};
-use crate::hopper::{Outbox, Staging, fragment, has_integers, lane, pinned};
+use crate::hopper::{Outbox, Staging, Sums, fragment, has_integers, lane, pinned};
 use crate::layout::{Distribution, Map, Rows, Transposed, gcd};
 use crate::tile::{BatchMut, Geometry, Tile};
 use crate::{DType, Element, bf16, f16};
 use core::marker::PhantomData;
 
-pub(in crate::gemm) const fn band_rows<S: Staging>() -> u32 {
-    gcd(S::ROWS[1], 32)
+/// A band of a tile with these `rows`, in f32.
+pub(in crate::gemm) const fn band_bytes(rows: u32) -> u32 {
+    gcd(rows, 32) * 16 * 4
+}
+
+const fn band_rows<S: Staging>() -> u32 {
+    band_bytes(S::ROWS[1]) / (16 * 4)
 }
 
 /// The rows of C that are finished at once, by a wave's 16 columns, as they were multiplied.
@@ -41,6 +46,10 @@ pub(in crate::gemm) struct Ending<'a, T, S: Staging, const ANY_HALF: bool> {
     spot: Spot,
     /// Whether C has 16 bits, and the formula has only the terms below.
     is_quick: bool,
+    /// Whether, besides, its only term is the bias, and C's rows are whole vectors.
+    is_bare: bool,
+    /// C's rows, of which `output` has those up to the tile's end.
+    rows: u32,
     lines: Lines,
     /// Those of the first band.
     row_scales: Tile<f32, Rows<Band<S>>>,
@@ -54,8 +63,15 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         let fused @ Fused { c, bias, beta, .. } = &output.0;
         let is_by_column = (bias.count() == 0) | (bias.geometry().row_stride == 0);
         let is_narrow = FusedInto::<T, ANY_HALF>::is_narrow(&c.as_batch());
+        let is_quick = is_narrow & fused.has_only_vectors() & is_by_column & (*beta == 0.0);
+        let (Geometry { rows, cols, row_stride, col_stride, .. }, (start, stride)) =
+            (c.geometry(), c.as_batch().start_and_stride());
+        let has_vectors = (col_stride == 1) & (start | (u64::from(cols) | row_stride | stride) << 1).is_multiple_of(16);
+        let is_unscaled = (fused.scales[0].count() | fused.scales[1].count() == 0) & (fused.alpha == 1.0);
         Self {
-            is_quick: pinned((is_narrow & fused.has_only_vectors() & is_by_column & (*beta == 0.0)).into()) != 0,
+            is_quick: pinned(is_quick.into()) != 0,
+            is_bare: pinned((is_quick & has_vectors & is_unscaled & (fused.activation == 0)).into()) != 0,
+            rows,
             output,
             outbox,
             spot: Spot { matrix: 0, at: [0; 2] },
@@ -66,13 +82,18 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         }
     }
 
-    /// Comes before the products of the wave's columns that start at `spot`. It touches no memory.
+    /// Comes before the products of the wave's columns that start at `spot` and have that many `rows`. It touches no
+    /// memory, and gives the bands that are inside C.
     #[inline]
-    pub fn begin(&mut self, spot: Spot) {
+    pub fn begin(&mut self, spot: Spot, rows: u32) -> u32 {
+        let end = self.rows.min(spot.at[0].saturating_add(rows));
         self.spot = spot;
+        // SAFETY: C has those rows.
+        unsafe { self.output.0.c.set_rows(end) };
         if self.is_quick {
             self.lines = Lines::new(self.output.0.c.reborrow().bits(), spot);
         }
+        end.saturating_sub(spot.at[0]).div_ceil(const { band_rows::<S>() })
     }
 
     /// Starts loading the scales and the bias.
@@ -86,14 +107,50 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         }
     }
 
+    /// Finishes the first `count` bands of `sums` without a loop, if C is bare, and says whether it did.
+    #[inline]
+    pub fn write_all(&mut self, count: u32, sums: &Tile<f32, Transposed<Sums<S>>>) -> bool {
+        if self.is_bare {
+            let (bias, regs) = (self.bare_bias(), const { band_rows::<S>() / 2 });
+            unroll(const { S::ROWS[1] / band_rows::<S>() }, |number| {
+                // Most bands are always there, and overlap best with no branch between them.
+                if (number + 1) * const { band_rows::<S>() } + 48 <= S::ROWS[1] || number < count {
+                    self.write_bare((number, Tile::from_regs(|reg| sums.get(number * regs + reg))), &bias);
+                }
+            });
+        }
+        self.is_bare
+    }
+
     /// Finishes `count` bands, each of which comes with its number.
     #[inline]
     pub fn write(&mut self, count: u32, band: impl Fn(u32) -> (u32, Tile<f32, Band<S>>)) {
         // In one loop, `ptxas` would hoist the long way's arithmetic into the path of the quick one.
-        match self.is_quick {
-            true => rolled(count, (), |(), turn| self.write_quickly(band(turn))),
-            false => rolled(count, (), |(), turn| self.write_any(band(turn))),
+        if self.is_bare {
+            let bias = self.bare_bias();
+            rolled(count, (), |(), turn| self.write_bare(band(turn), &bias))
+        } else if self.is_quick {
+            rolled(count, (), |(), turn| self.write_quickly(band(turn)))
+        } else {
+            rolled(count, (), |(), turn| self.write_any(band(turn)))
         }
+    }
+
+    /// Without one it is -0, which changes no sum.
+    #[inline]
+    fn bare_bias(&self) -> Tile<f32, Band<S>> {
+        let bias = &self.output.0.bias;
+        self.bias.values(bias).map(|it| if bias.count() > 0 { it } else { -0.0 }).transposed().broadcast()
+    }
+
+    #[inline]
+    fn write_bare(&mut self, (number, sums): (u32, Tile<f32, Band<S>>), bias: &Tile<f32, Band<S>>) {
+        self.store::<true>(number, &(Self::as_floats(sums) + *bias));
+    }
+
+    #[inline]
+    fn as_floats(sums: Tile<f32, Band<S>>) -> Tile<f32, Band<S>> {
+        if const { has_integers::<S>() } { sums.bitcast::<i32>().cast() } else { sums }
     }
 
     #[inline]
@@ -103,8 +160,7 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
 
     #[inline]
     fn write_quickly(&mut self, (number, sums): (u32, Tile<f32, Band<S>>)) {
-        let (first, spot, fused) = (number * const { band_rows::<S>() }, self.spot_of(number), &self.output.0);
-        let mut values = if const { has_integers::<S>() } { sums.bitcast::<i32>().cast() } else { sums };
+        let (spot, fused, mut values) = (self.spot_of(number), &self.output.0, Self::as_floats(sums));
         if !fused.is_plain() {
             let rows = match number {
                 0 => self.row_scales,
@@ -116,15 +172,21 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
             );
             activate(fused.activation, &mut values);
         }
-        let is_bf16 = FusedInto::<T, ANY_HALF>::is_bf16(&fused.c.as_batch());
+        self.store::<false>(number, &values);
+    }
+
+    #[inline]
+    fn store<const IN_VECTORS: bool>(&mut self, number: u32, values: &Tile<f32, Band<S>>) {
+        let (first, c) = (number * const { band_rows::<S>() }, self.output.0.c.as_batch());
+        let is_bf16 = FusedInto::<T, ANY_HALF>::is_bf16(&c);
         unroll(const { band_rows::<S>() / 16 }, |block| {
             let pair = |word: u32| {
                 let [one, other] = [0, 1].map(|i| values.get(8 * block + 2 * word + i));
                 if is_bf16 { round_pair::<bf16>(one, other) } else { round_pair::<f16>(one, other) }
             };
             let line = self.outbox.turn(block, [pair(0), pair(1), pair(2), pair(3)]);
-            // SAFETY: the lines are of this C, which is still borrowed.
-            unsafe { self.lines.store(fused.c.geometry(), first + 16 * block, line) };
+            // SAFETY: the lines are of this C, which is still borrowed, and only a bare one is `IN_VECTORS`.
+            unsafe { self.lines.store::<IN_VECTORS>(c.geometry(), first + 16 * block, line) };
         });
     }
 
@@ -184,7 +246,7 @@ impl Lines {
             (cols >= 8) & (geometry.col_stride == 1) & (address | geometry.row_stride << 1).is_multiple_of(16);
         Lines {
             address: [address as u32, (address >> 32) as u32].map(pinned),
-            rows: pinned(if matrix < c.count() { rows } else { 0 }),
+            rows: pinned(if (matrix < c.count()) & (cols > 0) { rows } else { 0 }),
             cols: pinned(if is_vector { Self::VECTOR } else { cols.min(8) }),
         }
     }
@@ -192,15 +254,15 @@ impl Lines {
     /// Stores what is inside of the line that is `row` further down.
     ///
     /// # Safety
-    /// The matrix is still writable, and has this geometry.
+    /// The matrix is still writable, and has this geometry. With `IN_VECTORS`, its rows are whole, aligned vectors.
     #[inline]
-    unsafe fn store(&self, geometry: Geometry, row: u32, words: [u32; 4]) {
+    unsafe fn store<const IN_VECTORS: bool>(&self, geometry: Geometry, row: u32, words: [u32; 4]) {
         let start = u64::from(self.address[0]) | u64::from(self.address[1]) << 32;
         let at = |col: u32| start.wrapping_add(2 * geometry.index([row, col]) as u64);
-        if (row < self.rows) & (self.cols == Self::VECTOR) {
-            // SAFETY: the caller's contract, and the line is inside and aligned.
-            unsafe { crate::arch::hopper::store_line(at(0), words) }
-        } else if row < self.rows {
+        let is_vector = IN_VECTORS | (self.cols == Self::VECTOR);
+        // SAFETY: the caller's contract, and the line is inside and aligned.
+        unsafe { crate::arch::hopper::store_line(is_vector & (row < self.rows), at(0), words) };
+        if !is_vector & (row < self.rows) {
             unroll(8, |col| {
                 if col < self.cols {
                     // SAFETY: the caller's contract, and the element is inside.

@@ -1,17 +1,20 @@
 //! GEMM on Hopper's copy engine and warpgroup products, a pipeline to a file.
 //!
-//! Both take a [`Gemm`] of f16, bf16, f32 or OCP 8-bit floats whose tile has a K of 128 bytes, and a problem whose K is
+//! Each takes a [`Gemm`] of f16, bf16, f32 or OCP 8-bit floats whose tile has a K of 128 bytes, and a problem whose K is
 //! not 0. They may be launched to overlap the kernel before them.
 
 mod multiply;
 mod persistent;
 mod produce;
 mod swapped;
+mod trimmed;
 
 pub use persistent::Persistent;
 #[doc(hidden)]
 pub use persistent::{adds_up, stages_of_persistent};
 pub use swapped::Swapped;
+#[doc(hidden)]
+pub use trimmed::{MOST_TRIMMED, Trimmed, trimmed_adds_up};
 
 use super::{Fused, Gemm, Work};
 use crate::hopper::{GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Tensor, TensorMut};
@@ -48,6 +51,11 @@ const fn sides<G: Gemm>() -> [u32; 2] {
     let [m, n, k] = G::TILING.tile;
     assert!(k * size_of::<G::A>() as u32 == LINE_BYTES, "this pipeline needs a K of 128 bytes");
     [m, n]
+}
+
+/// The waves of a kernel whose consumers have these `rows`. Two warpgroups have a third, whose registers they take.
+const fn waves(rows: u32) -> u32 {
+    rows / GROUP_ROWS * GROUP_WAVES + if rows > GROUP_ROWS { GROUP_WAVES } else { 1 }
 }
 
 /// The most stages of a tile that leave room for `resident` workgroups on a CU, and for outboxes for its `rows`.

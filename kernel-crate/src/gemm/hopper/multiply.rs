@@ -38,12 +38,13 @@ pub(super) fn multiply<S: Staging>(
         meanwhile(true);
         sums
     } else {
-        in_warpgroups(consumer, steps, lead, meanwhile)
+        in_warpgroups::<S, 0>(consumer, steps, lead, meanwhile)
     }
 }
 
+/// As [`multiply`], for elements of at most 16 bits, and for all but the last `LESS` columns.
 #[inline]
-fn in_warpgroups<S: Staging>(
+pub(super) fn in_warpgroups<S: Staging, const LESS: u32>(
     consumer: &mut Consumer<S>,
     steps: u32,
     lead: u32,
@@ -54,20 +55,20 @@ fn in_warpgroups<S: Staging>(
         // f32. While one warpgroup adds, another multiplies.
         let mut step = |total, is_last| {
             let stage = consumer.take();
-            let products = Products::start(&stage);
+            let products = Products::start_without::<LESS>(&stage);
             meanwhile(is_last);
-            total + products.finish(|| consumer.release(stage))
+            total + products.finish_without::<LESS>(|| consumer.release(stage))
         };
         let total = rolled(steps - 1, Tile::zero(), |total, _| step(total, false));
         return step(total, true);
     }
     let leads = const { S::ROWS[0] == 2 * GROUP_ROWS } && (1..S::STAGES.min(steps - 1)).contains(&lead);
     let first = consumer.take();
-    let mut products = Products::start(&first);
+    let mut products = Products::start_without::<LESS>(&first);
     // Each stage's products are queued before those of the one before are waited for, so the tensor cores never rest.
     let last = rolled(steps - 1, first, |earlier, index| {
         let stage = consumer.take();
-        products.add(&stage);
+        products.add_without::<LESS>(&stage);
         products.wait::<1>();
         consumer.release(earlier);
         meanwhile(false);
@@ -80,5 +81,5 @@ fn in_warpgroups<S: Staging>(
         consumer.lead();
     }
     meanwhile(true);
-    products.finish(|| consumer.release(last))
+    products.finish_without::<LESS>(|| consumer.release(last))
 }

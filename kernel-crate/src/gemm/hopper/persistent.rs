@@ -10,8 +10,8 @@
 //! also take parts of one tile's K, and add them up through each other's LDS.
 
 use super::multiply::{multiply, multiply_in_f64, registers};
-use super::produce::{NO_ITEM, head_start, produce, settled, turns};
-use super::{Job, sides, stages};
+use super::produce::{NO_ITEM, produce, settled, turns};
+use super::{Job, sides, stages, waves};
 use crate::arch::{loops::rolled, uniform};
 use crate::gemm::epilogue::in_registers::{Ending, write_doubles};
 use crate::gemm::{Gemm, Item, Spot};
@@ -56,7 +56,7 @@ pub const fn adds_up(tile @ [m, n]: [u32; 2], parts: u32) -> bool {
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     /// Waves in the kernel: the consumers, and the producer's. Two warpgroups have a third, whose registers they take.
-    pub const WAVES: u32 = Ring::<Self>::CONSUMER_WAVES + if Self::ROWS[0] > GROUP_ROWS { GROUP_WAVES } else { 1 };
+    pub const WAVES: u32 = waves(Self::ROWS[0]);
 
     /// Workgroups that fit on a CU together.
     pub const RESIDENT: u32 = resident(Self::ROWS);
@@ -94,7 +94,6 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     #[inline]
     pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
         let Job { inputs, c, output, work, overlap } = job;
-        inputs.iter().for_each(|input| input.prepare());
         let (cluster, schedule) = (Cluster::of(wg), work.schedule);
         let grouping_for = |tile: [u32; 3]| Grouping::new([0, 1].map(|side| tile[side] / Self::ROWS[side]));
         let grouping = grouping_for(schedule.tile());
@@ -115,17 +114,19 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         };
         // The consumers have no registers to spare for this, and read each item from the label of its first stage.
         let mut first = NO_ITEM;
-        let early = |producer: &Producer<Self>| {
-            first = settled(item(0));
-            head_start(producer, &inputs, overlap, first, true);
+        let prepare = || {
+            inputs.iter().for_each(|input| input.prepare());
             c.prepare();
         };
-        let ring = ring.open_for(wg, grouping, early);
-        let whole = [0, 1].map(|side| grouping.span[side] * Self::ROWS[side]);
-        let has_one_tile = (schedule.items() == stride) & (schedule.parts() == grouping.parts);
-        assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
-        assert!((grouping.parts == 1) | has_one_tile & (Self::PARTS >> grouping.parts & 1 == 1));
-        assert!(!Self::HAS_DOUBLES | (schedule.parts() == 1));
+        let ring = ring.open_for(wg, grouping, prepare, |_| first = settled(item(0)));
+        // The producer is in a hurry, and is safe whatever the launch.
+        let check = || {
+            let whole = [0, 1].map(|side| grouping.span[side] * Self::ROWS[side]);
+            let has_one_tile = (schedule.items() == stride) & (schedule.parts() == grouping.parts);
+            assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
+            assert!((grouping.parts == 1) | has_one_tile & (Self::PARTS >> grouping.parts & 1 == 1));
+            assert!(!Self::HAS_DOUBLES | (schedule.parts() == 1));
+        };
         let turns = turns(schedule.items(), index, stride);
 
         ring.play(|role| match role {
@@ -135,13 +136,14 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                         let (matrix, [row, col]) = item.partial.map_or((item.matrix, item.origin), |it| (it, within));
                         producer.label([matrix, row, col, item.steps, item.partial.is_some().into()])
                     };
-                    produce(&mut producer, &inputs, overlap, (first, turns), item, announce);
+                    produce(&mut producer, &inputs, (overlap, true), (first, turns), item, announce);
                 }
                 if is_split {
                     cluster.stand_by();
                 }
             }
             Role::Consumer(mut consumer, _) if const { Self::HAS_DOUBLES } => {
+                check();
                 let mut output = output.into_output::<f64>();
                 wait_for_earlier_kernels();
                 rolled(turns, (), |(), _| {
@@ -152,6 +154,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                 });
             }
             Role::Consumer(mut consumer, outbox) => {
+                check();
                 let (output, receives) = (output.into_outputs::<T, ANY_HALF>(), Self::OVERLAPS & !is_split);
                 // SAFETY: only a split has another use for the wave's barrier.
                 let mut ending = unsafe { Ending::new(&consumer, outbox, output, c, work, receives) };

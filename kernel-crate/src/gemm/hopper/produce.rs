@@ -20,30 +20,13 @@ pub(super) fn settled(Item { matrix, origin, first_step, steps, partial }: Item)
     Item { matrix: pinned(matrix), origin: origin.map(pinned), first_step, steps, partial }
 }
 
-/// Starts bringing the first steps of `item` into L2: of the first tensor, or of `both`.
-#[inline]
-pub(super) fn head_start<S: Staging>(
-    producer: &Producer<S>,
-    tensors: &[Tensor<'_>; 2],
-    overlap: Overlap,
-    item: Item,
-    both: bool,
-) {
-    rolled(overlap.head_start.min(item.steps), (), |(), step| {
-        producer.prefetch(0, &tensors[0], item.matrix, item.origin[0], item.first_step + step);
-        if both {
-            producer.prefetch(1, &tensors[1], item.matrix, item.origin[1], item.first_step + step);
-        }
-    });
-}
-
 /// Loads every step of `first`, and of `item(1)` to `item(turns - 1)`. Their origins are rows of the two `tensors`.
-/// `announce` comes before each.
+/// `announce` comes before each. The head start is for the first tensor, or for `both`.
 #[inline]
 pub(super) fn produce<S: Staging>(
     producer: &mut Producer<S>,
     tensors: &[Tensor<'_>; 2],
-    overlap: Overlap,
+    (overlap, both): (Overlap, bool),
     (first, turns): (Item, u32),
     item: impl Fn(u32) -> Item,
     announce: impl Fn(&mut Producer<S>, Item),
@@ -51,10 +34,16 @@ pub(super) fn produce<S: Staging>(
     rolled(turns, first, |this @ Item { matrix, origin, first_step, steps, .. }, turn| {
         announce(producer, this);
         let handover = if turn + 1 == turns { steps.saturating_sub(overlap.handover) } else { steps };
-        let mut fill = producer.filler(tensors, matrix, origin);
+        let mut filler = producer.filler(tensors, matrix, origin);
+        rolled(if turn == 0 { overlap.head_start.min(steps) } else { 0 }, (), |(), step| {
+            filler.prefetch(0, first_step + step);
+            if both {
+                filler.prefetch(1, first_step + step);
+            }
+        });
         wait_for_earlier_kernels();
         rolled(steps, (), |(), step| {
-            fill(first_step + step);
+            filler.fill(first_step + step);
             if step == handover {
                 let_next_kernel_start();
             }

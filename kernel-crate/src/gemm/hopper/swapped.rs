@@ -6,13 +6,13 @@
 //! workgroup on a CU, where the next kernel's can bring its B into L2 while this one ends.
 
 use super::multiply::multiply;
-use super::produce::{NO_ITEM, head_start, produce, settled, turns};
+use super::produce::{NO_ITEM, produce, settled, turns};
 use super::{Job, sides, stages};
 use crate::Element;
 use crate::arch::loops::rolled;
-use crate::gemm::epilogue::transposed::{Band, Ending, band_rows};
+use crate::gemm::epilogue::transposed::{Band, Ending, band_bytes};
 use crate::gemm::{Gemm, Item, Spot};
-use crate::hopper::{Cluster, Inbox, Producer, Ring, Role, Staging, Sums, pinned, wait_for_earlier_kernels};
+use crate::hopper::{Cluster, Consumer, Grouping, Inbox, Ring, Role, Staging, Sums, pinned, wait_for_earlier_kernels};
 use crate::layout::Transposed;
 use crate::tile::{Operand, Tile, Workgroup};
 use core::marker::PhantomData;
@@ -27,7 +27,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Swapped<G> {
     const ROWS: [u32; 2] = [G::TILING.tile[1], G::TILING.tile[0]];
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(1), G::TILING.k_is_contiguous(0)];
     const STAGES: u32 = stages(sides::<G>(), Self::RESIDENT, Self::ROWS[0], Self::OUTBOX_BYTES);
-    const OUTBOX_BYTES: u32 = band_rows::<Self>() * 16 * 4;
+    const OUTBOX_BYTES: u32 = band_bytes(Self::ROWS[1]);
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
@@ -51,61 +51,72 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
     #[doc(hidden)]
     #[inline]
     pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
-        let Job { inputs: [a, b], output, work, overlap, .. } = job;
-        let (cluster, schedule, inputs) = (Cluster::of(wg), work.schedule, [b, a]);
-        inputs.iter().for_each(|input| input.prepare());
-        // A schedule numbers the first parts of all tiles, then the second parts, and so on.
-        let (index, stride, is_split) = (cluster.rank * cluster.count + cluster.index, wg.count()[0], cluster.size > 1);
-        let item = |turn: u32| {
-            let item @ Item { origin: [row, col], .. } = schedule.item_at_once(index + turn * stride);
-            settled(Item { origin: [col, row], ..item })
-        };
-        let mut first = NO_ITEM;
-        let early = |producer: &Producer<Self>| {
-            first = item(0);
-            // Every column of tiles reads the same few rows of A.
-            head_start(producer, &inputs, overlap, first, first.origin[0] == 0)
-        };
-        let ring = ring.open(wg, None, early);
-        assert!((schedule.tile()[0] == Self::ROWS[1]) & (schedule.tile()[1] == Self::ROWS[0]));
-        assert!((schedule.parts() == cluster.size) & (!is_split | (schedule.items() == stride)));
-        let turns = turns(schedule.items(), index, stride);
-
-        ring.play(|role| match role {
-            Role::Producer(producer) => {
-                if let Some(mut producer) = producer {
-                    produce(&mut producer, &inputs, overlap, (first, turns), item, |_, _| ());
-                }
-                if is_split {
-                    cluster.stand_by();
-                }
-            }
-            Role::Consumer(mut consumer, outbox) => {
-                let (first, rows, band_rows) =
-                    (item(pinned(0)), output.c.geometry().rows, const { band_rows::<Self>() });
-                let bands = |item: Item| rows.saturating_sub(item.origin[1]).min(Self::ROWS[1]).div_ceil(band_rows);
-                let mut ending = Ending::new(outbox, output.into_outputs::<T, ANY_HALF>());
-                let inbox =
-                    is_split.then(|| Inbox::<Band<Self>>::new::<Self, Transposed<Sums<Self>>>(&consumer, bands(first)));
-                rolled(turns, first, |this @ Item { matrix, origin: [col, row], steps, .. }, turn| {
-                    // All this is done while the first stage loads. What follows the products adds to the kernel's time.
-                    ending.begin(Spot { matrix, at: [row, col + consumer.row()] });
-                    wait_for_earlier_kernels();
-                    ending.load_terms();
-                    let sums = multiply::<Self>(&mut consumer, steps, 0, |_| ()).transposed(); // (M, 16)
-                    // SAFETY: a split has one turn.
-                    let count = inbox.as_ref().map_or(bands(this), |inbox| unsafe { inbox.exchange(&sums) });
-                    ending.write(count, |turn| {
-                        let mut band = Tile::zero();
-                        match &inbox {
-                            Some(inbox) => return inbox.total::<Self>(turn),
-                            None => sums.with_band(turn, |chosen| band = *chosen),
-                        }
-                        (turn, band)
-                    });
-                    if turn + 1 < turns { item(turn + 1) } else { this }
-                });
-            }
-        });
+        let product = |consumer: &mut Consumer<Self>, steps| multiply(consumer, steps, 0, |_| ());
+        run_swapped::<Self, T, ANY_HALF>(wg, ring, job, ([1, 1], Self::ROWS[1]), product)
     }
+}
+
+/// A kernel's body for tiles of that many `rows`, in clusters that `span` some across and down C. A span's sides are
+/// powers of two.
+#[inline]
+pub(super) fn run_swapped<S: Staging, T: Element, const ANY_HALF: bool>(
+    wg: &Workgroup,
+    ring: Ring<S>,
+    Job { inputs: [a, b], output, work, overlap, .. }: Job<'_>,
+    (span, rows): ([u32; 2], u32),
+    multiply: impl Fn(&mut Consumer<S>, u32) -> Tile<f32, Sums<S>>,
+) {
+    let (schedule, inputs, grouping) = (work.schedule, [b, a], Grouping::new(span));
+    let (area_bits, is_split) = ((span[0] * span[1]).trailing_zeros(), grouping.parts > 1);
+    let ((index, part), stride) = (schedule.tile_and_part(wg.id()[0] >> area_bits), wg.count()[0] >> area_bits);
+    let item = |turn: u32| {
+        let item @ Item { origin: [row, col], .. } = schedule.part_of(index + turn * stride, part);
+        settled(Item { origin: [col + grouping.place[0] * S::ROWS[0], row + grouping.place[1] * rows], ..item })
+    };
+    let mut first = NO_ITEM;
+    let ring = ring.open_for(wg, grouping, || inputs.iter().for_each(|it| it.prepare()), |_| first = item(0));
+    let turns = turns(schedule.tiles(), index, stride);
+
+    ring.play(|role| match role {
+        Role::Producer(producer) => {
+            if let Some(mut producer) = producer {
+                // Every column of tiles reads the same few rows of A.
+                let overlap = (overlap, first.origin[0] < S::ROWS[0] * span[0]);
+                produce(&mut producer, &inputs, overlap, (first, turns), item, |_, _| ());
+            }
+            if is_split {
+                Cluster::of(wg).stand_by();
+            }
+        }
+        Role::Consumer(mut consumer, outbox) => {
+            assert!((schedule.tile()[0] == rows * span[1]) & (schedule.tile()[1] == S::ROWS[0] * span[0]));
+            let has_one_tile = (schedule.items() == stride) & (schedule.split_tiles() == schedule.tiles());
+            assert!((schedule.parts() == grouping.parts) & (!is_split | has_one_tile));
+            let mut ending = Ending::new(outbox, output.into_outputs::<T, ANY_HALF>());
+            rolled(turns, (), |(), turn| {
+                // All this is done while the first stage loads. What follows the products adds to the kernel's time.
+                let Item { matrix, origin: [col, row], steps, .. } = item(pinned(turn));
+                let bands = ending.begin(Spot { matrix, at: [row, col + consumer.row()] }, rows);
+                // SAFETY: a split has one turn, and its parts have one tile.
+                let inbox = is_split
+                    .then(|| unsafe { Inbox::<Band<S>>::new::<S, Transposed<Sums<S>>>(&consumer, grouping, bands, 0) });
+                wait_for_earlier_kernels();
+                ending.load_terms();
+                let sums = multiply(&mut consumer, steps).transposed(); // (M, 16)
+                if !is_split && ending.write_all(bands, &sums) {
+                    return;
+                }
+                // SAFETY: it is new.
+                let count = inbox.as_ref().map_or(bands, |inbox| unsafe { inbox.exchange(&sums) });
+                ending.write(count, |turn| {
+                    let mut band = Tile::zero();
+                    match &inbox {
+                        Some(inbox) => return inbox.total::<S>(turn),
+                        None => sums.with_band(turn, |chosen| band = *chosen),
+                    }
+                    (turn, band)
+                });
+            });
+        }
+    });
 }

@@ -3,7 +3,7 @@
 mod model;
 
 use wavetile_instances::Kind;
-use wavetile_kernel::gemm::hopper::adds_up;
+use wavetile_kernel::gemm::hopper::{MOST_TRIMMED, adds_up, trimmed_adds_up};
 use wavetile_kernel::hopper::Cluster;
 
 use super::Instance;
@@ -14,7 +14,7 @@ use crate::operator::Cheapest;
 use model::Model;
 
 /// The tiles down and across that a cluster may take at once.
-const SPANS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
+const SPANS: [[u32; 2]; 8] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4], [4, 2], [2, 4]];
 /// It keeps the partial sums under 4 GiB.
 const MOST_PARTIALS: u64 = 1 << 14;
 
@@ -34,12 +34,37 @@ impl Way {
 }
 
 pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &Copies, to: &mut Cheapest<Choice>) {
-    let model = Model::new(question, instance.0, copies);
+    if instance.0.kind != Kind::Trimmed {
+        return offer_tile(question, instance, copies, 0, to);
+    }
+    let (m, most) = (question.problem.m as u32, instance.tile()[0]);
+    // Of the heights that give as many tiles, the least.
+    for trimmed in (0..=MOST_TRIMMED).rev().step_by(8) {
+        let rows = most - trimmed;
+        if trimmed == MOST_TRIMMED || m.div_ceil(rows) * (rows - 8) < m {
+            offer_tile(question, instance, copies, trimmed, to);
+        }
+    }
+}
+
+fn offer_tile(
+    question: &Question,
+    instance: &'static Instance,
+    copies: &Copies,
+    trimmed: u32,
+    to: &mut Cheapest<Choice>,
+) {
+    let model = Model::new(question, instance.0, copies, trimmed);
     if model.is_beaten(to.cost) {
         return;
     }
     let (&Question { problem, compute_units, is_strict, .. }, [m, n, _]) = (question, instance.tile());
-    let (is_swapped, slots) = (instance.0.kind == Kind::Swapped, u64::from(compute_units * model.resident));
+    let (kind, slots) = (instance.0.kind, u64::from(compute_units * model.resident));
+    let has_room = |parts| match kind {
+        Kind::Persistent => adds_up([m, n], parts),
+        Kind::Trimmed => trimmed_adds_up([m, n], parts),
+        _ => true,
+    };
     let mut consider = |way: Way| {
         let Some(estimate) = model.estimate(way, to.cost) else { return };
         to.offer(estimate.cycles, || choice(&model, instance, copies, way, estimate));
@@ -47,38 +72,33 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     // Partial sums have 32 bits.
     let asked = if problem.a_type == DType::F64 { Some(1) } else { problem.split_k.map(|it| it.min(model.steps)) };
 
-    for span in SPANS.into_iter().take(if is_swapped { 1 } else { SPANS.len() }) {
+    for span in SPANS.into_iter().take(if kind == Kind::Swapped { 1 } else { SPANS.len() }) {
         let area = span[0] * span[1];
-        if span[0] > model.grid[0] || span[1] > model.grid[1] || area > compute_units || !shares_evenly(instance, span)
-        {
+        if span[0] > model.grid[0] || span[1] > model.grid[1] || area > compute_units {
             continue;
         }
         let workgroups = model.tiles(span).saturating_mul(area.into());
         let in_one_launch = if is_strict { u32::MAX } else { (MAX_ITEMS / workgroups) as u32 };
         let most = (Cluster::MAX_SIZE.min(compute_units) / area).min(in_one_launch).max(1);
         let counts = match asked {
-            // A swapped tile has no other way to split.
-            Some(parts) if is_swapped && !is_strict => parts.min(most)..=parts.min(most),
+            // A transposed tile has no other way to split.
+            Some(parts) if kind != Kind::Persistent && !is_strict => {
+                let parts = (2..=parts.min(most)).rfind(|&parts| has_room(parts)).unwrap_or(1);
+                parts..=parts
+            }
             Some(parts) => parts..=parts.min(most),
             None => 1..=most.min(model.steps).min((slots / workgroups) as u32).max(1),
         };
-        for parts in counts.filter(|&parts| parts == 1 || is_swapped || adds_up([m, n], parts)) {
+        for parts in counts.filter(|&parts| parts == 1 || has_room(parts)) {
             consider(Way { span, parts, adds_up: parts > 1 });
         }
     }
 
-    if !is_swapped && !is_strict && asked != Some(1) {
+    if kind == Kind::Persistent && !is_strict && asked != Some(1) {
         let tiles = model.tiles([1, 1]);
         let parts = asked.unwrap_or((slots / tiles) as u32).min(model.steps).min((MOST_PARTIALS / tiles) as u32);
         consider(Way { span: [1, 1], parts: parts.max(1), adds_up: false });
     }
-}
-
-/// Whether each workgroup's part of a shared operand is whole blocks of the swizzle, which have 8 lines.
-fn shares_evenly(instance: &Instance, span: [u32; 2]) -> bool {
-    let tiling = &instance.0.tiling;
-    let lines = |side: usize| tiling.tile[if tiling.k_is_contiguous(side) { side } else { 2 }];
-    (0..2).all(|side| lines(side).is_multiple_of(8 * span[1 - side]))
 }
 
 fn choice(model: &Model, instance: &'static Instance, copies: &Copies, way: Way, estimate: Estimate) -> Choice {
@@ -87,6 +107,7 @@ fn choice(model: &Model, instance: &'static Instance, copies: &Copies, way: Way,
     // Workgroups that start late then find their first steps in L2, where their neighbours have brought them.
     let scatters = instance.0.kind == Kind::Persistent && parts == 1 && tiles <= at_once;
     let placement = Placement {
+        trimmed: instance.tile()[0] - model.tile[0],
         span,
         cluster,
         slots: model.compute_units * model.resident,

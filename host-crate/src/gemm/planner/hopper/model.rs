@@ -71,9 +71,9 @@ const FILLED: [[u32; 8]; 2] = [[132, 132, 117, 120, 110, 102, 105, 120], [132, 1
 
 /// All of the model that depends on neither the cluster nor the split.
 pub(super) struct Model<'a> {
-    instance: &'a Instance,
     problem: &'a Description,
     is_swapped: bool,
+    pub tile: [u32; 3],
     pub compute_units: u32,
     /// Workgroups that fit on a CU together.
     pub resident: u32,
@@ -91,10 +91,12 @@ pub(super) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(question: &Question<'a>, instance: &'a Instance, copies: &Copies) -> Self {
+    pub fn new(question: &Question<'a>, instance: &Instance, copies: &Copies, trimmed: u32) -> Self {
         let Question { problem, ref sides, target, compute_units, .. } = *question;
-        let ([m, n, k], tile) = ([problem.m, problem.n, problem.k].map(|size| size as u32), instance.tiling.tile);
-        let (is_swapped, grid) = (instance.kind == Kind::Swapped, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
+        let ([m, n, k], [most, cols, depth]) =
+            ([problem.m, problem.n, problem.k].map(|size| size as u32), instance.tiling.tile);
+        let tile = [most - trimmed, cols, depth];
+        let (is_swapped, grid) = (instance.kind != Kind::Persistent, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
         let bytes = sides[0].bytes(k) + sides[1].bytes(k) + output;
         let rate = if is_swapped && m <= tile[0] { DECODE_BYTES } else { MEMORY_BYTES } * compute_units as f32;
@@ -109,12 +111,12 @@ impl<'a> Model<'a> {
             }
             _ => (tile[0] * tile[1]) as f32 * PRODUCT,
         };
-        let stages = match is_swapped {
-            true => instance.lds_bytes / ((tile[0] + tile[1]) * LINE_BYTES),
-            false => stages_of_persistent([tile[0], tile[1]]),
+        let stages = match instance.kind {
+            Kind::Persistent => stages_of_persistent([most, cols]),
+            _ => instance.lds_bytes / ((most + cols) * LINE_BYTES),
         };
         Model {
-            instance,
+            tile,
             problem,
             is_swapped,
             compute_units,
@@ -138,7 +140,7 @@ impl<'a> Model<'a> {
 
     /// Whether no way takes under `to_beat` cycles, since none shortens the products or the passes over memory.
     pub fn is_beaten(&self, to_beat: f32) -> bool {
-        let [m, n, _] = self.instance.tiling.tile.map(|size| size as f32);
+        let [m, n, _] = self.tile.map(|size| size as f32);
         let steps = self.tiles([1, 1]) as f32 * self.steps as f32 / self.compute_units as f32;
         let last = m.min(self.problem.m as f32) * n.min(self.problem.n as f32) * LAST_STORES[0].0;
         let times = [steps * self.products, steps * m * n * POWER[0], self.least_memory()];
@@ -167,7 +169,7 @@ impl<'a> Model<'a> {
 
     /// The rows of the clusters' tiles that are numbered together.
     pub fn group(&self, span: [u32; 2]) -> u32 {
-        match (span, self.instance.tiling.tile) {
+        match (span, self.tile) {
             // L2 bounds narrow tiles. With few rows, many workgroups read the A that they do not share at the same time.
             ([2, 1], [_, ..=128, _]) => 4,
             // A round then covers about a square of C.
@@ -191,7 +193,7 @@ impl<'a> Model<'a> {
 
     /// `None` if a bound shows that it cannot take under `to_beat` cycles.
     pub fn estimate(&self, way @ Way { span, parts, adds_up }: Way, to_beat: f32) -> Option<Estimate> {
-        let [m, n, _] = self.instance.tiling.tile.map(|size| size as f32);
+        let [m, n, _] = self.tile.map(|size| size as f32);
         let (rows, area) = ([m.min(self.problem.m as f32), n.min(self.problem.n as f32)], span[0] * span[1]);
         let (items, all) = (self.tiles(span) as f32 * (area * parts) as f32, self.compute_units as f32);
         let (rounds, mean) = (ceil(items / self.usable(way.cluster()) as f32), items / all);
@@ -206,7 +208,7 @@ impl<'a> Model<'a> {
         let (tile, between) = match (self.is_swapped, writes_c && has_vectors && size == 2) {
             (true, _) => (TILE[2], ending + NEXT_SWAPPED),
             (false, in_boxes) => {
-                let route = if in_boxes { usize::from(!self.instance.tiling.tile[1].is_multiple_of(64)) } else { 2 };
+                let route = if in_boxes { usize::from(!self.tile[1].is_multiple_of(64)) } else { 2 };
                 (TILE[usize::from(self.resident > 1)], halves * EARLIER_STORES[route])
             }
         };
