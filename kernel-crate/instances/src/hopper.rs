@@ -88,8 +88,6 @@ macro_rules! sixteen_bit {
             hopper!($types rr Trimmed [144, 128, 64]),
             hopper!($types rc Trimmed [208, 128, 64]),
             hopper!($types rr Trimmed [208, 128, 64]),
-            hopper!($types rc Trimmed [256, 128, 64]),
-            hopper!($types rr Trimmed [256, 128, 64]),
         ]
     };
 }

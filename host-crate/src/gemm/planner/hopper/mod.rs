@@ -13,8 +13,10 @@ use crate::DType;
 use crate::operator::Cheapest;
 use model::Model;
 
-/// The tiles down and across that a cluster may take at once.
-const SPANS: [[u32; 2]; 8] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4], [4, 2], [2, 4]];
+/// The tiles down and across that a cluster may take at once. Larger ones, and 2x2, timed no better.
+const SPANS: [[u32; 2]; 5] = [[1, 1], [2, 1], [1, 2], [4, 1], [1, 4]];
+/// Past this many rounds the last matters little, and only the tallest tile without padding is tried.
+const MOST_TRIMMED_ROUNDS: u64 = 5;
 /// It keeps the partial sums under 4 GiB.
 const MOST_PARTIALS: u64 = 1 << 14;
 
@@ -38,6 +40,19 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
         return offer_tile(question, instance, copies, 0, to);
     }
     let (m, most) = (question.problem.m as u32, instance.tile()[0]);
+    let tiles =
+        |rows: u32| u64::from(m.div_ceil(rows)) * question.problem.n.div_ceil(instance.tile()[1] as usize) as u64;
+    if tiles(most).saturating_mul(question.problem.batch as u64)
+        > MOST_TRIMMED_ROUNDS * u64::from(question.compute_units)
+    {
+        return offer_tile(
+            question,
+            instance,
+            copies,
+            most - m.div_ceil(m.div_ceil(most)).next_multiple_of(8).max(most - MOST_TRIMMED),
+            to,
+        );
+    }
     // Of the heights that give as many tiles, the least.
     for trimmed in (0..=MOST_TRIMMED).rev().step_by(8) {
         let rows = most - trimmed;

@@ -16,55 +16,64 @@ use crate::operator::VECTOR_BYTES;
 /// The other kernels' model counts cycles, at this many in a nanosecond.
 const CLOCK: f32 = 1.755;
 /// A launch that has no work, and what each further tile of a span adds to it.
-const START: f32 = 2540.0;
-const SPANNING: f32 = 56.0;
-/// A step's products, for each element of the tile.
-const PRODUCT: f32 = 0.0181;
+const START: f32 = 2260.0;
+const SPANNING: f32 = 70.8;
+/// What a launch takes more if its workgroups fill their CUs, and if it is persistent.
+const FILLING: f32 = 273.0;
+const PERSISTING: f32 = 284.0;
+/// And if only some CUs have two workgroups, so that the next kernel waits for its end; and if those are in clusters.
+const UNEVEN: (f32, f32) = (423.0, 272.0);
+/// A step's products, for each element of the tile; those of a trimmed one over these; and what a step takes more if
+/// one warpgroup has the CU.
+const PRODUCT: f32 = 0.0172;
+const TRIMMED_PRODUCT: f32 = 1.06;
+const LONE_STEP: f32 = 18.4;
 /// A multiply-add of f32 or f64. Its time grows by shares: this over a wave's columns for widening f32, and this in a
 /// tile of one warpgroup.
-const WIDE_PRODUCT: f32 = 0.00398;
-const WIDENING: f32 = 2.8;
+const WIDE_PRODUCT: f32 = 0.00392;
+const WIDENING: f32 = 3.06;
 const SMALL_AND_WIDE: f32 = 0.08;
 /// What such a warpgroup takes alone on its CU, where nothing hides its reads of LDS, over its time beside another.
-const LONE_AND_WIDE: f32 = 1.35;
+const LONE_AND_WIDE: f32 = 1.4;
 /// At the power limit, a step takes this for each element, each row read from LDS, and each row that it loads.
-const POWER: [f32; 3] = [0.0134, 0.0594, 0.25];
+const POWER: [f32; 3] = [0.0116, 0.0588, 0.25];
 /// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
-const FP8_ALONE: (f32, f32) = (1.44, 19.2);
-/// Loading a row of a step.
-const LOAD: f32 = 0.938;
+const FP8_ALONE: (f32, f32) = (1.43, 19.2);
+/// Loading a step: once, and for each row.
+const LOAD: (f32, f32) = (11.1, 0.811);
 /// From a free stage to its data.
-const LATENCY: f32 = 713.0;
+const LATENCY: f32 = 734.0;
 /// Bytes in a nanosecond: from L2, from memory, and from memory for decode tiles, which reach further ahead.
-const L2_BYTES: f32 = 83.2;
-const MEMORY_BYTES: f32 = 25.5;
-const DECODE_BYTES: f32 = 29.3;
+const L2_BYTES: f32 = 80.9;
+const MEMORY_BYTES: f32 = 26.9;
+const DECODE_BYTES: f32 = 28.8;
 /// Workgroups that read one line at about the same time share its trip from L2. This many more halve its cost.
-const SHARED_READS: f32 = 16.0;
+const SHARED_READS: f32 = 17.7;
 /// What rows that do not start on lines take from L2, over those that do.
-const STRADDLING: f32 = 1.353;
+const STRADDLING: f32 = 1.36;
 /// Memory's time grows by this share for an idle last round, and by this over the stages that can be in flight.
-const IDLING: f32 = 0.27;
-const SHALLOW: f32 = 0.116;
+const IDLING: f32 = 0.148;
+const SHALLOW: f32 = 0.119;
 /// What a kernel saves if it can wait beside the one before it.
-const HEAD_START: f32 = 687.0;
-/// What a tile takes besides its steps: a persistent one alone on its CU, one of two there, and a swapped one.
-const TILE: [f32; 3] = [417.0, 147.0, 41.1];
-/// Storing 16 bits of the last tile, and what rows that are not whole vectors add. Like those that follow, the first is
-/// for the persistent pipeline and the second for the swapped.
-const LAST_STORES: [(f32, f32); 2] = [(0.0316, 0.0484), (0.0399, 0.398)];
+const HEAD_START: f32 = 669.0;
+/// What a tile takes besides its steps. Like the next two, it is for the persistent, swapped and trimmed pipelines.
+const TILE: [f32; 3] = [348.0, 40.1, 120.0];
+/// Storing 16 bits of the last tile, and what rows that are not whole vectors add.
+const LAST_STORES: [(f32, f32); 3] = [(0.0332, 0.0442), (0.043, 0.589), (0.0626, 0.589)];
 /// Adding up a cluster's sums: once, and for each element.
-const ADD_UP: [(f32, f32); 2] = [(603.0, 0.123), (240.0, 0.137)];
+const ADD_UP: [(f32, f32); 3] = [(540.0, 0.129), (201.0, 0.148), (604.0, 0.0941)];
+/// What a persistent tile takes besides its steps, as one of two on its CU.
+const TILE_OF_TWO: f32 = 122.0;
 /// What 16 bits of an earlier persistent tile hold up the next: in wide boxes, in narrow ones, and in ordinary stores.
-const EARLIER_STORES: [f32; 3] = [0.0237, 0.0377, 0.0519];
-/// From one swapped tile's end to the next one's products.
-const NEXT_SWAPPED: f32 = 267.0;
+const EARLIER_STORES: [f32; 3] = [0.0248, 0.0399, 0.0628];
+/// From one swapped tile's end to the next one's products, and the same of a trimmed one.
+const NEXT_SWAPPED: [f32; 2] = [261.0, 362.0];
 /// Each further wave of clusters that add up.
-const CROWDING: f32 = 1810.0;
+const CROWDING: f32 = 2040.0;
 /// The kernel that adds up partial sums: once, for each part, and for each pass over their bytes at L2's rate.
-const SUM: [f32; 3] = [1140.0, 70.0, 4.67];
+const SUM: [f32; 3] = [1150.0, 70.3, 5.07];
 /// Packing: a launch, and the passes over a copy's bytes at memory's rate, without and with a transposition.
-const PACK: (f32, [f32; 2]) = (2380.0, [3.11, 4.11]);
+const PACK: (f32, [f32; 2]) = (2440.0, [3.27, 4.02]);
 /// Of an H100's 132 CUs, those that clusters of each size fill, with one workgroup on a CU and with two. A cluster stays
 /// within one group of CUs. The driver reports these.
 const FILLED: [[u32; 8]; 2] = [[132, 132, 117, 120, 110, 102, 105, 120], [132, 132, 118, 124, 117, 117, 112, 120]];
@@ -73,6 +82,10 @@ const FILLED: [[u32; 8]; 2] = [[132, 132, 117, 120, 110, 102, 105, 120], [132, 1
 pub(super) struct Model<'a> {
     problem: &'a Description,
     is_swapped: bool,
+    /// Its place in [`TILE`].
+    pipeline: usize,
+    /// The launch, and any packing before it.
+    start: f32,
     pub tile: [u32; 3],
     pub compute_units: u32,
     /// Workgroups that fit on a CU together.
@@ -85,7 +98,6 @@ pub(super) struct Model<'a> {
     refill: f32,
     /// Reading A and B once and writing C.
     memory: f32,
-    packing: f32,
     /// What a row of A and of B takes from L2, in lines.
     lines: [f32; 2],
 }
@@ -115,21 +127,29 @@ impl<'a> Model<'a> {
             Kind::Persistent => stages_of_persistent([most, cols]),
             _ => instance.lds_bytes / ((most + cols) * LINE_BYTES),
         };
+        let (resident, is_lone) =
+            (target.lds_bytes() / instance.lds_bytes, tile[usize::from(is_swapped)] == GROUP_ROWS);
+        let products =
+            if is_lone && instance.types[0].is_fp8() { products * FP8_ALONE.0 + FP8_ALONE.1 } else { products };
+        let is_trimmed = instance.kind == Kind::Trimmed;
+        let packing = PACK.0 * Packed::launches(copies) as f32 + packed;
         Model {
+            pipeline: usize::from(is_swapped) + usize::from(is_trimmed),
+            start: packing
+                + START
+                + if resident == 1 { FILLING } else { 0.0 }
+                + if is_swapped { 0.0 } else { PERSISTING },
             tile,
             problem,
             is_swapped,
             compute_units,
-            resident: target.lds_bytes() / instance.lds_bytes,
+            resident,
             grid,
             steps: k.div_ceil(tile[2]),
-            products: match tile[usize::from(is_swapped)] {
-                GROUP_ROWS if instance.types[0].is_fp8() => products * FP8_ALONE.0 + FP8_ALONE.1,
-                _ => products,
-            },
+            products: products * if is_trimmed { TRIMMED_PRODUCT } else { 1.0 }
+                + if is_lone && resident == 1 { LONE_STEP } else { 0.0 },
             refill: LATENCY / (stages - 1) as f32,
             memory: bytes / rate * (1.0 + SHALLOW / (stages - 1) as f32),
-            packing: PACK.0 * Packed::launches(copies) as f32 + packed,
             lines: [0, 1].map(|side| {
                 let Side { strides, dtype, .. } = sides[side];
                 let is_on_lines = (strides.row.max(strides.col) * dtype.size()).is_multiple_of(LINE_BYTES as usize);
@@ -141,10 +161,14 @@ impl<'a> Model<'a> {
     /// Whether no way takes under `to_beat` cycles, since none shortens the products or the passes over memory.
     pub fn is_beaten(&self, to_beat: f32) -> bool {
         let [m, n, _] = self.tile.map(|size| size as f32);
-        let steps = self.tiles([1, 1]) as f32 * self.steps as f32 / self.compute_units as f32;
-        let last = m.min(self.problem.m as f32) * n.min(self.problem.n as f32) * LAST_STORES[0].0;
-        let times = [steps * self.products, steps * m * n * POWER[0], self.least_memory()];
-        is_past(self.packing + START + last, times, to_beat)
+        let mean = self.tiles([1, 1]) as f32 / self.compute_units as f32;
+        // Only tiles that are too few to fill the device are split, unless the problem asks for it.
+        let is_whole = mean > self.resident as f32 / 2.0 && self.problem.split_k.is_none();
+        let (steps, rounds) = (mean * self.steps as f32, if is_whole { ceil(mean) } else { mean });
+        let busy = rounds * (self.steps as f32 * self.products + TILE[self.pipeline].min(TILE_OF_TWO));
+        let last = m.min(self.problem.m as f32) * n.min(self.problem.n as f32) * LAST_STORES[self.pipeline].0;
+        let times = [busy, steps * m * n * (POWER[0] + POWER[1] / GROUP_ROWS as f32), self.least_memory()];
+        is_past(self.start + last, times, to_beat)
     }
 
     fn least_memory(&self) -> f32 {
@@ -200,28 +224,32 @@ impl<'a> Model<'a> {
         let (steps, waves) = (ceil(self.steps as f32 / parts as f32), ceil(rounds / self.resident as f32));
 
         let landing = if span[1] > 1 { m } else { rows[0] } + if span[0] > 1 { n } else { rows[1] };
-        let [(last, ragged), adding] = [LAST_STORES, ADD_UP].map(|each| each[usize::from(self.is_swapped)]);
+        let [(last, ragged), adding] = [LAST_STORES, ADD_UP].map(|each| each[self.pipeline]);
         let size = self.problem.c_type.size();
         let (halves, writes_c) = (rows[0] * rows[1] * size as f32 / 2.0, parts == 1 || adds_up);
         let has_vectors = (self.problem.n * size).is_multiple_of(VECTOR_BYTES as usize);
         let ending = halves * last + if adds_up { adding.0 + m * n * adding.1 } else { 0.0 };
         let (tile, between) = match (self.is_swapped, writes_c && has_vectors && size == 2) {
-            (true, _) => (TILE[2], ending + NEXT_SWAPPED),
+            (true, _) => (TILE[self.pipeline], ending + NEXT_SWAPPED[self.pipeline - 1]),
             (false, in_boxes) => {
                 let route = if in_boxes { usize::from(!self.tile[1].is_multiple_of(64)) } else { 2 };
-                (TILE[usize::from(self.resident > 1)], halves * EARLIER_STORES[route])
+                (if self.resident > 1 { TILE_OF_TWO } else { TILE[0] }, halves * EARLIER_STORES[route])
             }
         };
         let ending = ending + if writes_c && !has_vectors { halves * ragged } else { 0.0 };
         let is_lone = rounds == 1.0 && self.resident > 1 && self.problem.a_type.size() >= 4;
         let products = self.products * if is_lone { LONE_AND_WIDE } else { 1.0 };
-        let busy = rounds * (steps * products.max(landing * LOAD) + tile) + (rounds - 1.0) * between;
+        let busy = rounds * (steps * products.max(LOAD.0 + landing * LOAD.1) + tile) + (rounds - 1.0) * between;
         let joining = match parts {
             1 => 0.0,
             _ if adds_up => CROWDING * (waves - 1.0),
             _ => SUM[0] + SUM[1] * parts as f32 + SUM[2] * mean * rows[0] * n * 4.0 / L2_BYTES,
         };
-        let fixed = self.packing + START + ending + joining + SPANNING * (area - 1) as f32;
+        let uneven = match self.resident > 1 && mean > 1.0 && mean < 2.0 {
+            true => UNEVEN.0 + if way.cluster() > 1 { UNEVEN.1 } else { 0.0 },
+            false => 0.0,
+        };
+        let fixed = self.start + uneven + ending + joining + SPANNING * (area - 1) as f32;
         let loaded = rows[0] / span[1] as f32 + rows[1] / span[0] as f32;
         let from_lds = m * n / GROUP_ROWS as f32 + if self.is_swapped { n } else { m };
         let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + loaded * POWER[2]);
