@@ -30,6 +30,8 @@ mod harness;
 mod links;
 #[cfg(feature = "gemm")]
 mod operator;
+#[cfg(feature = "quantized")]
+pub mod quantized;
 #[cfg(feature = "reference")]
 pub mod reference;
 #[cfg(feature = "tune")]
