@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 25] = [
     "error",
     "links",
     "device",
@@ -24,7 +24,9 @@ const LAYERS: [&str; 23] = [
     "gemm::tune",
     "gemm::reference",
     "gemm::exact",
+    "gemm::lent",
     "gemm",
+    "quantized",
     "reference",
     "cli",
     "fuzz",

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::shapes::Shape;
 use super::{Failure, Outcome};
 use crate::emulator::Estimate;
 use crate::gemm::{Plan, Problem, instances};
-use crate::operator::Requirement;
+use crate::operator::{Planned, Requirement, Sequence};
 use crate::{Device, EmulatorOptions, Error, Result, Target};
 
 const NOTE: &str = "an estimate from a model, not a measurement";
@@ -32,13 +33,24 @@ pub fn of_problem(device: &Device, problem: &Problem, kernel: &str) -> Result<Ve
             "an estimate needs the code of {kernel}; build with WAVETILE_ARCH={target}, and without WAVETILE_KERNELS"
         ))
     })?;
-    let plan = Plan::with_instance(device, problem, instance)?;
+    on_zeros(device, &Plan::with_instance(device, problem, instance)?.planned)
+}
+
+/// The same for a row, which may state a quantised layer. Only the planner chooses a layer's kernel.
+pub fn of_shape(device: &Device, shape: &Shape, kernel: &str) -> Result<Vec<(String, Estimate)>> {
+    match shape.quantized_on(device.info().target) {
+        Some(layer) => on_zeros(device, &crate::quantized::Plan::new(device, &layer?)?.planned),
+        None => of_problem(device, &shape.problem, kernel),
+    }
+}
+
+fn on_zeros<const N: usize>(device: &Device, plan: &Planned<impl Sequence<N>, N>) -> Result<Vec<(String, Estimate)>> {
     let buffer = |operand: &Requirement| device.alloc::<u8>(operand.footprint.bytes());
-    let buffers = plan.planned.operands().map(buffer).collect::<Result<Vec<_>>>()?;
+    let buffers = plan.operands().map(buffer).collect::<Result<Vec<_>>>()?;
     let (addresses, workspace) = (std::array::from_fn(|at| buffers[at].address()), plan.workspace_bytes());
     let workspace = device.alloc::<u8>(workspace)?;
     // SAFETY: each buffer is as long as its operand, and the emulator has finished when this returns.
-    unsafe { plan.planned.launch_raw(&device.stream()?, addresses, workspace.address()) }?;
+    unsafe { plan.launch_raw(&device.stream()?, addresses, workspace.address()) }?;
     Ok(take(device))
 }
 

@@ -48,7 +48,10 @@ pub fn run(args: Args) -> Outcome {
     let mut slowest = Duration::ZERO;
     let plan = |(index, shape): (usize, &Shape)| {
         let brief = if index < ROWS_TIMED_IN_FULL { Duration::ZERO } else { slowest };
-        let outline = outline(&shape.problem, args.arch, cus, brief);
+        let outline = match shape.quantized_on(args.arch) {
+            Some(layer) => layer.and_then(|layer| crate::quantized::outline(&layer, cus, brief)),
+            None => outline(&shape.problem, args.arch, cus, brief),
+        };
         let outline = outline.map_err(|why| Failure::usage(format!("row {}: {why}", shape.row)))?;
         slowest = outline.as_ref().map_or(slowest, |outline| outline.planning.max(slowest));
         Ok(outline)
@@ -83,7 +86,7 @@ struct Estimated {
 
 impl Estimated {
     fn of(device: &Device, shape: &Shape, outline: Option<&Outline>) -> Outcome<Estimated> {
-        let launches = outline.map_or(Ok(Vec::new()), |it| estimate::of_problem(device, &shape.problem, it.kernel));
+        let launches = outline.map_or(Ok(Vec::new()), |it| estimate::of_shape(device, shape, it.kernel));
         let mut launches = launches.map_err(|why| Failure::run(format!("row {}: {why}", shape.row)))?;
         launches.iter_mut().for_each(|(_, estimate)| estimate.stalls.truncate(STALLS_LISTED));
         let estimates = launches.iter().map(estimate::record).collect();

@@ -20,6 +20,8 @@ mod cache;
 #[cfg(feature = "cli")]
 pub(crate) mod exact;
 mod launch;
+#[cfg(feature = "quantized")]
+pub(crate) mod lent;
 mod plan;
 pub(crate) mod planner;
 mod problem;

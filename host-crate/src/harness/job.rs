@@ -114,6 +114,13 @@ impl<const N: usize> Job<N> {
         Ok(())
     }
 
+    /// Gives input number `operand` these `bytes` in the place of its random ones. It has as many.
+    pub fn replace(&mut self, operand: usize, bytes: &[u8]) -> Result<()> {
+        let copies = &mut self.operands[operand];
+        copies.image.iter_mut().for_each(|image| image.bytes_mut().copy_from_slice(bytes));
+        copies.reset(&self.stream, self.copies)
+    }
+
     pub fn copies(&self) -> usize {
         self.copies
     }

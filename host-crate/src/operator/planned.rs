@@ -23,6 +23,10 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Makes room for `bytes` more, a whole number of cache lines from the start, and gives their offset.
     pub fn reserve(&mut self, bytes: usize) -> u64 {
         let start = self.bytes.next_multiple_of(128);

@@ -10,14 +10,16 @@ use wavetile_kernel::{E4m3, E5m2, bf16, f16};
 
 /// Declares a kernel and evaluates to its [`Instance`].
 macro_rules! hopper {
-    (($name:literal, $a:ty, $b:ty, $c:ty) $orders:ident $kind:ident [$m:tt, $n:tt, $k:tt]) => {{
+    (@bits) => { None };
+    (@bits $packing:ty) => { Some(4.0 + 32.0 / <$packing as wavetile_kernel::hopper::Packing>::GROUP as f32) };
+    (($name:literal, $a:ty, $b:ty, $c:ty) $orders:ident $kind:ident $(<$packing:ty>)? [$m:tt, $n:tt, $k:tt] $($more:tt)*) => {{
         use wavetile_kernel::gemm::hopper::{Job, $kind};
         use wavetile_kernel::gemm::{Gemm, Order::*, Tiling};
         use wavetile_kernel::tile::{Shared, Workgroup};
         use wavetile_kernel::{Element, hopper::Ring, kernel};
 
-        instance!(@gemm $a, $b, $orders, Tiling::new($m, $n, $k), true);
-        type Loop = $kind<This>;
+        instance!(@gemm $a, $b, $orders, Tiling::new($m, $n, $k), true $($more)*);
+        type Loop = $kind<This $(, $packing)?>;
         const NAME: &str = concat!("gemm_", $name, "_", stringify!($orders), "_", $m, "x", $n, "x", $k, instance!(@name $kind));
 
         #[kernel(name = NAME, waves = Loop::WAVES, occupancy = Loop::RESIDENT, targets = *$crate::chips::HOPPER)]
@@ -36,10 +38,14 @@ macro_rules! hopper {
             lds_bytes: Ring::<Loop>::BYTES,
             shape: None,
             targets: $crate::chips::HOPPER,
+            ring: Loop::FACTS,
+            coded_bits: hopper!(@bits $($packing)?),
             launcher: $crate::Launcher::Tensors(|job| launcher(job)),
         }
     }};
 }
+
+pub(crate) use hopper;
 
 macro_rules! sixteen_bit {
     ($types:tt) => {

@@ -1,6 +1,6 @@
 //! What one prebuilt GEMM kernel is, and the macro that declares it.
 
-use wavetile_kernel::gemm::hopper::Job;
+use wavetile_kernel::gemm::hopper::{Job, RingFacts};
 use wavetile_kernel::gemm::{Fused, StaticShape, Tiling, Work};
 use wavetile_kernel::launch::Call;
 use wavetile_kernel::tile::AnyBatch;
@@ -34,6 +34,8 @@ pub enum Kind {
     Vector,
     /// Hopper's transposed product, in tiles whose rows a launch chooses.
     Trimmed,
+    /// The same, with 4-bit weights that are widened in registers.
+    Widening,
 }
 
 impl Kind {
@@ -79,6 +81,11 @@ pub struct Instance {
     pub targets: &'static [Target],
     /// Its launcher.
     pub launcher: Launcher,
+    #[doc(hidden)]
+    pub ring: RingFacts,
+    /// The bits of each element of B in memory, with its share of any scales, if B is widened from codes.
+    #[doc(hidden)]
+    pub coded_bits: Option<f32>,
 }
 
 impl Instance {
@@ -164,6 +171,8 @@ macro_rules! instance {
             lds_bytes: Lds::BYTES,
             shape: SHAPE,
             targets: $targets,
+            ring: wavetile_kernel::gemm::hopper::RingFacts::NONE,
+            coded_bits: None,
             launcher: $crate::Launcher::Batches(|a, b, c, work| {
                 let writes: &[_] = match $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE) {
                     true => &[wavetile_kernel::DType::F16, wavetile_kernel::DType::Bf16],
@@ -175,7 +184,7 @@ macro_rules! instance {
             }),
         }
     }};
-    (@gemm $a:ty, $b:ty, $orders:ident, $tiling:expr, $aligned:tt) => {
+    (@gemm $a:ty, $b:ty, $orders:ident, $tiling:expr, $aligned:tt $($more:tt)*) => {
         struct This;
         impl Gemm for This {
             type A = $a;
@@ -187,6 +196,7 @@ macro_rules! instance {
                 // A wide tile of so few rows is chosen where it spans M.
                 if tiling.tile[0] <= 32 && tiling.tile[1] >= 64 { tiling.streaming() } else { tiling }
             };
+            $($more)*
         }
     };
     (@orders rc) => { [RowMajor, ColMajor] };
@@ -212,6 +222,7 @@ macro_rules! instance {
     (@name Decode) => { "_decode" };
     (@name Persistent) => { "_persistent" };
     (@name Trimmed) => { "_trimmed" };
+    (@name Widening) => { "_widening" };
     (@name Swapped) => { "_swapped" };
     (@lds 1 $lds:ty) => { $lds };
     (@lds $teams:tt $lds:ty) => { wavetile_kernel::tile::PerWave<$lds, $teams> };

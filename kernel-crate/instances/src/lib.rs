@@ -1,6 +1,8 @@
 //! The kernels that wavetile ships prebuilt, and the facts that the host plans by.
 #![no_std]
 
+#[doc(hidden)]
+pub mod activations;
 mod chips;
 mod hopper;
 mod inference;
@@ -8,6 +10,8 @@ mod instance;
 mod list;
 #[doc(hidden)]
 pub mod probes;
+#[doc(hidden)]
+pub mod quantized;
 #[doc(hidden)]
 pub mod result;
 pub mod support;

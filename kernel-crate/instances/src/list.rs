@@ -9,8 +9,8 @@ use crate::chips::*;
 use crate::instance::instance;
 use wavetile_kernel::{E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, Element, Target, bf16, f16};
 
-const FNUZ: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(E4m3Fnuz::DTYPE).is_some());
-const OCP: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(E4m3::DTYPE).is_some());
+pub(crate) const FNUZ: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(E4m3Fnuz::DTYPE).is_some());
+pub(crate) const OCP: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(E4m3::DTYPE).is_some());
 const DOUBLES: &[Target] = chips!(|it| has_mfma(it) && it.facts().product(f64::DTYPE).is_some());
 const NO_DOUBLES: &[Target] = chips!(|it| it.facts().product(f64::DTYPE).is_none());
 

@@ -43,6 +43,12 @@ define <4 x float> @__wavetile_mfma_bf16_k32(<4 x i32> %a, <4 x i32> %b, <4 x fl
   ret <4 x float> %d
 }
 
+define i32 @__wavetile_fp4_to_bf16(i32 %byte) {
+  %pair = call <2 x bfloat> @llvm.amdgcn.cvt.scalef32.pk.bf16.fp4(i32 %byte, float 1.0, i32 0)
+  %bits = bitcast <2 x bfloat> %pair to i32
+  ret i32 %bits
+}
+
 define <2 x i32> @__wavetile_read_transposed(ptr %from) {
   %lds = addrspacecast ptr %from to ptr addrspace(3)
   %halves = call <4 x i16> @llvm.amdgcn.ds.read.tr16.b64.v4i16(ptr addrspace(3) %lds)

@@ -1,7 +1,7 @@
 //! AMD's instructions, apart from MFMA, atomics and moves between lanes.
 
 use super::{Caching, Region};
-use super::shared::{Chunk, Pair, bits, zero_chunk};
+use super::shared::{Chunk, Halves, Pair, bits, zero_chunk};
 use crate::DType;
 use core::arch::amdgpu;
 
@@ -38,6 +38,10 @@ unsafe extern "unadjusted" {
     safe fn from_e4m3(word: u32, high: bool) -> Floats;
     #[link_name = "llvm.amdgcn.cvt.pk.f32.bf8"]
     safe fn from_e5m2(word: u32, high: bool) -> Floats;
+    #[link_name = "llvm.amdgcn.cvt.scalef32.pk.f16.fp4"]
+    safe fn fp4_to_f16(word: u32, scale: f32, byte: u32) -> Halves;
+    #[link_name = "llvm.amdgcn.perm"]
+    safe fn perm(high: u32, low: u32, selectors: u32) -> u32;
     #[link_name = "llvm.amdgcn.exp2.f32"]
     pub safe fn exp2(x: f32) -> f32;
     #[link_name = "llvm.amdgcn.log.f32"]
@@ -50,6 +54,7 @@ unsafe extern "unadjusted" {
     // From amdgpu.ll.
     safe fn __wavetile_sync_workgroup();
     safe fn __wavetile_sync_wave();
+    safe fn __wavetile_fp4_to_bf16(byte: u32) -> u32;
     pub safe fn __wavetile_pin_value(value: u32) -> u32;
     safe fn __wavetile_trace(first: Chunk, second: Chunk);
     pub safe fn __wavetile_hide_value(value: u32) -> u32;
@@ -109,6 +114,18 @@ pub fn widen_fp8_pair(dtype: DType, word: u32, high: bool) -> [f32; 2] {
         (_, false) => from_e5m2(word, false),
         (_, true) => from_e5m2(word, true),
     })
+}
+
+/// The two e2m1 in the low byte of `word`, as a pair of `dtype`, which is f16 or bf16. It needs microscaling.
+#[inline]
+pub fn widen_fp4_pair(dtype: DType, word: u32) -> u32 {
+    if dtype.is(DType::F16) { bits(fp4_to_f16(word, 1.0, 0)) } else { __wavetile_fp4_to_bf16(word) }
+}
+
+/// For each byte of `selectors`, that one of the eight `bytes`, or 0 for 12. AMD only.
+#[inline]
+pub fn select_bytes([low, high]: [u32; 2], selectors: u32) -> u32 {
+    perm(high, low, selectors)
 }
 
 #[inline]

@@ -47,6 +47,10 @@ gpu_only! {
     fn narrow_f16_pair(f32, f32) -> u32;
     fn narrow_fp8_pair(DType, [f32; 2], u32, bool) -> u32;
     fn widen_fp8_pair(DType, u32, bool) -> [f32; 2];
+    fn widen_fp4_pair(DType, u32) -> u32;
+    fn select_bytes([u32; 2], u32) -> u32;
+    fn subtract_f16_pairs(u32, u32) -> u32;
+    unsafe fn mma_microscaled(bool, [*const u8; 2], [u32; 2], bool, *mut u8);
     fn fma(f32, f32, f32) -> f32;
     fn fma_f64(f64, f64, f64) -> f64;
     fn sqrt(f32) -> f32;

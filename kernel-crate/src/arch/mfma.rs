@@ -50,6 +50,8 @@ unsafe extern "unadjusted" {
     /// With all four scale arguments zero, LLVM emits the unscaled instruction.
     #[link_name = "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4.v8i32.v8i32"]
     safe fn f8_k128(a: I32x8, b: I32x8, c: F32x4, a_is_bf8: u32, b_is_bf8: u32, _: u32, _: u32, _: u32, _: u32) -> F32x4;
+    #[link_name = "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4.v4i32.v4i32"]
+    safe fn f4_k128(a: Chunk, b: Chunk, c: F32x4, a_format: u32, b_format: u32, a_byte: u32, a_scales: u32, b_byte: u32, b_scales: u32) -> F32x4;
     safe fn __wavetile_mfma_bf16_k32(a: Chunk, b: Chunk, c: F32x4) -> F32x4;
 }
 
@@ -96,5 +98,29 @@ pub unsafe fn mma<A: crate::Element, B: crate::Element>(a: *const u8, b: *const 
         (_, _, false, true) => issue!(f8_k128, 0, 1, 0, 0, 0, 0),
         (_, _, true, false) => issue!(f8_k128, 1, 0, 0, 0, 0, 0),
         (_, _, true, true) => issue!(f8_k128, 1, 1, 0, 0, 0, 0),
+    }
+}
+
+/// As [`mma`] over 128 of K, of e2m1 if `is_fp4` and else of e4m3. Each lane has the E8M0 scale of 32 of its row, in the
+/// first or the `second` byte of its word of `scales`.
+///
+/// # Safety
+/// `a` and `b` are 32 codes, and `c` is four accumulators; all aligned. The chip has microscaling.
+#[inline]
+pub unsafe fn mma_microscaled(is_fp4: bool, [a, b]: [*const u8; 2], scales: [u32; 2], second: bool, c: *mut u8) {
+    const E2M1: u32 = 4;
+    macro_rules! issue {
+        ($instruction:ident $operand:ty, $format:expr, $byte:literal) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                let (a, b, c) = (a.cast::<$operand>().read(), b.cast::<$operand>().read(), c.cast::<F32x4>());
+                c.write($instruction(b, a, c.read(), $format, $format, $byte, scales[1], $byte, scales[0]))
+            }
+        };
+    }
+    match (is_fp4, second) {
+        (true, false) => issue!(f4_k128 Chunk, E2M1, 0),
+        (true, true) => issue!(f4_k128 Chunk, E2M1, 1),
+        (false, _) => issue!(f8_k128 I32x8, 0, 0),
     }
 }

@@ -131,7 +131,7 @@ pub fn lds_address(at: *const u8) -> u32 {
     __wavetile_lds_address(at)
 }
 
-/// Reads `bytes` (4, 8 or 16) at `base + offset`, or gives zeros if `offset` is `OUTSIDE` or the region is not `open`.
+/// Reads `bytes` (2, 4, 8 or 16) at `base + offset`, or gives zeros if `offset` is `OUTSIDE` or the region is not `open`.
 ///
 /// # Safety
 /// What is read is valid, and aligned to `bytes`.
@@ -143,6 +143,22 @@ pub unsafe fn load_or_zero(from: Region, offset: u32, bytes: u32) -> Chunk {
         unsafe { copy(base.add(offset as usize), (&raw mut chunk).cast(), bytes) };
     }
     chunk
+}
+
+/// Only AMD's chips call these three.
+#[inline]
+pub fn select_bytes(_: [u32; 2], _: u32) -> u32 {
+    unreachable!()
+}
+
+#[inline]
+pub fn widen_fp4_pair(_: DType, _: u32) -> u32 {
+    unreachable!()
+}
+
+#[inline]
+pub unsafe fn mma_microscaled(_: bool, _: [*const u8; 2], _: [u32; 2], _: bool, _: *mut u8) {
+    unreachable!()
 }
 
 /// # Safety

@@ -9,6 +9,10 @@ pub struct Chunk([u32; 4]);
 #[repr(simd)]
 pub(super) struct Pair([u32; 2]);
 
+#[derive(Clone, Copy)]
+#[repr(simd)]
+pub(super) struct Halves([f16; 2]);
+
 unsafe extern "C" {
     // The builder defines these for each kernel.
     safe fn __wavetile_lds() -> *mut u8;
@@ -93,6 +97,12 @@ pub fn narrow_f16_pair(low: f32, high: f32) -> u32 {
     struct Two<T>([T; 2]);
     // SAFETY: both are vectors of two floats, and two halves fill a word.
     unsafe { core::mem::transmute(core::intrinsics::simd::simd_cast::<Two<f32>, Two<f16>>(Two([low, high]))) }
+}
+
+#[inline]
+pub fn subtract_f16_pairs(one: u32, other: u32) -> u32 {
+    // SAFETY: both are vectors of floats.
+    bits(unsafe { core::intrinsics::simd::simd_sub::<Halves>(bits(one), bits(other)) })
 }
 
 #[inline]

@@ -25,6 +25,8 @@ pub struct Facts {
     pub swaps_rows_of_lanes: bool,
     /// Whether one instruction rounds an `f32` to `bf16`.
     pub rounds_to_bf16: bool,
+    /// Whether it multiplies and converts the MX formats.
+    pub has_microscaling: bool,
     /// Whether a buffer access can go past the caches, to where every workgroup sees it.
     pub has_scopes: bool,
     pub matrix: Matrix,

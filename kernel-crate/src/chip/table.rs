@@ -10,7 +10,7 @@ chips! {
     Gfx908 {
         name: "gfx908", vendor: Amd, llvm: "gfx908", version: "90008", sums_in_agprs: true, llvm_features: "",
         wave_size: 64, lds_bytes: 64 << 10, bank_bytes: 128, loads_into_lds: false, block_read: None,
-        has_dpp: true, swaps_rows_of_lanes: false, rounds_to_bf16: false, has_scopes: false,
+        has_dpp: true, swaps_rows_of_lanes: false, rounds_to_bf16: false, has_microscaling: false, has_scopes: false,
         matrix: Mfma, products: &[product(F16, 8, 1.0), product(Bf16, 4, 0.5), product(F32, 4, 0.25), product(I8, 4, 1.0)],
         fnuz: true, short_fp8_sums: false, has_copy_engine: false,
         dies: 1, most_cus_on_a_die: 120,
@@ -49,7 +49,7 @@ chips! {
         // `v_pk_fma_f32` with `op_sel:[0,1,0]` at times loses its low product (ROCm/rocMLIR#2459).
         llvm_features: "-packed-fp32-ops",
         lds_bytes: 160 << 10, bank_bytes: 256, loads_into_lds: true, block_read: Some(Transposing),
-        swaps_rows_of_lanes: true, rounds_to_bf16: true,
+        swaps_rows_of_lanes: true, rounds_to_bf16: true, has_microscaling: true,
         products: &[
             product(F16, 16, 1.0), product(Bf16, 16, 1.0), product(F32, 4, 0.0625), product(I8, 16, 2.0),
             product(E4m3, 32, 2.0), product(E5m2, 32, 2.0), product(F64, 8, 0.03125),
@@ -64,7 +64,8 @@ chips! {
     Sm90 {
         name: "sm_90", vendor: Nvidia, llvm: "sm_90a", version: "9.0", sums_in_agprs: false, llvm_features: "+ptx84",
         wave_size: 32, lds_bytes: 227 << 10, bank_bytes: 128, loads_into_lds: true, block_read: Some(Matrices),
-        has_dpp: false, swaps_rows_of_lanes: false, rounds_to_bf16: true, has_scopes: false, matrix: MmaSync,
+        has_dpp: false, swaps_rows_of_lanes: false, rounds_to_bf16: true, has_microscaling: false, has_scopes: false,
+        matrix: MmaSync,
         products: &[
             product(F16, 16, 1.0), product(Bf16, 16, 1.0), product(F32, 16, 0.0625), product(I8, 16, 2.0),
             product(E4m3, 16, 2.0), product(E5m2, 16, 2.0), product(F64, 16, 0.0625),

@@ -137,13 +137,6 @@ pub trait Errand {
 
 impl Errand for () {}
 
-impl<F: Fn()> Errand for F {
-    #[inline]
-    fn run(&self) {
-        self()
-    }
-}
-
 impl<'a, S: Side, T: Element, F: Operation<T, S::Element>> Strip<'a, S, T, F> {
     /// `view` is rows by K, so B's is transposed. `op` may be [`Unchanged`].
     ///

@@ -42,6 +42,8 @@ mod pack;
 mod partials;
 mod pipeline;
 mod prebuilt;
+pub mod quantized;
+mod scaling;
 mod schedule;
 mod static_shape;
 mod tiling;
@@ -57,6 +59,7 @@ pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline, Relay, Ring,
 #[doc(hidden)]
 pub use pipeline::{Promoted, Vector};
 pub use prebuilt::run_prebuilt;
+pub use scaling::Scalable;
 pub use schedule::{Item, Schedule};
 pub use static_shape::StaticShape;
 pub use tiling::{Acc, Accumulator, Fetch, Gemm, Half, Order, Side, SideA, SideB, Slice, Stage, Staged, Tiling, Whole};

@@ -5,8 +5,9 @@
 
 use super::epilogue::in_one_go::{Layer, Vectors, has_route};
 use super::epilogue::through_lds::{Sum, finish_offering};
+use super::input::Errand;
 use super::{
-    Feeds, Fetch, FusedInto, Gemm, Item, Output, Pipeline, Side, SideA, SideB, Strip, Summable, Tiling, Work, run,
+    Accumulator, Feeds, Fetch, FusedInto, Gemm, Input, Item, Operation, Output, Pipeline, Side, SideA, SideB, Strip, Summable, Tiling, Work, run,
 };
 use crate::tile::{AnyBatch, Batch, Sweep, Team, Ticket, Workgroup};
 use crate::{DType, Element, Target, arch};
@@ -28,6 +29,15 @@ impl Work<'_> {
             false => a.is(A::DTYPE) && b.is(B::DTYPE) && self.fits(tiling, a.bits::<A>(), b.bits::<B>()),
         };
         self.schedule = if fits { self.schedule } else { self.schedule.spoilt() };
+        self
+    }
+
+    /// As [`vetted`](Self::vetted), for a kernel that checks A and B itself.
+    #[doc(hidden)]
+    pub fn vetted_alone(mut self, tiling: &Tiling) -> Self {
+        if !(self.schedule.tile() == tiling.tile && self.is_sound()) {
+            self.schedule = self.schedule.spoilt();
+        }
         self
     }
 
@@ -58,7 +68,7 @@ pub unsafe fn run_prebuilt<P: Pipeline, T: Element, const ANY_HALF: bool>(
     a: impl Feeds<<P::Gemm as Gemm>::A>,
     b: impl Feeds<<P::Gemm as Gemm>::B>,
     output: FusedInto<'_, T, ANY_HALF>,
-    mut work: Work<'_>,
+    work: Work<'_>,
     layer: Layer<'_>,
 ) where
     Sum<P::Gemm>: Summable,
@@ -67,21 +77,75 @@ pub unsafe fn run_prebuilt<P: Pipeline, T: Element, const ANY_HALF: bool>(
     if const { !<P::Gemm as Gemm>::TILING.is_lean(Target::CURRENT) } {
         return run::<P>(wg, lds, a, b, output, work);
     }
-    let (schedule, a, b) = (work.schedule, a.input(), b.input());
+    let (a, b) = (a.input(), b.input());
+    // SAFETY: the caller's contract.
+    unsafe {
+        around::<P, T, ANY_HALF>(wg, output, work, layer, |item, early| {
+            let (a, b) = strips::<P::Gemm, _, _, _, _, _>(a, b, item, early);
+            P::multiply(wg, lds, item.steps, &a, &b)
+        })
+    }
+}
+
+/// The loads that an item's ending needs, which wait until its first steps are on their way.
+pub(super) struct Early<'a, P: Pipeline> {
+    loaded: &'a Cell<(Ticket, Vectors<P>)>,
+    work: &'a Work<'a>,
+    layer: &'a Layer<'a>,
+    item: Item,
+}
+
+impl<P: Pipeline> Errand for Early<'_, P> {
+    #[inline]
+    fn run(&self) {
+        if const { <P::Gemm as Gemm>::TILING.is_lean(Target::CURRENT) } {
+            // SAFETY: the contract of `around`, which made this.
+            self.loaded.set(unsafe { (self.work.ticket::<P::Gemm>(self.item.partial), Vectors::load(self.layer, self.item)) });
+        }
+    }
+}
+
+/// What `item` multiplies of A and of B.
+///
+/// # Safety
+/// The item's schedule was [vetted](Work::vetted) for them.
+#[inline]
+#[expect(clippy::type_complexity, reason = "it is two strips")]
+pub(super) unsafe fn strips<'a, G: Gemm, A: Element, B: Element, F: Operation<A, G::A>, H: Operation<B, G::B>, Then>(
+    a: Input<'a, A, F>,
+    b: Input<'a, B, H>,
+    item: Item,
+    then: Then,
+) -> (Strip<'a, SideA<G>, A, F>, Strip<'a, SideB<G>, B, H, Then>) {
+    let (k, last_step) = (a.batch.geometry().cols, arch::scalar(item.steps.saturating_sub(1)));
+    // SAFETY: the caller's contract.
+    unsafe {
+        let rows = Strip::of(sweep::<SideA<G>, _>(a.batch, item, k, last_step), a.op, ());
+        (rows, Strip::of(sweep::<SideB<G>, _>(b.batch.transposed(), item, k, last_step), b.op, then))
+    }
+}
+
+/// Has `multiply` sum the workgroup's item, and finishes it.
+///
+/// # Safety
+/// `work` [is sound](Work::is_sound) or spoilt, and `layer` is [of](Layer::of) it and `output`. `multiply` runs its errand.
+#[inline]
+pub(super) unsafe fn around<P: Pipeline, T: Element, const ANY_HALF: bool>(
+    wg: &Workgroup,
+    output: FusedInto<'_, T, ANY_HALF>,
+    mut work: Work<'_>,
+    layer: Layer<'_>,
+    multiply: impl FnOnce(Item, Early<'_, P>) -> (Accumulator<P::Gemm>, P::Lds),
+) where
+    Sum<P::Gemm>: Summable,
+    for<'a> FusedInto<'a, T, ANY_HALF>: Output<Sum<P::Gemm>>,
+{
+    let schedule = work.schedule;
     if (wg.index() >= schedule.items()) | (schedule.tile()[0] != <P::Gemm as Gemm>::TILING.tile[0]) {
         return assert!(schedule.tile()[0] == <P::Gemm as Gemm>::TILING.tile[0]);
     }
-    let (mut item, k) = (schedule.item(wg.index()), a.batch.geometry().cols);
-    let (early, last_step) =
-        (Cell::new((Ticket::default(), Vectors::<P>::none())), arch::scalar(item.steps.saturating_sub(1)));
-    // SAFETY: the caller's contract.
-    let load_early = || early.set(unsafe { (work.ticket::<P::Gemm>(item.partial), Vectors::load(&layer, item)) });
-    // SAFETY: the caller's contract.
-    let (a, b) = unsafe {
-        let rows = Strip::of(sweep::<SideA<P::Gemm>, _>(a.batch, item, k, last_step), a.op, ());
-        (rows, Strip::of(sweep::<SideB<P::Gemm>, _>(b.batch.transposed(), item, k, last_step), b.op, load_early))
-    };
-    let (mut sums, mut lds) = P::multiply(wg, lds, item.steps, &a, &b);
+    let (mut item, early) = (schedule.item(wg.index()), Cell::new((Ticket::default(), Vectors::<P>::none())));
+    let (mut sums, mut lds) = multiply(item, Early { loaded: &early, work: &work, layer: &layer, item });
     let (ticket, vectors) = early.into_inner();
     if let Some(own) = item.partial.filter(|_| work.joins::<P::Gemm>()) {
         // SAFETY: the caller's contract.
@@ -90,7 +154,7 @@ pub unsafe fn run_prebuilt<P: Pipeline, T: Element, const ANY_HALF: bool>(
         }
         item.partial = None;
     }
-    let has_route = const { has_route(&<P::Gemm as Gemm>::TILING) && (ANY_HALF || size_of::<T>() == 2) };
+    let has_route = const { <P::Gemm as Gemm>::TILING.is_lean(Target::CURRENT) && has_route(&<P::Gemm as Gemm>::TILING) && (ANY_HALF || size_of::<T>() == 2) };
     if has_route && item.partial.is_none() & layer.is_taken() {
         let is_bf16 = if ANY_HALF { layer.is_bf16() } else { T::DTYPE.is(DType::Bf16) };
         // SAFETY: the caller's contract.

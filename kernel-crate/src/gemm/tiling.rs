@@ -107,6 +107,9 @@ pub trait Gemm {
     type B: Operand<Acc = <Self::A as Operand>::Acc>;
     /// The tile.
     const TILING: Tiling;
+    /// Whether, on Hopper's pipelines, the output's scales are those of blocks of A and B.
+    #[doc(hidden)]
+    const BLOCK_SCALES: Option<super::hopper::BlockScales> = None;
 }
 
 /// A or B of a [`Gemm`]. Both are handled alike, as rows by K.
@@ -219,7 +222,7 @@ pub struct Slice<S>(PhantomData<S>);
 /// A side as an operand of the matrix instructions: half its rows, over a whole step.
 pub struct Half<S>(PhantomData<S>);
 
-const fn operand<S: Side>(parts: u32, k: u32) -> Map {
+pub(super) const fn operand<S: Side>(parts: u32, k: u32) -> Map {
     let ([m, n, _], [down, across]) = (S::TILING.tile, S::TILING.waves);
     let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across);
     if S::INDEX == 0 { plan.tile(m / parts, n).a(k) } else { plan.tile(m, n / parts).b(k) }

@@ -10,8 +10,11 @@ mod cluster;
 mod doubles;
 mod grouping;
 mod outbox;
+mod packed;
+mod producer;
 mod products;
 mod ring;
+mod scales;
 mod tensor;
 
 pub use cluster::Cluster;
@@ -26,7 +29,14 @@ pub use outbox::{Outbox, Parcel, box_shape};
 pub use products::Integer;
 pub(crate) use products::{BLOCK_COLS, Columns, has_integers, plus};
 pub use products::{Products, Sums, fragment, update_columns};
-pub use ring::{Consumer, OpenRing, Producer, Ring, Role, Stage, Staging};
+#[doc(hidden)]
+pub use packed::{FoldedFp4, GroupedInt4, Packing, UNIT, unit_lines};
+pub use producer::Producer;
+pub(crate) use ring::Label;
+pub use ring::{Consumer, OpenRing, Ring, Role, Stage, Staging};
+#[doc(hidden)]
+pub use scales::SCALED_SPAN;
+pub(crate) use scales::{Scales, Strands};
 pub use tensor::{LINE_BYTES, Reuse, Tensor, TensorMut};
 
 use crate::arch;

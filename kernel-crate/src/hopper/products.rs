@@ -85,12 +85,12 @@ impl<S: Staging> Distribution for Columns<S> {
 pub struct Products<S>(Tile<f32, Sums<S>>);
 
 /// The instruction for all but the last `LESS` columns of a stage.
-struct Instruction<S, const LESS: u32>(PhantomData<S>);
+pub(super) struct Instruction<S, const LESS: u32>(PhantomData<S>);
 
 impl<S: Staging, const LESS: u32> Wgmma for Instruction<S, LESS> {
     type A = S::A;
     type B = S::B;
-    const COLS: u32 = S::ROWS[1] - LESS;
+    const COLS: u32 = S::ROWS[1].saturating_sub(LESS);
     const TRANSPOSED: [bool; 2] = [!S::K_CONTIGUOUS[0], !S::K_CONTIGUOUS[1]];
 }
 

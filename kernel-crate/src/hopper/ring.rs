@@ -3,7 +3,7 @@
 //! Each stage has two barriers in LDS. `full` ends a phase when the stage's bytes have landed, and `empty` when every
 //! wave that reads them has handed the stage back, in each workgroup that shares loads with this one.
 
-use super::{Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Tensor, lane};
+use super::{Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Producer, lane};
 use crate::Target;
 use crate::arch::{self, hopper as ptx, loops::unroll};
 use crate::tile::{Operand, Shared, Team, Workgroup};
@@ -26,6 +26,16 @@ pub trait Staging {
     /// Whether each stage has room for a label.
     #[doc(hidden)]
     const HAS_LABELS: bool = false;
+    /// The lines of K in a stage of B.
+    #[doc(hidden)]
+    const DEEP: u32 = 1;
+    /// If A is compressed, the lines of a stage of it. Its tensor then has a matrix for each tile's rows, in which
+    /// stage follows stage.
+    #[doc(hidden)]
+    const PACKED_LINES: u32 = 0;
+    /// If each stage has scales, the operand that has one for each row. The other has one for each 128.
+    #[doc(hidden)]
+    const SCALED_ROWS: Option<usize> = None;
 }
 
 /// What the producer tells the consumers along with a stage.
@@ -37,10 +47,10 @@ pub struct Ring<S> {
     staging: PhantomData<S>,
 }
 
-// SAFETY: the stages with two barriers and any label each, and an outbox, a barrier and a note for each consumer wave.
+// SAFETY: the stages with two barriers, any scales and any label each, and an outbox, a barrier and a note for each consumer wave.
 unsafe impl<S: Staging> Shared for Ring<S> {
     const BYTES: u32 =
-        S::STAGES * (Self::STAGE_BYTES + 16 + Self::LABEL_BYTES) + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8 + 16);
+        S::STAGES * (Self::STAGE_BYTES + Self::SCALE_BYTES + 16 + Self::LABEL_BYTES) + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8 + 16);
 
     #[inline]
     unsafe fn at(offset: u32) -> Self {
@@ -65,14 +75,16 @@ impl<S: Staging> Ring<S> {
     /// Waves that multiply. They are the workgroup's first, and at least one more must follow.
     pub const CONSUMER_WAVES: u32 = S::ROWS[0] / GROUP_ROWS * GROUP_WAVES;
     /// Elements of K in a stage.
-    pub const DEPTH: u32 = LINE_BYTES / size_of::<S::A>() as u32;
-    pub(super) const STAGE_BYTES: u32 = (S::ROWS[0] + S::ROWS[1]) * LINE_BYTES;
+    pub const DEPTH: u32 = S::DEEP * LINE_BYTES / size_of::<S::A>() as u32;
+    const LINES_OF_A: u32 = if S::PACKED_LINES > 0 { S::PACKED_LINES.next_multiple_of(8) } else { S::ROWS[0] };
+    pub(crate) const STAGE_BYTES: u32 = (Self::LINES_OF_A + S::DEEP * S::ROWS[1]) * LINE_BYTES;
+    const SCALE_BYTES: u32 = if let Some(side) = S::SCALED_ROWS { 16 + 4 * S::ROWS[side] } else { 0 };
 
     const LABEL_BYTES: u32 = if S::HAS_LABELS { 32 } else { 0 };
 
     /// Labels lie between the barriers and the notes.
     #[inline]
-    fn label(&self, stage: u32) -> *mut Label {
+    pub(super) fn label(&self, stage: u32) -> *mut Label {
         const { assert!(S::HAS_LABELS) };
         arch::lds(self.note(Self::CONSUMER_WAVES - 1) - (stage + 1) * Self::LABEL_BYTES).cast()
     }
@@ -85,13 +97,19 @@ impl<S: Staging> Ring<S> {
 
     #[inline]
     pub(super) fn address(&self, stage: u32, side: usize) -> u32 {
-        ptx::address_of(self.offset) + stage * Self::STAGE_BYTES + side as u32 * S::ROWS[0] * LINE_BYTES
+        ptx::address_of(self.offset) + stage * Self::STAGE_BYTES + side as u32 * Self::LINES_OF_A * LINE_BYTES
+    }
+
+    /// The offset of a stage's scales, which follow the outboxes.
+    #[inline]
+    pub(super) fn scales(&self, stage: u32) -> u32 {
+        self.offset + S::STAGES * Self::STAGE_BYTES + Self::CONSUMER_WAVES * S::OUTBOX_BYTES + stage * Self::SCALE_BYTES
     }
 
     /// The `full` barriers, then the `empty` ones, then those of the consumer waves.
     #[inline]
     pub(super) fn barrier(&self, number: u32) -> u32 {
-        self.address(S::STAGES, 0) + Self::CONSUMER_WAVES * S::OUTBOX_BYTES + 8 * number
+        ptx::address_of(self.scales(S::STAGES)) + 8 * number
     }
 
     /// The offset of 16 bytes after the barriers, where a wave learns what another workgroup adds up.
@@ -171,7 +189,7 @@ pub struct OpenRing<S> {
 impl<S: Staging> OpenRing<S> {
     #[inline]
     fn producer(&self) -> Producer<S> {
-        Producer { ring: Ring { ..self.ring }, turn: Turn::FIRST, grouping: self.grouping }
+        Producer::new(Ring { ..self.ring }, self.grouping)
     }
 
     /// Calls `roles` with this wave's. If one whole warpgroup follows two of consumers, it gives them most of its
@@ -199,156 +217,21 @@ impl<S: Staging> OpenRing<S> {
 
 /// A place in the endless sequence of stages.
 #[derive(Clone, Copy)]
-struct Turn {
-    stage: u32,
-    parity: u32,
+pub(super) struct Turn {
+    pub stage: u32,
+    pub parity: u32,
 }
 
 impl Turn {
-    const FIRST: Turn = Turn { stage: 0, parity: 0 };
+    pub const FIRST: Turn = Turn { stage: 0, parity: 0 };
 
     /// Moves on, and gives the turn that it was.
     #[inline]
-    fn take(&mut self, stages: u32) -> Turn {
+    pub fn take(&mut self, stages: u32) -> Turn {
         let Turn { stage, parity } = *self;
         *self =
             if stage + 1 == stages { Turn { stage: 0, parity: parity ^ 1 } } else { Turn { stage: stage + 1, parity } };
         Turn { stage, parity }
-    }
-}
-
-/// The thread that fills a [`Ring`]. Dropping it waits for the other workgroups that still signal to this one.
-pub struct Producer<S: Staging> {
-    ring: Ring<S>,
-    turn: Turn,
-    grouping: Grouping,
-}
-
-/// What one workgroup loads of one operand.
-#[derive(Clone, Copy)]
-struct Share<'a> {
-    tensor: &'a Tensor<'a>,
-    matrix: u32,
-    /// The line, and the place along it, of its first box in step 0; and where that lands in stage 0.
-    at: [u32; 2],
-    address: u32,
-    /// As `load_box` takes them.
-    ranks: u32,
-}
-
-impl<S: Staging> Producer<S> {
-    /// What this workgroup loads of one operand, from `row` of a matrix.
-    #[inline]
-    fn share<'a>(&self, side: usize, tensor: &'a Tensor<'a>, matrix: u32, row: u32) -> Share<'a> {
-        let first = self.grouping.place[1 - side] * tensor.shape[0];
-        let ranks = if self.grouping.sharers(side) > 1 { self.grouping.mask(side) } else { 0 };
-        let at = if S::K_CONTIGUOUS[side] { [row + first, 0] } else { [first, row] };
-        Share { tensor, matrix, at, address: self.ring.address(0, side) + first * LINE_BYTES, ranks }
-    }
-
-    /// Calls `copy` for each box of a `share`, with its position and its offset in the stage.
-    #[inline]
-    fn boxes(side: usize, Share { at: [line, along], .. }: Share<'_>, step: u32, mut copy: impl FnMut([u32; 2], u32)) {
-        let (lines, k) = (Ring::<S>::panel_lines(side), step * Ring::<S>::DEPTH);
-        unroll(S::ROWS[side] / lines, |panel| {
-            let at = if S::K_CONTIGUOUS[side] { [line, k] } else { [line + k, along + panel * lines] };
-            copy(at, panel * lines * LINE_BYTES)
-        });
-    }
-
-    /// Starts bringing into L2 what [`fill`](Self::fill) would load of one operand. It is harmless at any time.
-    #[inline]
-    pub fn prefetch(&self, side: usize, tensor: &Tensor<'_>, matrix: u32, row: u32, step: u32) {
-        Self::boxes(side, self.share(side, tensor, matrix, row), step, |at, _| tensor.prefetch(matrix, at));
-    }
-
-    /// Waits for the next stage to be free, and starts loading step `step` along K of each operand, from these `rows`.
-    ///
-    /// # Panics
-    /// Unless a tensor's box is one panel (all its rows, or a stage's depth in lines if K is not contiguous) over the workgroups that
-    /// share it, in lines of [`LINE_BYTES`]. If K is contiguous it may have fewer rows, which is
-    /// faster than having the engine write zeros; the sums of the other rows then mean nothing.
-    #[inline]
-    pub fn fill(&mut self, tensors: &[Tensor<'_>; 2], matrix: u32, rows: [u32; 2], step: u32) {
-        self.filler(tensors, matrix, rows).fill(step)
-    }
-
-    /// Waits for the next stage to be free, and leaves `label` for the consumers to find when it is full.
-    #[inline]
-    pub(crate) fn label(&mut self, label: Label) {
-        let Turn { stage, parity } = self.turn;
-        // SAFETY: `open` made the barrier, and every reader has then left the stage.
-        unsafe {
-            ptx::wait_for_phase(self.ring.barrier(S::STAGES + stage), parity ^ 1);
-            self.ring.label(stage).write(label);
-        }
-    }
-
-    /// [`fill`](Self::fill) for any step, with all else worked out once: one thread's time limits small stages.
-    #[inline]
-    pub(crate) fn filler<'a>(&'a mut self, tensors: &'a [Tensor<'_>; 2], matrix: u32, rows: [u32; 2]) -> Filler<'a, S> {
-        let bytes = |side: usize| {
-            let ([lines, line_bytes], sharers) = (tensors[side].shape, self.grouping.sharers(side));
-            let panel = Ring::<S>::panel_lines(side);
-            let fits = if S::K_CONTIGUOUS[side] { lines * sharers <= panel } else { lines * sharers == panel };
-            (fits & (line_bytes == LINE_BYTES), lines * sharers * (S::ROWS[side] / panel) * LINE_BYTES)
-        };
-        let ((a_fits, a_bytes), (b_fits, b_bytes)) = (bytes(0), bytes(1));
-        assert!(a_fits & b_fits);
-        let share = |side: usize| {
-            let share @ Share { at, address, .. } = self.share(side, &tensors[side], matrix, rows[side]);
-            let ranks = if self.grouping.span == [1, 1] { 0 } else { ptx::pinned(share.ranks) };
-            Share { at: [ptx::pinned(at[0]), at[1]], address: ptx::pinned(address), ranks, ..share }
-        };
-        Filler { bytes: ptx::pinned(a_bytes + b_bytes), shares: [share(0), share(1)], producer: self }
-    }
-
-    #[inline]
-    fn next_free(&mut self) -> u32 {
-        let Turn { stage, parity } = self.turn.take(S::STAGES);
-        // SAFETY: `open` made it.
-        unsafe { ptx::wait_for_phase(self.ring.barrier(S::STAGES + stage), parity ^ 1) };
-        stage
-    }
-}
-
-/// A producer that is ready for any step of the same rows.
-pub(crate) struct Filler<'a, S: Staging> {
-    producer: &'a mut Producer<S>,
-    shares: [Share<'a>; 2],
-    bytes: u32,
-}
-
-impl<S: Staging> Filler<'_, S> {
-    #[inline]
-    pub fn prefetch(&self, side: usize, step: u32) {
-        let share @ Share { tensor, matrix, .. } = self.shares[side];
-        Producer::<S>::boxes(side, share, step, |at, _| tensor.prefetch(matrix, at));
-    }
-
-    #[inline]
-    pub fn fill(&mut self, step: u32) {
-        let stage = self.producer.next_free();
-        let (full, start) = (self.producer.ring.barrier(stage), stage * Ring::<S>::STAGE_BYTES);
-        // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
-        unsafe {
-            ptx::arrive_expecting(full, self.bytes);
-            unroll(2, |side| {
-                let share @ Share { tensor, matrix, address, ranks, .. } = self.shares[side as usize];
-                Producer::<S>::boxes(side as usize, share, step, |at, offset| {
-                    tensor.load(matrix, at, address + start + offset, full, ranks)
-                })
-            });
-        }
-    }
-}
-
-impl<S: Staging> Drop for Producer<S> {
-    #[inline]
-    fn drop(&mut self) {
-        if self.grouping.span != [1, 1] {
-            arch::loops::rolled(S::STAGES, (), |(), _| _ = self.next_free());
-        }
     }
 }
 
@@ -365,7 +248,7 @@ pub struct Consumer<S> {
 /// A stage whose loads have landed.
 #[must_use = "the producer waits until the stage is released"]
 pub struct Stage<S> {
-    number: u32,
+    pub(super) number: u32,
     /// This warpgroup's rows of A, and B.
     pub(super) addresses: [u32; 2],
     staging: PhantomData<S>,

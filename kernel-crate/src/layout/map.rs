@@ -182,7 +182,7 @@ impl Map {
         Map { padding: [self.padding[1], self.padding[0]], ..map }
     }
 
-    pub(super) const fn interleaved(&self, neighbours: u32) -> Map {
+    pub(crate) const fn interleaved(&self, neighbours: u32) -> Map {
         let (mut map, mut i) = (Map::ONE.then(Owner::Reg, Axis::Col, neighbours), 0);
         while i < self.len {
             map = map.then(self.digits[i].owner, self.digits[i].axis, self.digits[i].len);

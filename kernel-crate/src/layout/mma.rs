@@ -134,6 +134,12 @@ pub(crate) struct MmaRepeats {
 }
 
 impl MmaRepeats {
+    /// The number in the whole accumulator of block `[i, j]` of a `part`.
+    #[inline]
+    pub(crate) const fn number(&self, part: [u32; 2], [i, j]: [u32; 2]) -> u32 {
+        (part[0] * self.m + i) * self.whole[1] + part[1] * self.n + j
+    }
+
     /// Stops the build unless one plan gives all three maps.
     #[track_caller]
     pub(crate) const fn of(dtype: DType, a: &Map, b: &Map, c: &Map) -> Self {

@@ -21,7 +21,7 @@ pub const fn has_mma(target: Target, a: DType, b: DType) -> bool {
 
 /// Stops the build unless the chip multiplies these types, and one plan gives the maps of A, B and the accumulator.
 #[track_caller]
-const fn prove(a_type: DType, b_type: DType, a: &Map, b: &Map, c: &Map) -> MmaRepeats {
+pub(super) const fn prove(a_type: DType, b_type: DType, a: &Map, b: &Map, c: &Map) -> MmaRepeats {
     if !has_mma(Target::CURRENT, a_type, b_type) {
         let chip = Message::new(Target::CURRENT.name()).text(" has no instruction that multiplies ");
         chip.text(a_type.name()).text(" by ").text(b_type.name()).fail()
@@ -167,7 +167,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
         // K is outermost, so that no instruction waits for the result of the one before it.
         unroll(b_len / taken * blocks.m * blocks.n, |index| {
             let (k, i, j) = (index / (blocks.m * blocks.n) * taken, index / blocks.n % blocks.m, index % blocks.n);
-            let block = (part[0] * blocks.m + i) * blocks.whole[1] + part[1] * blocks.n + j;
+            let block = blocks.number(part, [i, j]);
             let (a, b) = (a.address(i * a_len + first * block_len + k), b.address(j * b_len + k));
             // SAFETY: by the caller's contract the tiles hold these blocks in this order, and tiles are aligned.
             unsafe { arch::mma::<A, B>(a, b, self.address_mut(block * BLOCK_REGS), bytes) }

@@ -217,6 +217,20 @@ impl<'a, T: Element> View<'a, T> {
         Sweep::new(self)
     }
 
+    /// The same rows, as elements of another size.
+    ///
+    /// # Panics
+    /// If that differs, unless rows are contiguous and start on such elements.
+    #[doc(hidden)]
+    pub fn recut<U: Element>(self) -> View<'a, U> {
+        let (Geometry { rows, cols, row_stride, col_stride }, [from, to]) = (self.geometry, [size_of::<T>() as u64, size_of::<U>() as u64]);
+        let (cols, row_bytes) = (u32::try_from(u64::from(cols) * from / to), row_stride.wrapping_mul(from));
+        assert!(from == to || col_stride == 1 && (self.data.address() | row_bytes).is_multiple_of(to));
+        let geometry = Geometry { rows, cols: cols.expect("a row has under 2^32"), row_stride: row_bytes / to, col_stride };
+        // SAFETY: they are the same bytes, or fewer, and are aligned.
+        unsafe { View::from_raw(Pointer::new(self.data.address()), geometry) }
+    }
+
     /// Whether runs of `len` along `axis` are contiguous and aligned, and the first `extent` elements are whole runs.
     #[inline]
     pub(super) fn has_runs(&self, axis: usize, len: u32, extent: u32) -> bool {

@@ -33,7 +33,7 @@ pub struct Product {
 pub fn blank(shape: &Shape, device: &DeviceInfo) -> Record {
     let (Shape { row, name, phase, .. }, stated) = (shape.clone(), shape.problem.unchecked);
     let (problem, operations) = (product(shape), words::Operations::of(&stated));
-    let summary = [shape.sizes(), shape.layout_letters(), problem.dtype.into()];
+    let summary = [shape.sizes(), shape.layout_letters(), if shape.layer.is_some() { shape.type_names() } else { problem.dtype.into() }];
     let (split_k, split_was_asked) = (stated.split_k, stated.split_k.is_some());
     Record { row, name, phase, summary, problem, operations, split_k, split_was_asked, ..Record::on(device) }
 }
@@ -46,7 +46,8 @@ pub fn product(shape: &Shape) -> Product {
     let [batch_stride_a, batch_stride_b, batch_stride_c] = layouts.map(|layout| layout.batch);
     let [dtype, b_dtype, out_dtype] = [a_type, b_type, c_type].map(type_name);
     // Only a format's name says that B is prepared.
-    let dtype = if shape.problem.unchecked.prepared_b { shape.type_name } else { dtype };
+    let dtype = if shape.problem.unchecked.prepared_b || shape.layer.is_some() { shape.type_name } else { dtype };
+    let b_dtype = shape.layer.map_or(b_dtype, |layer| layer.format.name());
     #[rustfmt::skip]
     let problem = Product {
         batch, m, n, k, a_layout, b_layout, c_layout, stride_a, stride_b, stride_c,

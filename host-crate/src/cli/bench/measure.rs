@@ -13,6 +13,9 @@ use crate::gemm::{self, Instance, Plan, Problem};
 use crate::harness::{self, Bystander, Launch};
 use crate::{Device, Error};
 
+/// Beyond this the operands are so small that the launch is all there is to time.
+pub(super) const MOST_COPIES: usize = 2048;
+
 /// What all rows share.
 pub struct Bench<'a> {
     pub args: &'a Args,
@@ -28,12 +31,10 @@ impl Bench<'_> {
     /// The planner's record, then those of the other instances from the fastest down. A failure is a record too.
     pub fn row(&self, shape: &Shape) -> Vec<Record> {
         let blank = columns::blank(shape, self.device.info());
-        self.measure(shape, &blank).unwrap_or_else(|failure| vec![blank.failed(failure)])
+        shape.layer.map_or_else(|| self.measure(shape, &blank), |layer| self.measure_layer(shape, layer, &blank)).unwrap_or_else(|failure| vec![blank.failed(failure)])
     }
 
     fn measure(&self, shape: &Shape, blank: &Record) -> Outcome<Vec<Record>> {
-        /// Beyond this the operands are so small that the launch is all there is to time.
-        const MOST_COPIES: usize = 2048;
         let (Bench { args, device, .. }, plans) = (self, self.plans(&shape.problem)?);
         let (problem, emulated) = (plans[0].description(), device.info().is_emulated());
         let rounds = if problem.is_empty() { 0 } else { self.rounds() };
@@ -44,7 +45,7 @@ impl Bench<'_> {
         let ours = plans.iter().map(|plan| Box::new(|job: &Job, copy| job.launch(&plan.planned, copy)) as Launch<_>);
         let prepared = self.baseline.as_ref().map(|baseline| baseline.prepare(shape.problem.layouts, problem, &job));
         let vendors = prepared.map(|prepared| {
-            let launch = move |job: &Job, copy| prepared.as_ref()?.launch(job, copy);
+            let launch = move |job: &Job, copy| prepared.as_ref()?.launch(&job.stream, job, copy);
             Box::new(move |job: &Job, copy| launch(job, copy).map_err(Error::Unsupported)) as Launch<_>
         });
         let checker = if emulated || args.on_cpu { Checker::Cpu } else { Checker::QuickGpu };
@@ -64,9 +65,7 @@ impl Bench<'_> {
             Record { kernel, split_k, ..shared.clone() }.scored(score, work, peak)
         };
         let mut records: Vec<_> = plans.iter().zip(scores).map(record).collect();
-        records[1..].iter_mut().for_each(|record| record.planned = false);
-        records[1..]
-            .sort_by(|one, other| one.time_us.unwrap_or(f64::MAX).total_cmp(&other.time_us.unwrap_or(f64::MAX)));
+        rank(&mut records);
         if let Some(bare_launch) = &self.bare_launch {
             [records[0].host_us, records[0].bare_host_us] =
                 bare_launch.compare(&job, &plans[0])?.map(|seconds| Some(seconds * 1e6));
@@ -101,4 +100,10 @@ impl Bench<'_> {
         }
         Ok(plans)
     }
+}
+
+/// Marks all but the first record as not the planner's, and sorts those from the fastest down.
+pub(super) fn rank(records: &mut [Record]) {
+    records[1..].iter_mut().for_each(|record| record.planned = false);
+    records[1..].sort_by(|one, other| one.time_us.unwrap_or(f64::MAX).total_cmp(&other.time_us.unwrap_or(f64::MAX)));
 }

@@ -4,6 +4,7 @@ mod baseline;
 mod chart;
 pub mod columns;
 mod host_cost;
+mod layer;
 mod limits;
 mod measure;
 mod record;
@@ -182,13 +183,15 @@ fn set_up<'a>(args: &'a Args, device: Device, shapes: &[Shape]) -> Outcome<Bench
 /// A name that could never be timed is a mistake, not an empty list.
 fn instances(args: &Args, device: &Device, shapes: &[Shape]) -> Outcome<Vec<&'static Instance>> {
     let (target, mut all) = (device.info().target, gemm::instances(device.info().target));
+    let has_layers = shapes.iter().any(|shape| shape.layer.is_some());
+    all.extend(crate::quantized::known(target).into_iter().filter(|_| has_layers));
     // A kernel's former name stands for its present one.
     let present = |name| gemm::planner::instance_named(target, name).map_or(name, Instance::name);
     let names: Vec<&str> = args.instance.iter().map(|name| present(name.as_str())).collect();
     for name in &names {
         let named = || all.iter().filter(|instance| instance.name().contains(name));
         let first = named().next().ok_or_else(|| flags::no_instance(target, name))?;
-        if !named().any(|instance| shapes.iter().any(|shape| instance.supports(&shape.problem).is_ok())) {
+        if !has_layers && !named().any(|instance| shapes.iter().any(|shape| instance.supports(&shape.problem).is_ok())) {
             first.supports(&shapes[0].problem).map_err(|why| Failure::usage(format!("{name} fits no row: {why}")))?;
         }
     }

@@ -49,7 +49,7 @@ pub fn list(device: &Device) -> Outcome<(Vec<Step>, Vec<String>)> {
 pub fn run(device: &Device, step: &Step) -> Step {
     let wrong_if = |fault: Option<String>| (if fault.is_some() { Status::Wrong } else { Status::Pass }, fault);
     let outcome = match step.kind {
-        Kind::Kernel => gemm::exact::check(device, &step.name).map(|fault| (wrong_if(fault), Map::new())),
+        Kind::Kernel => crate::quantized::exact::check(device, &step.name).unwrap_or_else(|| gemm::exact::check(device, &step.name)).map(|fault| (wrong_if(fault), Map::new())),
         Kind::Instruction => instructions::compare(device, &step.name).map(|data| ((Status::Recorded, None), data)),
         Kind::Time => Ok(time(device, &step.name)),
     };
@@ -63,7 +63,7 @@ fn time(device: &Device, name: &str) -> ((Status, Option<String>), Map<String, V
     let problem = Problem::<f16>::new(m, n, k).batch(batch).b(b).untyped();
     let record = bench::verified_record(
         device,
-        &Shape { row, name: name.into(), phase: String::new(), type_name: "fp16", problem },
+        &Shape { row, name: name.into(), phase: String::new(), type_name: "fp16", layer: None, problem },
     );
     let status = match (&record["error"], &record["time_us"]) {
         (Value::Null, _) => Status::Pass,

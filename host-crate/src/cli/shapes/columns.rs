@@ -135,7 +135,9 @@ impl Cells<'_> {
         let [m, n, k, batch] = [m?, n?, k?, batch?].map(|size| size.unwrap_or(1));
         let precision = self.get(Column::Dtype, Precision::or_format)?.or(setting.precision);
         let precision = precision.unwrap_or(Precision::Named(DType::F16));
-        let (b, c) = (self.get(Column::DtypeOfB, str::parse)?, self.get(Column::DtypeOfC, output_type)?);
+        let (b, c) = (self.get(Column::DtypeOfB, Precision::or_format)?, self.get(Column::DtypeOfC, output_type)?);
+        let layer = super::layer::named(precision, b)?;
+        let b = b.filter(|_| layer.is_none());
         let planners = self.get(Column::PlannersSplitK, whole)?;
         let parts = self.get(Column::SplitK, whole)?.filter(|&parts| parts != 0 && Some(parts) != planners);
         let problem = Problem::with_types(words::types(setting.target, precision, b, c), m, n, k)
@@ -155,7 +157,8 @@ impl Cells<'_> {
         let [name, phase] =
             [Column::Name, Column::Phase].map(|label| self.get(label, text).map(Option::unwrap_or_default));
         let row = self.get(Column::Row, whole).ok().flatten().unwrap_or(0);
-        Ok(Shape { row, name: name?, phase: phase?, type_name: precision.name(), problem: precision.complete(problem) })
+        let shape = Shape { row, name: name?, phase: phase?, layer, ..Shape::unnamed(precision, problem) };
+        super::layer::check(&shape).map(|()| shape)
     }
 }
 

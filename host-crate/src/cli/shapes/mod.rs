@@ -4,6 +4,7 @@ mod aiter;
 mod columns;
 mod fields;
 pub mod file;
+mod layer;
 mod log;
 mod number;
 mod reading;
@@ -24,6 +25,7 @@ pub use words::{Precision, output_type, type_name};
 use super::{Failure, Outcome};
 use crate::Target;
 use crate::gemm::{Description, Problem};
+use crate::quantized::trial::Layer;
 
 #[derive(clap::Args)]
 pub struct ShapesArgs {
@@ -63,7 +65,7 @@ impl ShapesArgs {
         let (mut place, mut seen) = (0, HashSet::new());
         shapes.retain(|shape| {
             place += 1;
-            let facts = [shape.label(), shape.sizes(), shape.layout_letters(), shape.type_name.into()];
+            let facts = [shape.label(), shape.sizes(), shape.layout_letters(), shape.type_names()];
             let facts = facts.join(" ").to_lowercase();
             (self.filter.is_empty() || self.filter.iter().any(|text| facts.contains(&text.to_lowercase())))
                 && (self.rows.is_empty() || self.rows.iter().any(|&(first, last)| (first..=last).contains(&place)))
@@ -91,6 +93,8 @@ pub struct Shape {
     /// A's type as the file has it, where `fp8` is not yet the chip's own format.
     pub type_name: &'static str,
     pub problem: Problem,
+    /// The quantised layer that runs in the place of the problem.
+    pub layer: Option<Layer>,
 }
 
 impl Shape {
@@ -101,12 +105,13 @@ impl Shape {
             phase: String::new(),
             type_name: precision.name(),
             problem: precision.complete(problem),
+            layer: layer::named(precision, None).ok().flatten(),
         }
     }
 
     /// Equal for rows that state one problem.
     pub fn identity(&self) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", self.problem))
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", (self.problem, self.layer)))
     }
 
     pub fn label(&self) -> String {
@@ -116,6 +121,12 @@ impl Shape {
     pub fn sizes(&self) -> String {
         let Description { batch, m, n, k, .. } = self.problem.unchecked;
         if batch == 1 { format!("{m}x{n}x{k}") } else { format!("{batch}x({m}x{n}x{k})") }
+    }
+
+    /// With the weights' format, where A's type is another.
+    pub fn type_names(&self) -> String {
+        let weights = self.layer.filter(|layer| layer.wide_x.is_some());
+        weights.map_or(self.type_name.into(), |layer| format!("{} x {}", self.type_name, layer.format))
     }
 
     pub fn layout_letters(&self) -> String {

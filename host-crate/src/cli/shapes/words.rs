@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use crate::gemm::{Activation, ArrayProduct, Bias, Description, Layout, Problem, Scale};
+use crate::quantized::Format;
 use crate::{DType, Target};
 
 /// Those of A, B and C where none is given, as in Composable Kernel.
@@ -42,16 +43,27 @@ pub enum Precision {
     /// These two are formats: a scale for each channel of A and of B, a prepared B, and a bf16 result.
     Fp8Channel,
     Int8Channel,
+    /// A format that only a quantised layer has.
+    Coded(Format),
 }
 
 impl Precision {
     fn is_format(self) -> bool {
-        matches!(self, Precision::Fp8Channel | Precision::Int8Channel)
+        self.format().is_some()
+    }
+
+    pub fn format(self) -> Option<Format> {
+        match self {
+            Precision::Fp8Channel => Some(Format::Fp8Channel),
+            Precision::Int8Channel => Some(Format::Int8Channel),
+            Precision::Coded(format) => Some(format),
+            _ => None,
+        }
     }
 
     /// `problem` with the rest of the format.
     pub fn complete(self, problem: Problem) -> Problem {
-        if !self.is_format() {
+        if !matches!(self, Precision::Fp8Channel | Precision::Int8Channel) {
             return problem;
         }
         let [a, b] = [problem.unchecked.scale_a, problem.unchecked.scale_b].map(|it| it.unwrap_or(Scale::PER_CHANNEL));
@@ -60,19 +72,25 @@ impl Precision {
 
     /// As a shapes file spells it, where it may be a format.
     pub fn or_format(text: &str) -> Result<Precision, String> {
-        match keyword(text).as_str() {
-            "fp8channel" => Ok(Precision::Fp8Channel),
-            "int8channel" => Ok(Precision::Int8Channel),
-            _ => text.parse().map_err(|why| format!("{why}; or the format fp8_channel or int8_channel")),
+        match Format::all().iter().find(|format| keyword(format.name()) == keyword(text)) {
+            Some(Format::Fp8Channel) => Ok(Precision::Fp8Channel),
+            Some(Format::Int8Channel) => Ok(Precision::Int8Channel),
+            Some(&format) => Ok(Precision::Coded(format)),
+            None => text.parse().map_err(|why| {
+                let names: Vec<_> = Format::all().iter().map(|format| format.name()).collect();
+                format!("{why}; or a format: {}", names.join(", "))
+            }),
         }
     }
 
+    /// A format's is that of the plain product that it is compared with.
     pub fn on(self, target: Target) -> DType {
         match (self, target.uses_fnuz()) {
             (Precision::Named(dtype), _) => dtype,
             (Precision::Int8Channel, _) => DType::I8,
-            (Precision::Fp8 | Precision::Fp8Channel, true) => DType::E4m3Fnuz,
-            (Precision::Fp8 | Precision::Fp8Channel, false) => DType::E4m3,
+            (Precision::Fp8 | Precision::Fp8Channel | Precision::Coded(Format::Fp8Block), true) => DType::E4m3Fnuz,
+            (Precision::Fp8 | Precision::Fp8Channel | Precision::Coded(Format::Fp8Block), false) => DType::E4m3,
+            (Precision::Coded(_), _) => DType::Bf16,
             (Precision::Bf8, true) => DType::E5m2Fnuz,
             (Precision::Bf8, false) => DType::E5m2,
         }
@@ -84,6 +102,7 @@ impl Precision {
             Precision::Bf8 => "bf8",
             Precision::Fp8Channel => "fp8_channel",
             Precision::Int8Channel => "int8_channel",
+            Precision::Coded(format) => format.name(),
             Precision::Named(dtype) => type_name(dtype),
         }
     }

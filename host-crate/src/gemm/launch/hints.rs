@@ -29,7 +29,7 @@ pub(super) struct Hints {
 impl Hints {
     pub fn new(problem: &Description, choice: &Choice) -> Hints {
         let ([m, n, k], span) = (choice.tile(), choice.placement.span);
-        let is_swapped = choice.instance.0.kind == Kind::Swapped;
+        let is_swapped = choice.instance.0.kind != Kind::Persistent && choice.instance.0.ring.trimming[0] == 0;
         // An operand is read once if a cluster spans the other's rows, and the batch does not share it.
         let once = |spanned: bool, batch_stride: usize| spanned && (problem.batch == 1 || batch_stride != 0);
         let streams = [

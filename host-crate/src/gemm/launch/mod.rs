@@ -17,11 +17,11 @@ use wavetile_instances::Launcher;
 use wavetile_instances::support::{self, Sum};
 use wavetile_kernel::gemm::{Schedule, Work};
 use wavetile_kernel::launch::PointerMut;
-use wavetile_kernel::tile::{BatchMut, Geometry, ViewMut};
+use wavetile_kernel::tile::{Batch, BatchMut, Geometry, ViewMut};
 
 use super::planner::Choice;
 use super::problem::{Description, Operand};
-use crate::operator::{Sequence, Workspace};
+use crate::operator::{Matrices, Sequence, Workspace};
 use crate::{Device, Error, Kernel, Kernels, Result, Stream};
 
 /// The most workgroups along an axis of a copying kernel's grid.
@@ -95,21 +95,39 @@ impl Launches {
 
     /// # Safety
     /// As [`Sequence::launch`], for the canonical problem, of which `piece` is one.
-    unsafe fn launch_piece(
+    unsafe fn launch_piece(&self, stream: &Stream, at: &Addresses, workspace: u64, piece: &(Piece, Schedule)) -> Result<()> {
+        // SAFETY: the caller's contract, and the inputs are packed unless the instance takes them as they are.
+        unsafe {
+            let inputs = self.packing.launch(stream, piece.0.inputs(&self.problem, at), workspace)?;
+            self.multiply(stream, (at, workspace), piece, (inputs, None))
+        }
+    }
+
+    /// Queues a problem of one piece on `inputs` and `scales` that another operator has brought.
+    ///
+    /// # Safety
+    /// As [`Sequence::launch`] for C and the bias, and the instance takes those.
+    pub(super) unsafe fn launch_on(&self, stream: &Stream, at: (&Addresses, u64), inputs: [Matrices; 2], scales: [Batch<'_, f32>; 2]) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.multiply(stream, at, &self.first, (inputs, Some(scales))) }
+    }
+
+    /// # Safety
+    /// As [`launch_piece`](Self::launch_piece), and the instance takes `a`, `b` and any `scales` as they are.
+    unsafe fn multiply(
         &self,
         stream: &Stream,
-        at: &Addresses,
-        workspace: u64,
-        piece: &Piece,
-        schedule: Schedule,
+        (at, workspace): (&Addresses, u64),
+        &(ref piece, schedule): &(Piece, Schedule),
+        ([a, b], scales): ([Matrices; 2], Option<[Batch<'_, f32>; 2]>),
     ) -> Result<()> {
         let Launches { problem, choice, kernel, .. } = self;
         let workgroups = choice.workgroups(schedule.items().into()) as u32;
-        // SAFETY: the caller's contract covers the operands and the workspace. The inputs are packed unless the
-        // instance takes them as they are, and both of Hopper's pipelines wait for the kernels before them.
+        // SAFETY: the caller's contract covers the operands and the workspace, and Hopper's pipelines wait for the
+        // kernels before them.
         unsafe {
-            let [a, b] = self.packing.launch(stream, piece.inputs(problem, at), workspace)?;
             let (output, work) = (piece.output(problem, at), self.work(schedule, workspace));
+            let output = if let Some([of_a, of_b]) = scales { output.scales(of_a, of_b) } else { output };
             match choice.instance.0.launcher {
                 Launcher::Batches(call) => {
                     stream.launch(kernel, workgroups, call(a.read(), b.transposed().read(), output, work))?
@@ -137,9 +155,9 @@ impl Sequence<{ Operand::COUNT }> for Launches {
         let product = |core: Addresses| {
             let at = if self.transposed { Operand::ALL.map(|it| core[it.row().mirror as usize]) } else { core };
             let mut next = Some(self.first);
-            while let Some((piece, tiles)) = next {
+            while let Some(this @ (piece, _)) = next {
                 // SAFETY: the caller's contract, and the piece lies inside the problem.
-                unsafe { self.launch_piece(stream, &at, workspace, &piece, tiles) }?;
+                unsafe { self.launch_piece(stream, &at, workspace, &this) }?;
                 next =
                     piece.next(&self.problem, &self.first.0).map(|it| (it, schedule(&self.choice, &self.problem, &it)));
             }

@@ -31,7 +31,10 @@ pub(super) unsafe fn job<'a>(
         let sharers = choice.placement.span[1 - side];
         let (matrices, lines) = match tiling.k_is_contiguous(side) {
             // Its kernel learns the tile's rows from this box.
-            true if choice.instance.0.kind == Kind::Trimmed && side == 0 => (matrices, choice.tile()[0]),
+            true if choice.instance.0.ring.trimming[0] > 0 && side == 0 => (matrices, choice.tile()[0]),
+            true if let Some(bits) = choice.instance.0.coded_bits.filter(|_| side == 1) => {
+                (matrices, ((tiling.tile[1] * tiling.tile[2]) as f32 * bits) as u32 / (8 * LINE_BYTES))
+            }
             true if sharers == 1 => (matrices, tiling.tile[side].min(matrices.geometry.rows)),
             true => (matrices, tiling.tile[side]),
             false => (matrices.transposed(), tiling.tile[2]),

@@ -11,6 +11,9 @@ pub(in crate::gemm) const MAX_ITEMS: u64 = 1 << 21;
 /// Parts of a tile that the summing kernel loads at once.
 pub(super) const SUMS_IN_FLIGHT: f32 = 8.0;
 
+/// The codes of quantised weights that a CU widens.
+pub(super) const CODES_IN_A_CYCLE: f32 = 18.0;
+
 /// An instance, and how it runs one problem on one device.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gemm) struct Choice {

@@ -40,6 +40,8 @@ pub(super) struct Side {
     /// How many different matrices there are.
     pub matrices: usize,
     pub unaligned: bool,
+    /// Its bytes, over those of its type.
+    pub share: f32,
 }
 
 impl Side {
@@ -50,16 +52,17 @@ impl Side {
             strides,
             matrices: if strides.batch == 0 { 1 } else { problem.batch },
             unaligned,
+            share: 1.0,
         };
         [
             side(problem.a_type, problem.m, problem.a, problem.unaligned_a),
-            side(problem.b_type, problem.n, problem.b.transposed(), problem.unaligned_b),
+            Side { share: problem.b_share.unwrap_or(1.0), ..side(problem.b_type, problem.n, problem.b.transposed(), problem.unaligned_b) },
         ]
     }
 
     /// The bytes of its different matrices, for the cost models.
     pub fn bytes(&self, k: u32) -> f32 {
-        self.matrices as f32 * self.rows as f32 * k as f32 * self.dtype.size() as f32
+        self.matrices as f32 * self.rows as f32 * k as f32 * self.dtype.size() as f32 * self.share
     }
 
     /// The stride and the length of the lines that lie along K, or else across it, if those are contiguous and may
@@ -211,6 +214,9 @@ pub(super) fn takes(instance: &Instance, problem: &Description) -> Result<(), Re
 #[inline]
 pub(super) fn copies(instance: &'static Instance, problem: &Description, sides: &[Side; 2]) -> Result<Copies, Refusal> {
     takes(instance, problem)?;
+    if problem.b_share.is_some() {
+        return Ok([None; 2]);
+    }
     if let Some(shape) = instance.shape.as_ref().filter(|shape| !has_shape(problem, shape)) {
         return Err(Refusal::Shape(shape));
     }

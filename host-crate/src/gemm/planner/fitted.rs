@@ -5,7 +5,7 @@
 
 use wavetile_instances::{Instance, Kind};
 
-use super::choice::{Limit, SUMS_IN_FLIGHT, ceil, overlapped};
+use super::choice::{CODES_IN_A_CYCLE, Limit, SUMS_IN_FLIGHT, ceil, overlapped};
 use super::fit::Question;
 use crate::Target;
 
@@ -104,15 +104,16 @@ impl Fitted {
         let products = m * n * k / (facts.rates.products * facts.relative_rate(instance.types[0]));
         let staged_columns = if instance.kind == Kind::Streamed { 0.0 } else { n * (down + 1.0) };
         let lds = (m * (across + 1.0) + staged_columns) * line / facts.rates.lds_bytes * LDS_SLOWDOWN;
+        let widening = if instance.coded_bits.is_some() { n * k / CODES_IN_A_CYCLE } else { 0.0 };
         let is_plain = tiling.is_aligned && !instance.widens && instance.teams == 1;
         let (k, result_bytes) = (problem.k as u32, problem.c_type.size() as f32);
         Some(Fitted {
             resident,
             waves: down * across * teams,
             products: products * teams / efficiency,
-            least: if is_plain { lds } else { slow_step },
+            least: if is_plain { lds.max(widening) } else { slow_step },
             work: steps * products / compute_units as f32,
-            loads: (rows + cols) * teams * line / CU_BYTES,
+            loads: (rows + cols * sides[1].share) * teams * line / CU_BYTES,
             waiting: latency + (m + n) * line / (down * across) * ISSUE_OF_A_BYTE,
             start: START + m * n * START_OF_A_SUM,
             sums: rows * n * teams,

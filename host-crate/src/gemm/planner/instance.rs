@@ -7,7 +7,7 @@ use crate::{Kernels, Target};
 
 /// A prebuilt GEMM kernel.
 #[derive(Debug)]
-pub struct Instance(pub(in crate::gemm) &'static wavetile_instances::Instance);
+pub struct Instance(pub(crate) &'static wavetile_instances::Instance);
 
 impl Instance {
     /// The kernel's symbol.

@@ -64,7 +64,7 @@ pub(super) fn decide(device: &DeviceInfo, problem: &Description, only: Option<&'
 }
 
 /// The best of `instances`. `None` if none takes the problem.
-fn choose(
+pub(super) fn choose(
     problem: &Description,
     target: Target,
     compute_units: u32,

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::choice::{Choice, Limit};
-use super::{choose, instance, nothing_fits};
-use crate::gemm::problem::Problem;
+use super::{Instance, choose, instance, nothing_fits};
+use crate::gemm::problem::{Description, Problem};
 use crate::{Result, Target};
 
 /// What `wavetile plan` shows. M and N are the caller's, even where the kernel runs the transposed problem.
@@ -31,12 +31,23 @@ pub(crate) fn outline(
     brief: Duration,
 ) -> Result<Option<Outline>> {
     let (canonical, transposed) = problem.describe()?.on(target).effective().canonical();
+    outline_among((canonical, transposed), instance::known(target), target, compute_units, brief)
+}
+
+/// As [`outline`] for a canonical problem, which may be the caller's `transposed`, and for these `instances`.
+pub(in crate::gemm) fn outline_among(
+    (canonical, transposed): (Description, bool),
+    instances: &'static [Instance],
+    target: Target,
+    compute_units: u32,
+    brief: Duration,
+) -> Result<Option<Outline>> {
     if canonical.is_empty() {
         return Ok(None);
     }
     let timed = || {
         let start = Instant::now();
-        let choice = choose(std::hint::black_box(&canonical), target, compute_units, instance::known(target).iter());
+        let choice = choose(std::hint::black_box(&canonical), target, compute_units, instances.iter());
         (start.elapsed(), choice)
     };
     let (first, choice) = timed();

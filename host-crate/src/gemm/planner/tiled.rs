@@ -5,7 +5,7 @@ use wavetile_instances::Kind;
 use wavetile_kernel::chip::Rates;
 use wavetile_kernel::gemm::Work;
 
-use super::choice::{Choice, Estimate, Limit, MAX_ITEMS, Placement, SUMS_IN_FLIGHT, Split, ceil, floor, overlapped};
+use super::choice::{CODES_IN_A_CYCLE, Choice, Estimate, Limit, MAX_ITEMS, Placement, SUMS_IN_FLIGHT, Split, ceil, floor, overlapped};
 use super::fit::{Copies, Question};
 use super::fitted::{Dealt, Fitted};
 use super::instance::Instance;
@@ -161,8 +161,8 @@ impl Model {
             let vectors = tiling.is_aligned || sides[side].has_vectors(problem.k, tiling.k_is_contiguous(side));
             rows * if vectors { tile_k * sides[side].dtype.size() as f32 } else { tile_k * SINGLE_LOAD_BYTES }
         };
-        let loads = (fetch(0, rows) + fetch(1, cols)) / rates.l2_bytes;
-        let widening = if instance.widens { (tile_m + tile_n) * tile_k / WIDENED_IN_A_CYCLE } else { 0.0 };
+        let loads = (fetch(0, rows) + fetch(1, cols * sides[1].share)) / rates.l2_bytes;
+        let widening = if instance.widens { (tile_m + tile_n) * tile_k / WIDENED_IN_A_CYCLE } else { instance.coded_bits.map_or(0.0, |_| tile_n * tile_k / CODES_IN_A_CYCLE) };
         let busiest = arithmetic.max(lds).max(loads).max(widening);
         let others = (arithmetic + lds + loads + widening - busiest) * NOT_OVERLAPPED;
         let masks = if tiling.is_aligned || is_promoted { 1.0 } else { MASKED_SLOWDOWN };

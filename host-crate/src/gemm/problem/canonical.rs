@@ -20,7 +20,7 @@ impl Description {
     }
 
     /// The [core](Self::core) as kernels see it, and whether that is the transposed problem `C' = B' A'`, which it is
-    /// when C is column-major, unless B is prepared or rows must keep their bits. Strides that address nothing are made
+    /// when C is column-major, unless B has a form of its own or rows must keep their bits. Strides that address nothing are made
     /// harmless.
     pub(in crate::gemm) fn canonical(&self) -> (Description, bool) {
         let core = self.core();
@@ -28,7 +28,7 @@ impl Description {
         for operand in Operand::ALL {
             tidy.set_strides(operand, core.strides(operand).map(|strides| core.tidied(operand, strides)));
         }
-        if tidy.c.col <= tidy.c.row || tidy.prepared_b || tidy.batch_invariant {
+        if tidy.c.col <= tidy.c.row || tidy.prepared_b || tidy.batch_invariant || tidy.b_share.is_some() {
             return (tidy, false);
         }
         let Description { m, n, a_type, b_type, unaligned_a, unaligned_b, .. } = tidy;

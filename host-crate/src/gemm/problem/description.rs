@@ -63,6 +63,8 @@ pub struct Description {
     pub batch_invariant: bool,
     /// Alpha and beta in full. Unless the problem is of f64, they are the two fields of those names.
     pub(crate) factors: [f64; 2],
+    /// If another operator brings A and B in a form of its own: B's bytes, over those that its type and strides say.
+    pub(crate) b_share: Option<f32>,
 }
 
 // Each is stored in the field of its name. The macro gives it a place in `Operand`, `Lengths`, `Addresses`, `Arrays`
@@ -130,6 +132,7 @@ impl Description {
             amax: false,
             batch_invariant: false,
             factors: [1.0, 0.0],
+            b_share: None,
         }
     }
 

@@ -41,13 +41,13 @@ impl Tolerance {
     /// The share of sum|a x b| that is allowed, if this tolerance is of that form.
     pub(super) fn share(self, problem: &Description) -> Option<f64> {
         let epsilon = if problem.a_type == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
-        let standard = (8.0 + (problem.k as f64).sqrt()) * 2.0 * epsilon;
-        match self {
-            _ if problem.c_type == DType::I32 => None,
-            Tolerance::Standard => Some(standard),
-            Tolerance::HopperFp8 => Some(standard + 1.0 / f64::from(1 << 10)),
-            Tolerance::Exact | Tolerance::Custom { .. } => None,
-        }
+        let is_share = problem.c_type != DType::I32 && matches!(self, Tolerance::Standard | Tolerance::HopperFp8);
+        is_share.then(|| self.share_of(problem.k, epsilon))
+    }
+
+    /// That share, for `k` products that are summed with this `epsilon`.
+    pub(crate) fn share_of(self, k: usize, epsilon: f64) -> f64 {
+        (8.0 + (k as f64).sqrt()) * 2.0 * epsilon + if self == Tolerance::HopperFp8 { 1.0 / 1024.0 } else { 0.0 }
     }
 }
 

@@ -49,6 +49,21 @@ pub unsafe fn load_box(map: *const u8, at: [u32; 3], to: u32, barrier: u32, rank
     if ranks != 0 { load!(".multicast::cluster", "{}, ", in(reg16) ranks as u16,) } else { load!("", "",) }
 }
 
+/// Starts loading `bytes` of global memory to `to`, on the account of `barrier`.
+///
+/// # Safety
+/// `barrier` is one. Both places have those bytes, which like them are a multiple of 16.
+#[inline]
+pub unsafe fn load_bytes(from: u64, bytes: u32, to: u32, barrier: u32) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}], {}, [{}];",
+            in(reg32) to, in(reg64) from, in(reg32) bytes, in(reg32) barrier,
+        )
+    }
+}
+
 /// Starts storing the box at `from`, and drops what lies outside the tensor.
 ///
 /// # Safety

@@ -14,10 +14,11 @@ macro_rules! ptx {
 
 mod copy;
 mod doubles;
+mod pairs;
 mod sync;
 mod wgmma;
 
-pub use {copy::*, doubles::*, sync::*, wgmma::*};
+pub use {copy::*, doubles::*, pairs::*, sync::*, wgmma::*};
 
 /// # Safety
 /// None: it is unsafe only as the assembly that it stands for is.

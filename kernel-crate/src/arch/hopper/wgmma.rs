@@ -68,57 +68,67 @@ const fn exponent(dtype: DType) -> u32 {
 }
 
 macro_rules! issue {
-    ($form:literal $tail:literal [$($constants:tt)*] $d:ident $a:ident $b:ident $add:ident $($reg:literal)*) => {
+    ($form:literal $a:literal $tail:literal [$($operands:tt)*] $d:ident $b:ident $add:ident $($reg:literal)*) => {
         ptx!(
-            concat!("wgmma.mma_async.sync.aligned.m64n{cols}", $form, " {{{0}", $(", {", $reg, "}",)* "}}, {a}, {b}, {add}", $tail, ";"),
+            concat!("wgmma.mma_async.sync.aligned.m64n{cols}", $form, " {{{0}", $(", {", $reg, "}",)* "}}, ", $a, ", {b}, {add}", $tail, ";"),
             inout(reg32) *$d, $(inout(reg32) *$d.add($reg),)*
-            a = in(reg64) $a, b = in(reg64) $b, add = const $add as u32, cols = const W::COLS, $($constants)*
+            b = in(reg64) $b, add = const $add as u32, cols = const W::COLS, $($operands)*
         )
     };
 }
 
-/// Each width adds its registers to those of the one before.
-macro_rules! widths {
-    ($d:ident $a:ident $b:ident $add:ident [$($reg:literal)*]) => {
-        const { assert!(W::COLS.is_multiple_of(8) && W::COLS <= 256, "a warpgroup multiplies a multiple of 8 columns, up to 256") }
-    };
-    ($d:ident $a:ident $b:ident $add:ident [$($reg:literal)*] $cols:literal: $($more:literal)*; $($rest:tt)*) => {
-        if const { W::COLS != $cols } {
-            widths!($d $a $b $add [$($reg)* $($more)*] $($rest)*)
-        } else if const { W::A::DTYPE.is_fp8() } {
+macro_rules! from_lds {
+    ($a:ident $($rest:tt)*) => {
+        if const { W::A::DTYPE.is_fp8() } {
             issue!(
-                "k32.f32.e{ae}m{am}.e{be}m{bm}" ", 1, 1" [
+                "k32.f32.e{ae}m{am}.e{be}m{bm}" "{a}" ", 1, 1" [
+                    a = in(reg64) $a,
                     ae = const exponent(W::A::DTYPE), am = const 7 - exponent(W::A::DTYPE),
                     be = const exponent(W::B::DTYPE), bm = const 7 - exponent(W::B::DTYPE),
-                ] $d $a $b $add $($reg)* $($more)*
+                ] $($rest)*
             )
         } else if const { W::A::DTYPE.is(DType::I8) } {
-            issue!("k32.s32.s8.s8" "" [] $d $a $b $add $($reg)* $($more)*)
+            issue!("k32.s32.s8.s8" "{a}" "" [a = in(reg64) $a,] $($rest)*)
         } else if const { W::A::DTYPE.is(DType::F16) } {
             issue!(
-                "k16.f32.f16.f16" ", 1, 1, {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
-                $d $a $b $add $($reg)* $($more)*
+                "k16.f32.f16.f16" "{a}" ", 1, 1, {ta}, {tb}"
+                [a = in(reg64) $a, ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,] $($rest)*
             )
         } else {
             issue!(
-                "k16.f32.bf16.bf16" ", 1, 1, {ta}, {tb}" [ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,]
-                $d $a $b $add $($reg)* $($more)*
+                "k16.f32.bf16.bf16" "{a}" ", 1, 1, {ta}, {tb}"
+                [a = in(reg64) $a, ta = const W::TRANSPOSED[0] as u32, tb = const W::TRANSPOSED[1] as u32,] $($rest)*
             )
         }
     };
 }
 
-/// Starts setting `sums` to the product of the operands that `a` and `b` describe, or with `ADD` adding it to them.
-///
-/// # Safety
-/// `sums` is `W::COLS / 2` values that nothing else touches until they are waited for. The operands lie in LDS, and
-/// all four waves of a warpgroup make the call.
-#[inline]
-#[rustfmt::skip]
-pub unsafe fn wgmma<W: Wgmma, const ADD: bool>(sums: *mut MaybeUninit<f32>, a: u64, b: u64) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        widths!(sums a b ADD []
+macro_rules! from_registers {
+    (@ $form:literal $a:ident $($rest:tt)*) => {
+        issue!(
+            $form "{{{a0}, {a1}, {a2}, {a3}}}" ", 1, 1, 0"
+            [a0 = in(reg32) $a[0], a1 = in(reg32) $a[1], a2 = in(reg32) $a[2], a3 = in(reg32) $a[3],] $($rest)*
+        )
+    };
+    ($($all:tt)*) => {
+        if const { W::A::DTYPE.is(DType::F16) } {
+            from_registers!(@ "k16.f32.f16.f16" $($all)*)
+        } else {
+            from_registers!(@ "k16.f32.bf16.bf16" $($all)*)
+        }
+    };
+}
+
+/// Calls `$from` with the registers of `W`'s width. Each width adds its own to those of the one before.
+macro_rules! widths {
+    ($from:ident [$($given:tt)*]) => {
+        const { assert!(W::COLS.is_multiple_of(8) && W::COLS <= 256, "a warpgroup multiplies a multiple of 8 columns, up to 256") }
+    };
+    ($from:ident [$($given:tt)*] $cols:literal: $($more:literal)*; $($rest:tt)*) => {
+        if const { W::COLS == $cols } { $from!($($given)* $($more)*) } else { widths!($from [$($given)* $($more)*] $($rest)*) }
+    };
+    ($from:ident($($given:tt)*)) => {
+        widths!($from [$($given)*]
             8: 1 2 3; 16: 4 5 6 7; 24: 8 9 10 11; 32: 12 13 14 15;
             40: 16 17 18 19; 48: 20 21 22 23; 56: 24 25 26 27; 64: 28 29 30 31;
             72: 32 33 34 35; 80: 36 37 38 39; 88: 40 41 42 43; 96: 44 45 46 47;
@@ -128,5 +138,26 @@ pub unsafe fn wgmma<W: Wgmma, const ADD: bool>(sums: *mut MaybeUninit<f32>, a: u
             200: 96 97 98 99; 208: 100 101 102 103; 216: 104 105 106 107; 224: 108 109 110 111;
             232: 112 113 114 115; 240: 116 117 118 119; 248: 120 121 122 123; 256: 124 125 126 127;
         )
-    }
+    };
+}
+
+/// Starts setting `sums` to the product of the operands that `a` and `b` describe, or with `ADD` adding it to them.
+///
+/// # Safety
+/// `sums` is `W::COLS / 2` values that nothing else touches until they are waited for. The operands lie in LDS, and
+/// all four waves of a warpgroup make the call.
+#[inline]
+pub unsafe fn wgmma<W: Wgmma, const ADD: bool>(sums: *mut MaybeUninit<f32>, a: u64, b: u64) {
+    // SAFETY: the caller's contract.
+    unsafe { widths!(from_lds(a sums b ADD)) }
+}
+
+/// As [`wgmma`] of 16-bit types, where each wave has its 16x16 of A in registers, and B has K contiguous.
+///
+/// # Safety
+/// As that.
+#[inline]
+pub unsafe fn wgmma_from_registers<W: Wgmma, const ADD: bool>(sums: *mut MaybeUninit<f32>, a: [u32; 4], b: u64) {
+    // SAFETY: the caller's contract.
+    unsafe { widths!(from_registers(a sums b ADD)) }
 }

@@ -66,6 +66,14 @@ impl<'a> Fused<'a> {
         Self { scales: [a, b], ..self }
     }
 
+    /// The same without its scales, and those. A quantised kernel's own scales travel in their place.
+    #[doc(hidden)]
+    #[inline]
+    pub fn apart_from_scales(self) -> (Self, [Batch<'a, f32>; 2]) {
+        let scales = self.scales;
+        (Self { scales: [Batch::empty(); 2], ..self }, scales)
+    }
+
     /// Applies `activation` last.
     #[inline]
     pub fn activation(self, activation: Activation) -> Self {

@@ -8,16 +8,15 @@ mod persistent;
 mod produce;
 mod swapped;
 mod trimmed;
+mod widening;
 
 pub use persistent::Persistent;
-#[doc(hidden)]
-pub use persistent::{adds_up, stages_of_persistent};
 pub use swapped::Swapped;
 #[doc(hidden)]
-pub use trimmed::{MOST_TRIMMED, Trimmed, trimmed_adds_up};
+pub use {trimmed::Trimmed, widening::Widening};
 
 use super::{Fused, Gemm, Work};
-use crate::hopper::{GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Tensor, TensorMut};
+use crate::hopper::{Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Ring, Scales, Staging, Tensor, TensorMut, inbox_fits};
 use crate::launch::Argument;
 
 /// What a kernel with either pipeline takes.
@@ -46,6 +45,55 @@ pub struct Overlap {
     pub lead: u32,
 }
 
+/// A promise that a kernel's scales lie as its copies need them.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct BlockScales(());
+
+impl BlockScales {
+    /// # Safety
+    /// The kernel is launched only on one product, whose scales meet the contract of `hopper::Scales::new`.
+    pub const unsafe fn promised() -> Self {
+        Self(())
+    }
+}
+
+/// The output, and the scales of blocks if `G` has them in the place of its own.
+#[inline]
+fn block_scales<'a, G: Gemm>(output: Fused<'a>) -> (Fused<'a>, Option<Scales<'a>>) {
+    if const { G::BLOCK_SCALES.is_none() } {
+        return (output, None);
+    }
+    let (output, tables) = output.apart_from_scales();
+    // SAFETY: `G` has promised.
+    (output, Some(unsafe { Scales::new(tables) }))
+}
+
+/// What the planner needs to know of a pipeline's ring.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RingFacts {
+    pub stages: u32,
+    /// A bit for each number of parts that a cluster can add up.
+    pub parts: u32,
+    /// The most rows that a tile may lose, and how many at a time.
+    pub trimming: [u32; 2],
+}
+
+impl RingFacts {
+    pub const NONE: RingFacts = RingFacts { stages: 0, parts: 0, trimming: [0, 8] };
+
+    /// Those of a pipeline that computes the transpose of C.
+    const fn of_swapped<S: Staging>(trimming: [u32; 2]) -> RingFacts {
+        let (room, band) = (S::STAGES * Ring::<S>::STAGE_BYTES / Ring::<S>::CONSUMER_WAVES, S::OUTBOX_BYTES);
+        let (mut bits, mut parts) = (0, Cluster::MAX_SIZE);
+        while parts > 0 {
+            (bits, parts) = (bits | (inbox_fits(room, S::ROWS[1] * 16 * 4 / band, band, parts) as u32) << parts, parts - 1);
+        }
+        RingFacts { stages: S::STAGES, parts: bits, trimming }
+    }
+}
+
 /// The rows and columns of `G`'s tile.
 const fn sides<G: Gemm>() -> [u32; 2] {
     let [m, n, k] = G::TILING.tile;
@@ -58,13 +106,19 @@ const fn waves(rows: u32) -> u32 {
     rows / GROUP_ROWS * GROUP_WAVES + if rows > GROUP_ROWS { GROUP_WAVES } else { 1 }
 }
 
-/// The most stages of a tile that leave room for `resident` workgroups on a CU, and for outboxes for its `rows`.
-const fn stages([m, n]: [u32; 2], resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
+/// The bytes of a stage of `G`, with any scales.
+const fn stage_bytes<G: Gemm>() -> u32 {
+    let [m, n] = sides::<G>();
+    (m + n) * LINE_BYTES + if G::BLOCK_SCALES.is_some() { 16 + 4 * m } else { 0 }
+}
+
+/// The most stages of that many `bytes` that leave room for `resident` workgroups on a CU, and for outboxes for `rows`.
+const fn stages(bytes: u32, resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
     /// The driver's share of each workgroup's LDS.
     const RESERVED: u32 = 1024;
     const BARRIERS: u32 = 1024;
     const MOST: u32 = 12;
     let room = (crate::hopper::CHIP.lds_bytes() + RESERVED) / resident - RESERVED - BARRIERS;
-    let stages = (room - rows / GROUP_ROWS * GROUP_WAVES * outbox_bytes) / ((m + n) * LINE_BYTES);
+    let stages = (room - rows / GROUP_ROWS * GROUP_WAVES * outbox_bytes) / bytes;
     if stages < MOST { stages } else { MOST }
 }

@@ -1,7 +1,7 @@
 //! A consumer's loop along K.
 
 use crate::Element;
-use crate::arch::loops::rolled;
+use crate::arch::{loops::rolled, math::fma};
 use crate::hopper::{Consumer, GROUP_ROWS, Products, Staging, Sums, sums_in_f64};
 use crate::tile::Tile;
 
@@ -53,11 +53,16 @@ pub(super) fn in_warpgroups<S: Staging, const LESS: u32>(
     if const { S::A::DTYPE.is_fp8() } {
         // The tensor cores keep too few bits of a long sum of 8-bit products, so each stage's sums are added up in
         // f32. While one warpgroup adds, another multiplies.
-        let mut step = |total, is_last| {
+        let mut step = |total: Tile<f32, Sums<S>>, is_last| {
             let stage = consumer.take();
+            let scales = consumer.scales(&stage);
             let products = Products::start_without::<LESS>(&stage);
             meanwhile(is_last);
-            total + products.finish_without::<LESS>(|| consumer.release(stage))
+            let products = products.finish_without::<LESS>(|| consumer.release(stage));
+            match scales {
+                Some(scales) => Tile::from_regs(|reg| fma(products.get(reg), scales.get(reg), total.get(reg))),
+                None => total + products,
+            }
         };
         let total = rolled(steps - 1, Tile::zero(), |total, _| step(total, false));
         return step(total, true);

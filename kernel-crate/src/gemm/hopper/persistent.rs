@@ -11,12 +11,12 @@
 
 use super::multiply::{multiply, multiply_in_f64, registers};
 use super::produce::{NO_ITEM, produce, settled, turns};
-use super::{Job, sides, stages, waves};
+use super::{Job, RingFacts, block_scales, sides, stage_bytes, stages, waves};
 use crate::arch::{loops::rolled, uniform};
 use crate::gemm::epilogue::in_registers::{Ending, write_doubles};
 use crate::gemm::{Gemm, Item, Spot};
 use crate::hopper::{
-    Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Producer, Ring, Role, Staging, wait_for_earlier_kernels,
+    Cluster, GROUP_ROWS, Grouping, Producer, Ring, Role, SCALED_SPAN, Staging, wait_for_earlier_kernels,
 };
 use crate::tile::{Operand, Workgroup};
 use crate::{DType, Element};
@@ -30,28 +30,11 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Persistent<G> {
     type B = G::B;
     const ROWS: [u32; 2] = sides::<G>();
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(0), G::TILING.k_is_contiguous(1)];
-    const STAGES: u32 = stages_of_persistent(Self::ROWS);
+    const STAGES: u32 = stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], 2048);
     const OUTBOX_BYTES: u32 =
-        if stages(Self::ROWS, Self::RESIDENT, Self::ROWS[0], 4096) == Self::STAGES { 4096 } else { 2048 };
+        if stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], 4096) == Self::STAGES { 4096 } else { 2048 };
     const HAS_LABELS: bool = true;
-}
-
-const fn resident([m, n]: [u32; 2]) -> u32 {
-    if m == GROUP_ROWS && n <= 96 { 2 } else { 1 }
-}
-
-/// The stages in the ring of a tile with these rows and columns.
-#[doc(hidden)]
-pub const fn stages_of_persistent(tile: [u32; 2]) -> u32 {
-    stages(tile, resident(tile), tile[0], 2048)
-}
-
-/// Whether such a ring has room to add up `parts` within a cluster.
-#[doc(hidden)]
-pub const fn adds_up(tile @ [m, n]: [u32; 2], parts: u32) -> bool {
-    let bytes = stages_of_persistent(tile) * (m + n) * LINE_BYTES;
-    // A wider tile has no registers for it.
-    n <= 192 && Grouping::has_room(bytes, m / GROUP_ROWS * GROUP_WAVES, n, parts)
+    const SCALED_ROWS: Option<usize> = if G::BLOCK_SCALES.is_some() { Some(0) } else { None };
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
@@ -59,7 +42,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     pub const WAVES: u32 = waves(Self::ROWS[0]);
 
     /// Workgroups that fit on a CU together.
-    pub const RESIDENT: u32 = resident(Self::ROWS);
+    pub const RESIDENT: u32 = if Self::ROWS[0] == GROUP_ROWS && Self::ROWS[1] <= 96 { 2 } else { 1 };
 
     /// Whether a tile's rounded sums fit in the registers beside those of the next.
     const OVERLAPS: bool = registers::<Self>() + Self::ROWS[1] / 4 <= 200;
@@ -67,13 +50,15 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     /// Such sums are never split.
     const HAS_DOUBLES: bool = G::A::DTYPE.is(DType::F64);
 
-    /// A bit for each number of parts that a cluster can add up.
-    const PARTS: u32 = {
+    #[doc(hidden)]
+    pub const FACTS: RingFacts = {
+        let (bytes, waves) = (Self::STAGES * Ring::<Self>::STAGE_BYTES, Ring::<Self>::CONSUMER_WAVES);
         let (mut bits, mut parts) = (0, Cluster::MAX_SIZE);
-        while parts > 0 && !Self::HAS_DOUBLES {
-            (bits, parts) = (bits | (adds_up(Self::ROWS, parts) as u32) << parts, parts - 1);
+        // A wider tile has no registers to add up parts.
+        while parts > 0 && !Self::HAS_DOUBLES && Self::ROWS[1] <= 192 {
+            (bits, parts) = (bits | (Grouping::has_room(bytes, waves, Self::ROWS[1], parts) as u32) << parts, parts - 1);
         }
-        bits
+        RingFacts { stages: Self::STAGES, parts: bits, ..RingFacts::NONE }
     };
 
     /// A whole kernel's body, for a C of type `T` or f32. The schedule's tile is a cluster's: this pipeline's, with M
@@ -94,16 +79,17 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     #[inline]
     pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
         let Job { inputs, c, output, work, overlap } = job;
+        let (output, scales) = block_scales::<G>(output);
         let (cluster, schedule) = (Cluster::of(wg), work.schedule);
         let grouping_for = |tile: [u32; 3]| Grouping::new([0, 1].map(|side| tile[side] / Self::ROWS[side]));
         let grouping = grouping_for(schedule.tile());
         let within = [0, 1].map(|side| grouping.place[side] * Self::ROWS[side]);
-        let is_split = const { Self::PARTS > 0 } && grouping.parts > 1;
+        let is_split = const { Self::FACTS.parts > 0 } && grouping.parts > 1;
         // The copy engine is slow to write zeros, so a tile that would hang over an edge moves back inside. Its overlap
         // with its neighbour is then written twice, with the same bits.
         let moves_back = !Self::HAS_DOUBLES & (output.beta == 0.0) & !work.keeps_partials();
         let shape = output.c.geometry().shape();
-        let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(8);
+        let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(if side == 1 && scales.is_some() { SCALED_SPAN } else { 8 });
         // A schedule numbers the first parts of all tiles, then the second parts, and so on.
         let (index, stride) = (grouping.part * cluster.count + cluster.index, grouping.parts * cluster.count);
         let item = |turn: u32| {
@@ -124,7 +110,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
             let whole = [0, 1].map(|side| grouping.span[side] * Self::ROWS[side]);
             let has_one_tile = (schedule.items() == stride) & (schedule.parts() == grouping.parts);
             assert!((schedule.tile()[0] == whole[0]) & (schedule.tile()[1] == whole[1]));
-            assert!((grouping.parts == 1) | has_one_tile & (Self::PARTS >> grouping.parts & 1 == 1));
+            assert!((grouping.parts == 1) | has_one_tile & (Self::FACTS.parts >> grouping.parts & 1 == 1));
             assert!(!Self::HAS_DOUBLES | (schedule.parts() == 1));
         };
         let turns = turns(schedule.items(), index, stride);
@@ -136,7 +122,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                         let (matrix, [row, col]) = item.partial.map_or((item.matrix, item.origin), |it| (it, within));
                         producer.label([matrix, row, col, item.steps, item.partial.is_some().into()])
                     };
-                    produce(&mut producer, &inputs, (overlap, true), (first, turns), item, announce);
+                    produce(&mut producer, (&inputs, scales), (overlap, true), (first, turns), item, announce);
                 }
                 if is_split {
                     cluster.stand_by();

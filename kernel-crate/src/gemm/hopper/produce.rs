@@ -3,7 +3,7 @@
 use super::Overlap;
 use crate::arch::loops::rolled;
 use crate::gemm::Item;
-use crate::hopper::{Producer, Staging, Tensor, let_next_kernel_start, pinned, wait_for_earlier_kernels};
+use crate::hopper::{Producer, Scales, Staging, Tensor, let_next_kernel_start, pinned, wait_for_earlier_kernels};
 
 pub(super) const NO_ITEM: Item = Item { matrix: 0, origin: [0; 2], first_step: 0, steps: 0, partial: None };
 
@@ -25,7 +25,7 @@ pub(super) fn settled(Item { matrix, origin, first_step, steps, partial }: Item)
 #[inline]
 pub(super) fn produce<S: Staging>(
     producer: &mut Producer<S>,
-    tensors: &[Tensor<'_>; 2],
+    (tensors, scales): (&[Tensor<'_>; 2], Option<Scales<'_>>),
     (overlap, both): (Overlap, bool),
     (first, turns): (Item, u32),
     item: impl Fn(u32) -> Item,
@@ -34,7 +34,7 @@ pub(super) fn produce<S: Staging>(
     rolled(turns, first, |this @ Item { matrix, origin, first_step, steps, .. }, turn| {
         announce(producer, this);
         let handover = if turn + 1 == turns { steps.saturating_sub(overlap.handover) } else { steps };
-        let mut filler = producer.filler(tensors, matrix, origin);
+        let mut filler = producer.filler(tensors, matrix, origin).with(scales.and_then(|it| it.of::<S>(origin)));
         rolled(if turn == 0 { overlap.head_start.min(steps) } else { 0 }, (), |(), step| {
             filler.prefetch(0, first_step + step);
             if both {

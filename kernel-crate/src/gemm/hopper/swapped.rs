@@ -7,12 +7,12 @@
 
 use super::multiply::multiply;
 use super::produce::{NO_ITEM, produce, settled, turns};
-use super::{Job, sides, stages};
+use super::{Job, RingFacts, block_scales, stage_bytes, stages};
 use crate::Element;
 use crate::arch::loops::rolled;
 use crate::gemm::epilogue::transposed::{Band, Ending, band_bytes};
 use crate::gemm::{Gemm, Item, Spot};
-use crate::hopper::{Cluster, Consumer, Grouping, Inbox, Ring, Role, Staging, Sums, pinned, wait_for_earlier_kernels};
+use crate::hopper::{Cluster, Consumer, Grouping, Inbox, Ring, Role, Scales, Staging, Sums, pinned, wait_for_earlier_kernels};
 use crate::layout::Transposed;
 use crate::tile::{Operand, Tile, Workgroup};
 use core::marker::PhantomData;
@@ -26,8 +26,9 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Swapped<G> {
     type B = G::A;
     const ROWS: [u32; 2] = [G::TILING.tile[1], G::TILING.tile[0]];
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(1), G::TILING.k_is_contiguous(0)];
-    const STAGES: u32 = stages(sides::<G>(), Self::RESIDENT, Self::ROWS[0], Self::OUTBOX_BYTES);
+    const STAGES: u32 = stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], Self::OUTBOX_BYTES);
     const OUTBOX_BYTES: u32 = band_bytes(Self::ROWS[1]);
+    const SCALED_ROWS: Option<usize> = if G::BLOCK_SCALES.is_some() { Some(1) } else { None };
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
@@ -36,6 +37,9 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
 
     /// Workgroups that fit on a CU together.
     pub const RESIDENT: u32 = 2;
+
+    #[doc(hidden)]
+    pub const FACTS: RingFacts = RingFacts::of_swapped::<Self>([0, 8]);
 
     /// A whole kernel's body, for a C of type `T` or f32. If the schedule splits every tile, launch a cluster for each
     /// with a workgroup for each part. If it splits none, any number of workgroups share out the tiles.
@@ -51,9 +55,21 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
     #[doc(hidden)]
     #[inline]
     pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
-        let product = |consumer: &mut Consumer<Self>, steps| multiply(consumer, steps, 0, |_| ());
-        run_swapped::<Self, T, ANY_HALF>(wg, ring, job, ([1, 1], Self::ROWS[1]), product)
+        let product = |consumer: &mut Consumer<Self>, item: Item| multiply(consumer, item.steps, 0, |_| ());
+        let (output, scales) = block_scales::<G>(job.output);
+        run_swapped::<Self, T, ANY_HALF>(wg, ring, (Job { output, ..job }, scales), ([1, 1], Self::ROWS[1]), product)
     }
+}
+
+/// The span and the rows of a launch whose tile has the rows of A's box, times the workgroups that share it. The
+/// schedule's tile is a cluster's, which spans 1, 2 or 4 down and a power of two across.
+#[inline]
+pub(super) fn trimmed<S: Staging>(job: &Job<'_>) -> ([u32; 2], u32) {
+    let [all_rows, all_cols, _] = job.work.schedule.tile();
+    let across = all_cols / S::ROWS[0];
+    let rows = job.inputs[0].lines() * across;
+    assert!(across.is_power_of_two());
+    ([across, if all_rows > 2 * rows { 4 } else { 1 + u32::from(all_rows > rows) }], rows)
 }
 
 /// A kernel's body for tiles of that many `rows`, in clusters that `span` some across and down C. A span's sides are
@@ -62,9 +78,9 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
 pub(super) fn run_swapped<S: Staging, T: Element, const ANY_HALF: bool>(
     wg: &Workgroup,
     ring: Ring<S>,
-    Job { inputs: [a, b], output, work, overlap, .. }: Job<'_>,
+    (Job { inputs: [a, b], output, work, overlap, .. }, scales): (Job<'_>, Option<Scales<'_>>),
     (span, rows): ([u32; 2], u32),
-    multiply: impl Fn(&mut Consumer<S>, u32) -> Tile<f32, Sums<S>>,
+    multiply: impl Fn(&mut Consumer<S>, Item) -> Tile<f32, Sums<S>>,
 ) {
     let (schedule, inputs, grouping) = (work.schedule, [b, a], Grouping::new(span));
     let (area_bits, is_split) = ((span[0] * span[1]).trailing_zeros(), grouping.parts > 1);
@@ -82,7 +98,7 @@ pub(super) fn run_swapped<S: Staging, T: Element, const ANY_HALF: bool>(
             if let Some(mut producer) = producer {
                 // Every column of tiles reads the same few rows of A.
                 let overlap = (overlap, first.origin[0] < S::ROWS[0] * span[0]);
-                produce(&mut producer, &inputs, overlap, (first, turns), item, |_, _| ());
+                produce(&mut producer, (&inputs, scales), overlap, (first, turns), item, |_, _| ());
             }
             if is_split {
                 Cluster::of(wg).stand_by();
@@ -95,14 +111,14 @@ pub(super) fn run_swapped<S: Staging, T: Element, const ANY_HALF: bool>(
             let mut ending = Ending::new(outbox, output.into_outputs::<T, ANY_HALF>());
             rolled(turns, (), |(), turn| {
                 // All this is done while the first stage loads. What follows the products adds to the kernel's time.
-                let Item { matrix, origin: [col, row], steps, .. } = item(pinned(turn));
+                let this @ Item { matrix, origin: [col, row], .. } = item(pinned(turn));
                 let bands = ending.begin(Spot { matrix, at: [row, col + consumer.row()] }, rows);
                 // SAFETY: a split has one turn, and its parts have one tile.
                 let inbox = is_split
                     .then(|| unsafe { Inbox::<Band<S>>::new::<S, Transposed<Sums<S>>>(&consumer, grouping, bands, 0) });
                 wait_for_earlier_kernels();
                 ending.load_terms();
-                let sums = multiply(&mut consumer, steps).transposed(); // (M, 16)
+                let sums = multiply(&mut consumer, this).transposed(); // (M, 16)
                 if !is_split && ending.write_all(bands, &sums) {
                     return;
                 }

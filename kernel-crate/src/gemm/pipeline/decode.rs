@@ -4,8 +4,9 @@
 //! one step, so three steps wait in registers and each is replaced as soon as it has gone to LDS. The planner splits K
 //! until every CU has work. With a tile of one wave, each wave of a workgroup takes a tiny matrix of its own.
 
-use super::{Pipeline, Step, multiply_staged};
+use super::{Step};
 use crate::arch::{loops::rolled, schedule_fence};
+use crate::gemm::scaling::{Scalable, Scaling, pipeline};
 use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};
 use crate::tile::{Team, Tile};
 use core::marker::PhantomData;
@@ -13,38 +14,39 @@ use core::marker::PhantomData;
 /// The pipeline for M from 1 to 128.
 pub struct Decode<G>(PhantomData<G>);
 
-impl<G: Gemm> Pipeline for Decode<G> {
-    type Gemm = G;
-    type Lds = Step<G>;
+pipeline!(Decode, Step<G>);
 
+impl<G: Gemm> Scalable for Decode<G> {
     #[inline]
-    fn multiply(
+    fn multiply_scaled<C: Scaling<G>>(
         team: &impl Team,
         mut stage: Self::Lds,
         steps: u32,
         a: &impl Source<SideA<G>>,
         b: &impl Source<SideB<G>>,
+        scaling: &C,
     ) -> (Accumulator<G>, Self::Lds) {
         let mut sums = Tile::zero();
         // Loads return in order, so each group is pinned: waiting for one then leaves the later ones in flight.
         let fetch_after = |step: u32| {
-            let fetched = (a.fetch_after(step), b.fetch_after(step));
+            let fetched = (a.fetch_after(step), b.fetch_after(step), scaling.fetch_after(step));
             schedule_fence();
             fetched
         };
-        let mut first = (a.fetch_first(), b.fetch_first());
+        let mut first = (a.fetch_first(), b.fetch_first(), scaling.fetch_first());
         schedule_fence();
         let (mut second, mut third) = (fetch_after(0), fetch_after(1));
         b.started();
 
-        let mut turn = |mut stage: Self::Lds, step: u32, waiting: &mut (_, _), refill: bool| {
+        let mut turn = |mut stage: Self::Lds, step: u32, waiting: &mut (_, _, _), refill: bool| {
             a.stage(step, &waiting.0, &mut stage.0); // (M, K)
             b.stage(step, &waiting.1, &mut stage.1); // (N, K)
+            let scales = C::arrived(&waiting.2);
             if refill {
                 *waiting = fetch_after(step + 2);
             }
             let ready = team.barrier(stage);
-            multiply_staged::<G>(&mut sums, &ready.0, &ready.1);
+            C::multiply_staged(&mut sums, &ready.0, &ready.1, &scales);
             team.barrier(ready)
         };
         // Registers cannot be indexed, so a round names all three. Leaving it midway would make it wait for every load.

@@ -20,10 +20,8 @@ pub use ring::Ring;
 pub use streamed::Streamed;
 pub use vector::Vector;
 
-use super::{Accumulator, Gemm, SideA, SideB, Slice, Source, Stage, tiling::read};
-use crate::arch::loops::unroll;
-use crate::layout::Distribution;
-use crate::tile::{Readable, Shared, Team, Writable};
+use super::{Accumulator, Gemm, SideA, SideB, Source, Stage};
+use crate::tile::{Shared, Team, Writable};
 
 /// The LDS of one step of A and of B.
 type Step<G, State = Writable> = (Stage<SideA<G>, State>, Stage<SideB<G>, State>);
@@ -43,17 +41,6 @@ pub trait Pipeline {
         a: &impl Source<SideA<Self::Gemm>>,
         b: &impl Source<SideB<Self::Gemm>>,
     ) -> (Accumulator<Self::Gemm>, Self::Lds);
-}
-
-/// Multiplies one staged step, in slices of K as thin as the matrix instructions allow, so that few registers hold them.
-#[inline]
-fn multiply_staged<G: Gemm>(sums: &mut Accumulator<G>, a: &Stage<SideA<G>, Readable>, b: &Stage<SideB<G>, Readable>) {
-    let depth = const { Slice::<SideA<G>>::MAP.cols() };
-    unroll(G::TILING.tile[2] / depth, |slice| {
-        let a = a.load::<Slice<SideA<G>>>([0, slice * depth]); // (M, depth)
-        let b = read::<_, Slice<SideB<G>>>(b, [0, slice * depth]); // (N, depth)
-        sums.mma(&a, &b);
-    });
 }
 
 /// Load instructions in one step of A and of B.

@@ -8,8 +8,9 @@
 //! | 1 | read B and the top of A; start filling the last step's A, for the step after next | top x B |
 //! | 2 | read the bottom of A; start filling this step's B likewise; wait for the next step | bottom x B |
 
-use super::{Pipeline, Step, expect_near, loads_in_a_step};
+use super::{Step, expect_near, loads_in_a_step};
 use crate::arch::loops::unroll;
+use crate::gemm::scaling::{Scalable, Scaling, pipeline};
 use crate::gemm::{Accumulator, Gemm, Half, SideA, SideB, Source, Stage, Whole, tiling::read};
 use crate::tile::{Filling, Readable, Staggered, Team, Tile, lend};
 use core::marker::PhantomData;
@@ -28,17 +29,17 @@ struct Stages<G: Gemm> {
 /// After this many steps, every stage is back in its first role.
 const ROUND: u32 = 6;
 
-impl<G: Gemm> Pipeline for Relay<G> {
-    type Gemm = G;
-    type Lds = (Step<G>, Step<G>, Stage<SideA<G>>);
+pipeline!(Relay, (Step<G>, Step<G>, Stage<SideA<G>>));
 
+impl<G: Gemm> Scalable for Relay<G> {
     #[inline]
-    fn multiply(
+    fn multiply_scaled<C: Scaling<G>>(
         team: &impl Team,
         lds: Self::Lds,
         steps: u32,
         a: &impl Source<SideA<G>>,
         b: &impl Source<SideB<G>>,
+        scaling: &C,
     ) -> (Accumulator<G>, Self::Lds) {
         const { assert!(G::TILING.tile[2] as usize * size_of::<G::A>() == 128, "this pipeline needs a K of 128 bytes") };
         let ([m, n, _], [a_loads, b_loads]) = (G::TILING.tile, loads_in_a_step::<G, _, _>(a, b));
@@ -46,6 +47,7 @@ impl<G: Gemm> Pipeline for Relay<G> {
         let mut sums = Tile::zero();
         let lds = lend(lds, |(first, second, free)| {
             let first = (a.fill_first(first.0), b.fill_first(first.1));
+            let mut coming = scaling.fetch_first();
             let next = (a.fill_near(0, second.0), b.fill_near(0, second.1));
             b.started();
             expect_near::<G>(steps);
@@ -55,13 +57,15 @@ impl<G: Gemm> Pipeline for Relay<G> {
             let mut multiply = |Stages { ready: (a_ready, b_ready), next, free }: Stages<G>, step: u32| {
                 let top = read::<_, Half<SideA<G>>>(&a_ready, [0, 0]); // (M / 2, K)
                 let all = read::<_, Whole<SideB<G>>>(&b_ready, [0, 0]); // (N, K)
+                let scales = C::arrived(&coming);
+                coming = scaling.fetch_after(step);
                 let a_later = a.fill_near(step + 1, free);
-                let b_free = turns.compute_evenly(b_ready, || sums.mma_part([0, 0], &top, &all));
+                let b_free = turns.compute_evenly(b_ready, || C::add(&mut sums, [0, 0], (&top, &all), (&scales, 0)));
 
                 let bottom = read::<_, Half<SideA<G>>>(&a_ready, [m / 2, 0]);
                 let b_later = b.fill_near(step + 1, b_free);
-                let next = wait(next, a_loads + b_loads);
-                let (ready, free) = turns.compute_evenly((next, a_ready), || sums.mma_part([1, 0], &bottom, &all));
+                let next = wait(next, C::LOADS + a_loads + b_loads);
+                let (ready, free) = turns.compute_evenly((next, a_ready), || C::add(&mut sums, [1, 0], (&bottom, &all), (&scales, 0)));
                 Stages { ready, next: (a_later, b_later), free }
             };
             // In a whole round every LDS address is a constant. That is worth the code where power limits the speed.

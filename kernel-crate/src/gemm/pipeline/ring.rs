@@ -4,7 +4,8 @@
 //! have if a stage has 16 KiB or more, so a small tile takes a deep K. The stages are handed round at run time: one
 //! copy of the step is all the code that a short launch has to fetch.
 
-use super::{Pipeline, Step, expect_near, loads_in_a_step, multiply_staged};
+use super::{Step, expect_near, loads_in_a_step};
+use crate::gemm::scaling::{Scalable, Scaling, pipeline};
 use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};
 use crate::tile::{Filling, Team, Tile, Writable, lend};
 use core::marker::PhantomData;
@@ -13,17 +14,17 @@ use core::marker::PhantomData;
 /// and no operation on A or B.
 pub struct Ring<G>(PhantomData<G>);
 
-impl<G: Gemm> Pipeline for Ring<G> {
-    type Gemm = G;
-    type Lds = (Step<G, Writable>, Step<G, Writable>, Step<G, Writable>);
+pipeline!(Ring, (Step<G, Writable>, Step<G, Writable>, Step<G, Writable>));
 
+impl<G: Gemm> Scalable for Ring<G> {
     #[inline]
-    fn multiply(
+    fn multiply_scaled<C: Scaling<G>>(
         team: &impl Team,
         lds: Self::Lds,
         steps: u32,
         a: &impl Source<SideA<G>>,
         b: &impl Source<SideB<G>>,
+        scaling: &C,
     ) -> (Accumulator<G>, Self::Lds) {
         let [a_loads, b_loads] = loads_in_a_step::<G, _, _>(a, b);
         let fill_after = |step, (to_a, to_b): Step<G, Writable>| (a.fill_near(step, to_a), b.fill_near(step, to_b));
@@ -31,14 +32,16 @@ impl<G: Gemm> Pipeline for Ring<G> {
         let mut sums = Tile::zero();
         let lds = lend(lds, |(first, second, third)| {
             let first = (a.fill_first(first.0), b.fill_first(first.1));
-            let (mut next, mut later) = (fill_after(0, second), fill_after(1, third));
+            let (mut scales, mut next) = (scaling.fetch_first(), fill_after(0, second));
+            let (mut coming, mut later) = (scaling.fetch_after(0), fill_after(1, third));
             b.started();
             expect_near::<G>(steps);
-            let mut ready = team.barrier(wait(first, 2 * (a_loads + b_loads)));
+            let mut ready = team.barrier(wait(first, 2 * (a_loads + b_loads) + C::LOADS));
             for step in 0..steps {
-                multiply_staged::<G>(&mut sums, &ready.0, &ready.1);
+                C::multiply_staged(&mut sums, &ready.0, &ready.1, &C::arrived(&scales));
                 let free;
                 (free, ready) = team.barrier((ready, wait(next, a_loads + b_loads)));
+                (scales, coming) = (coming, scaling.fetch_after(step + 1));
                 (next, later) = (later, fill_after(step + 2, free));
             }
             // The last loads only write zeros, but they must land before the epilogue takes the LDS.

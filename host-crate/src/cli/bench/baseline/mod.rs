@@ -121,7 +121,7 @@ impl Baseline {
 
 impl Prepared<'_> {
     /// Queues the product on one copy of the job's operands.
-    pub fn launch(&self, job: &Job, copy: usize) -> Result<(), String> {
+    pub fn launch(&self, stream: &crate::Stream, job: &Job, copy: usize) -> Result<(), String> {
         let Baseline { api, library, workspace } = self.baseline;
         let at = addresses(job, &self.job, copy)?;
         let epilogue = self.descriptors.point_at(api, &self.job, &at)?;
@@ -145,7 +145,7 @@ impl Prepared<'_> {
                 &self.algorithm,
                 workspace.address(),
                 workspace.len(),
-                job.stream.as_raw(),
+                stream.as_raw(),
             )
         };
         on(workspace.device(), || api.check("Matmul", matmul()))

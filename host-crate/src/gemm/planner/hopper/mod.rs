@@ -3,13 +3,13 @@
 mod model;
 
 use wavetile_instances::Kind;
-use wavetile_kernel::gemm::hopper::{MOST_TRIMMED, adds_up, trimmed_adds_up};
 use wavetile_kernel::hopper::Cluster;
 
 use super::Instance;
 use super::choice::{Choice, Estimate, MAX_ITEMS, Placement, Split};
 use super::fit::{Copies, Question};
 use crate::DType;
+use crate::gemm::problem::Description;
 use crate::operator::Cheapest;
 use model::Model;
 
@@ -36,29 +36,22 @@ impl Way {
 }
 
 pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &Copies, to: &mut Cheapest<Choice>) {
-    if instance.0.kind != Kind::Trimmed {
+    let [most_trimmed, each] = instance.0.ring.trimming;
+    if most_trimmed == 0 {
         return offer_tile(question, instance, copies, 0, to);
     }
-    let (m, most) = (question.problem.m as u32, instance.tile()[0]);
-    let tiles =
-        |rows: u32| u64::from(m.div_ceil(rows)) * question.problem.n.div_ceil(instance.tile()[1] as usize) as u64;
-    if tiles(most).saturating_mul(question.problem.batch as u64)
-        > MOST_TRIMMED_ROUNDS * u64::from(question.compute_units)
-    {
-        return offer_tile(
-            question,
-            instance,
-            copies,
-            most - m.div_ceil(m.div_ceil(most)).next_multiple_of(8).max(most - MOST_TRIMMED),
-            to,
-        );
-    }
-    // Of the heights that give as many tiles, the least.
-    for trimmed in (0..=MOST_TRIMMED).rev().step_by(8) {
-        let rows = most - trimmed;
-        if trimmed == MOST_TRIMMED || m.div_ceil(rows) * (rows - 8) < m {
-            offer_tile(question, instance, copies, trimmed, to);
+    let (Description { batch, m, n, .. }, [tallest, cols, _]) = (*question.problem, instance.tile());
+    let (m, across) = (m as u32, (n.div_ceil(cols as usize) as u64).saturating_mul(batch as u64));
+    // Of the heights that give as many tiles, only the least is tried.
+    let mut down = m.div_ceil(tallest);
+    loop {
+        let rows = m.div_ceil(down).next_multiple_of(each).max(tallest - most_trimmed);
+        offer_tile(question, instance, copies, tallest - rows, to);
+        let has_many_rounds = across.saturating_mul(down.into()) > MOST_TRIMMED_ROUNDS * u64::from(question.compute_units);
+        if rows == tallest - most_trimmed || has_many_rounds {
+            return;
         }
+        down = m.div_ceil(rows - each);
     }
 }
 
@@ -73,13 +66,10 @@ fn offer_tile(
     if model.is_beaten(to.cost) {
         return;
     }
-    let (&Question { problem, compute_units, is_strict, .. }, [m, n, _]) = (question, instance.tile());
+    let Question { problem, compute_units, is_strict, .. } = *question;
     let (kind, slots) = (instance.0.kind, u64::from(compute_units * model.resident));
-    let has_room = |parts| match kind {
-        Kind::Persistent => adds_up([m, n], parts),
-        Kind::Trimmed => trimmed_adds_up([m, n], parts),
-        _ => true,
-    };
+    let has_room = |parts: u32| instance.0.ring.parts >> parts & 1 == 1;
+    let shares_loads = kind == Kind::Persistent || instance.0.ring.trimming[0] > 0;
     let mut consider = |way: Way| {
         let Some(estimate) = model.estimate(way, to.cost) else { return };
         to.offer(estimate.cycles, || choice(&model, instance, copies, way, estimate));
@@ -87,7 +77,7 @@ fn offer_tile(
     // Partial sums have 32 bits.
     let asked = if problem.a_type == DType::F64 { Some(1) } else { problem.split_k.map(|it| it.min(model.steps)) };
 
-    for span in SPANS.into_iter().take(if kind == Kind::Swapped { 1 } else { SPANS.len() }) {
+    for span in SPANS.into_iter().take(if shares_loads { SPANS.len() } else { 1 }) {
         let area = span[0] * span[1];
         if span[0] > model.grid[0] || span[1] > model.grid[1] || area > compute_units {
             continue;

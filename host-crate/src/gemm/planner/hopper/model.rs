@@ -4,7 +4,6 @@
 //! therefore not the card's true rates. Times are in nanoseconds, and rates are a CU's.
 
 use wavetile_instances::{Instance, Kind};
-use wavetile_kernel::gemm::hopper::stages_of_persistent;
 use wavetile_kernel::hopper::{GROUP_ROWS, LINE_BYTES};
 
 use super::Way;
@@ -28,6 +27,8 @@ const UNEVEN: (f32, f32) = (423.0, 272.0);
 const PRODUCT: f32 = 0.0172;
 const TRIMMED_PRODUCT: f32 = 1.06;
 const LONE_STEP: f32 = 18.4;
+/// Widening a code, and the share that is not hidden of the shorter of that and the products.
+const CODE: (f32, f32) = (0.016, 0.3);
 /// A multiply-add of f32 or f64. Its time grows by shares: this over a wave's columns for widening f32, and this in a
 /// tile of one warpgroup.
 const WIDE_PRODUCT: f32 = 0.00392;
@@ -100,6 +101,8 @@ pub(super) struct Model<'a> {
     memory: f32,
     /// What a row of A and of B takes from L2, in lines.
     lines: [f32; 2],
+    /// The lines that a step has of each of those.
+    depths: [f32; 2],
 }
 
 impl<'a> Model<'a> {
@@ -123,15 +126,20 @@ impl<'a> Model<'a> {
             }
             _ => (tile[0] * tile[1]) as f32 * PRODUCT,
         };
-        let stages = match instance.kind {
-            Kind::Persistent => stages_of_persistent([most, cols]),
-            _ => instance.lds_bytes / ((most + cols) * LINE_BYTES),
+        let stages = instance.ring.stages;
+        let depth = (depth * problem.a_type.size() as u32 / LINE_BYTES) as f32;
+        let products = match instance.kind {
+            Kind::Widening => {
+                let (multiplying, widening) = (products * depth, (cols * tile[2]) as f32 * CODE.0);
+                multiplying.max(widening) + CODE.1 * multiplying.min(widening)
+            }
+            _ => products,
         };
         let (resident, is_lone) =
             (target.lds_bytes() / instance.lds_bytes, tile[usize::from(is_swapped)] == GROUP_ROWS);
         let products =
             if is_lone && instance.types[0].is_fp8() { products * FP8_ALONE.0 + FP8_ALONE.1 } else { products };
-        let is_trimmed = instance.kind == Kind::Trimmed;
+        let is_trimmed = instance.ring.trimming[0] > 0;
         let packing = PACK.0 * Packed::launches(copies) as f32 + packed;
         Model {
             pipeline: usize::from(is_swapped) + usize::from(is_trimmed),
@@ -150,6 +158,7 @@ impl<'a> Model<'a> {
                 + if is_lone && resident == 1 { LONE_STEP } else { 0.0 },
             refill: LATENCY / (stages - 1) as f32,
             memory: bytes / rate * (1.0 + SHALLOW / (stages - 1) as f32),
+            depths: [depth, depth * sides[1].share],
             lines: [0, 1].map(|side| {
                 let Side { strides, dtype, .. } = sides[side];
                 let is_on_lines = (strides.row.max(strides.col) * dtype.size()).is_multiple_of(LINE_BYTES as usize);
@@ -212,7 +221,7 @@ impl<'a> Model<'a> {
             1 => SHARED_READS / (SHARED_READS + readers[side] - 1.0),
             sharers => 1.0 / sharers as f32,
         };
-        rows[0] * self.lines[0] * share(0) + rows[1] * self.lines[1] * share(1)
+        [0, 1].map(|side| rows[side] * self.depths[side] * self.lines[side] * share(side)).iter().sum()
     }
 
     /// `None` if a bound shows that it cannot take under `to_beat` cycles.
@@ -223,7 +232,8 @@ impl<'a> Model<'a> {
         let (rounds, mean) = (ceil(items / self.usable(way.cluster()) as f32), items / all);
         let (steps, waves) = (ceil(self.steps as f32 / parts as f32), ceil(rounds / self.resident as f32));
 
-        let landing = if span[1] > 1 { m } else { rows[0] } + if span[0] > 1 { n } else { rows[1] };
+        let [deep, coded] = self.depths;
+        let landing = deep * if span[1] > 1 { m } else { rows[0] } + coded * if span[0] > 1 { n } else { rows[1] };
         let [(last, ragged), adding] = [LAST_STORES, ADD_UP].map(|each| each[self.pipeline]);
         let size = self.problem.c_type.size();
         let (halves, writes_c) = (rows[0] * rows[1] * size as f32 / 2.0, parts == 1 || adds_up);
@@ -250,9 +260,9 @@ impl<'a> Model<'a> {
             false => 0.0,
         };
         let fixed = self.start + uneven + ending + joining + SPANNING * (area - 1) as f32;
-        let loaded = rows[0] / span[1] as f32 + rows[1] / span[0] as f32;
+        let loaded = deep * rows[0] / span[1] as f32 + coded * rows[1] / span[0] as f32;
         let from_lds = m * n / GROUP_ROWS as f32 + if self.is_swapped { n } else { m };
-        let power = mean * steps * (m * n * POWER[0] + from_lds * POWER[1] + loaded * POWER[2]);
+        let power = mean * steps * (deep * (m * n * POWER[0] + from_lds * POWER[1]) + loaded * POWER[2]);
         // Most ways end here, which keeps the planner quick.
         if is_past(fixed, [busy, power, self.least_memory()], to_beat) {
             return None;

@@ -1,0 +1,68 @@
+//! For each prebuilt kernel of quantised layers, problems that run it.
+
+use super::trial::{Layer, Trial};
+use super::{Activations, Format, Plan, kernels};
+use crate::harness::Inputs;
+use crate::{DType, Device, Error, Result};
+
+/// Runs the kernel `symbol`, and says what is wrong with its results. `None` if no layer launches it.
+pub(crate) fn check(device: &Device, symbol: &str) -> Option<Result<Option<String>>> {
+    let target = device.info().target;
+    let only = kernels::known(target).into_iter().find(|it| it.name() == symbol);
+    if only.is_none() && !wavetile_instances::activations::SYMBOLS.contains(&symbol) {
+        return None;
+    }
+    let [m, n, _] = only.map_or([16; 3], |it| it.tile().map(|size| size as usize));
+    let layers = Format::all().iter().flat_map(|&format| [None, Some(DType::F16), Some(DType::Bf16)].map(|wide_x| Layer { format, wide_x }));
+    let variants = layers.flat_map(|layer| [(layer, false), (layer, true)]);
+    let mut ran = false;
+    for (layer, is_unusual) in variants {
+        let outcome = || {
+            let mut weights = layer.weights([2 * n - 8, if only.is_some() { 800 } else { 804 }]);
+            if is_unusual {
+                weights = unusual(weights, only.is_some());
+            }
+            let (form, prepared) = weights.laid_out_for(target)?;
+            for parts in [1, 2] {
+                let problem = layer.problem(form, m + 5, layer.wide_x.unwrap_or(DType::Bf16)).split_k(parts).bias((parts > 1).then_some(DType::F32));
+                let plan = match Plan::among(device, &problem, only) {
+                    Err(Error::Unsupported(_)) => return Ok(None),
+                    plan => plan?,
+                };
+                if only.is_none() && !plan.planned.sequence().is_some_and(|it| it.staging_symbols().any(|it| it == symbol)) {
+                    return Ok(None);
+                }
+                let trial = Trial { problem, weights: &weights };
+                let job = trial.job(device, &prepared, Inputs::Normal, plan.workspace_bytes(), 1)?;
+                job.launch(&plan.planned, 0)?;
+                if let Some(fault) = job.verify(&trial, 0, None)?.fault() {
+                    return Ok(Some(Some(format!("{layer:?} in {parts} parts: {fault}"))));
+                }
+            }
+            Ok(Some(None))
+        };
+        match outcome() {
+            Ok(None) => {}
+            Ok(Some(None)) if only.is_some() => return Some(Ok(None)),
+            Ok(Some(None)) => ran = true,
+            Ok(Some(fault)) => return Some(Ok(fault)),
+            Err(why) => return Some(Err(why)),
+        }
+    }
+    Some(if ran { Ok(None) } else { Err(Error::Unsupported(format!("no layer of this build launches {symbol}"))) })
+}
+
+/// Weights that take another way than most: int4 in small groups, and MX with quantised activations or, `for_product`,
+/// with scales that lie far apart.
+fn unusual(mut weights: super::Quantized, for_product: bool) -> super::Quantized {
+    match weights.format {
+        Format::Int4 => {
+            let groups = weights.groups;
+            weights.group_of = Some((0..weights.shape[1]).map(|col| (col * col % groups) as u32).collect());
+        }
+        Format::Mxfp4 | Format::Mxfp8 if for_product => weights.bytes[0] = 60,
+        Format::Mxfp4 | Format::Mxfp8 => weights.activations = Activations::Dynamic,
+        _ => {}
+    }
+    weights
+}

@@ -1,0 +1,21 @@
+//! Arithmetic on two 16-bit floats in a word.
+
+macro_rules! pairs {
+    ($($name:ident $instruction:literal;)*) => {$(
+        #[inline]
+        pub fn $name(one: u32, other: u32) -> u32 {
+            let result;
+            // SAFETY: arithmetic on registers.
+            unsafe {
+                ptx!(concat!($instruction, " {}, {}, {};"), out(reg32) result, in(reg32) one, in(reg32) other, options(pure, nomem),)
+            };
+            result
+        }
+    )*};
+}
+
+pairs! {
+    subtract_bf16_pairs "sub.rn.bf16x2";
+    multiply_bf16_pairs "mul.rn.bf16x2";
+    multiply_f16_pairs "mul.rn.f16x2";
+}

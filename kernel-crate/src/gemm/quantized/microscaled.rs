@@ -1,0 +1,87 @@
+//! The scaling of MX by MX, which gfx950's matrix instructions do themselves.
+
+use crate::arch::{self, WAVE_SIZE, loops::unroll};
+use crate::gemm::scaling::Scaling;
+use crate::gemm::{Acc, Accumulator, Gemm, Item, SideA, SideB, Slice};
+use crate::layout::{Distribution, Owner, Rows};
+use crate::tile::{Operand, Table, Tile, View};
+use crate::Element;
+use core::marker::PhantomData;
+
+/// The bytes of a row that are multiplied at once.
+const LINE: u32 = 128;
+/// The most lines in a step.
+const LINES: usize = 4;
+
+type RowsOf<S> = Rows<Slice<S>>;
+type Both<T, G> = (Tile<T, RowsOf<SideA<G>>>, Tile<T, RowsOf<SideB<G>>>);
+
+/// `W` is the scales of a line: `u32` for e4m3, and `u64` for e2m1.
+pub(super) struct Microscaled<'a, G, W> {
+    /// Each side's, by row and line.
+    tables: [Table<'a, W>; 2],
+    item: Item,
+    gemm: PhantomData<G>,
+}
+
+impl<'a, G: Gemm, W: Element> Microscaled<'a, G, W> {
+    const DEEP: u32 = G::TILING.tile[2] / LINE;
+
+    /// K is whole steps.
+    #[inline]
+    pub fn new(scales: [View<'a, W>; 2], item: Item) -> Self {
+        Self { tables: scales.map(Table::new), item, gemm: PhantomData }
+    }
+
+    #[inline]
+    fn fetch(&self, step: u32) -> [Both<W, G>; LINES] {
+        let mut fetched = [(Tile::zero(), Tile::zero()); LINES];
+        unroll(Self::DEEP, |slice| {
+            let line = (self.item.first_step + step) * Self::DEEP + slice;
+            let scales = |side: usize, row: u32| self.tables[side].get([self.item.origin[side] + row, line]);
+            fetched[slice as usize] = (Tile::from_fn(|[row, _]| scales(0, row)), Tile::from_fn(|[row, _]| scales(1, row)));
+        });
+        fetched
+    }
+}
+
+impl<G: Gemm<A: Operand<Acc = f32>>, W: Element + Into<u64>> Scaling<G> for Microscaled<'_, G, W> {
+    type Fetched = [Both<W, G>; LINES];
+    type Scales = [Both<u32, G>; LINES];
+
+    const LOADS: u32 = Self::DEEP * (RowsOf::<SideA<G>>::MAP.count(Owner::Reg) + RowsOf::<SideB<G>>::MAP.count(Owner::Reg));
+    const DEPTH: u32 = LINE;
+
+    #[inline]
+    fn fetch_first(&self) -> Self::Fetched {
+        self.fetch(0)
+    }
+
+    #[inline]
+    fn fetch_after(&self, step: u32) -> Self::Fetched {
+        self.fetch(step + 1)
+    }
+
+    /// Each of a row's four lanes keeps every fourth scale.
+    #[inline]
+    fn arrived(fetched: &Self::Fetched) -> Self::Scales {
+        let (mut scales, selectors) = ([(Tile::zero(), Tile::zero()); LINES], 0x0400 + arch::thread_id() % WAVE_SIZE / 16 * 0x0101);
+        let own = |line: W| arch::select_bytes([line.into() as u32, (line.into() >> 32) as u32], selectors);
+        unroll(Self::DEEP, |slice| {
+            let (a, b) = &fetched[slice as usize];
+            scales[slice as usize] = (a.map(own), b.map(own));
+        });
+        scales
+    }
+
+    #[inline]
+    fn add<DA: Distribution, DB: Distribution>(
+        sums: &mut Accumulator<G>,
+        part: [u32; 2],
+        operands: (&Tile<G::A, DA>, &Tile<G::B, DB>),
+        (scales, slice): (&Self::Scales, u32),
+    ) {
+        let (a, b) = &scales[slice as usize];
+        Tile::<f32, Acc<G>>::mma_microscaled(sums, part, operands, (a, b), size_of::<W>() == 8);
+    }
+}
