@@ -62,6 +62,12 @@ impl Format {
         self.widen(self.overflow() - 1)
     }
 
+    /// The code at a place in a dword that is full of them.
+    #[inline(always)]
+    pub fn code(self, dword: u32, place: u32) -> u32 {
+        dword >> (self.bits * place) & ((1 << self.bits) - 1)
+    }
+
     /// `bits` must have nothing set above the format's width.
     #[inline(always)]
     pub fn widen(self, bits: u32) -> f32 {
@@ -114,6 +120,7 @@ pub(crate) fn flush(value: f32) -> f32 {
 }
 
 /// A scale that is only an exponent.
+#[inline(always)]
 pub(crate) fn e8m0(bits: u8) -> f32 {
     match bits {
         0 => f32::MIN_POSITIVE / 2.0,

@@ -2,13 +2,14 @@
 //!
 //! Their mnemonics say everything: `v_cvt_[scalef32_][sr_][pk_|pk32_|2xpk16_]TO_FROM`.
 
-use super::float::{Format, e8m0, extract, narrow_to_bf16, round_to_odd};
+use super::float::{F16, Format, e8m0, extract, narrow_to_bf16, round_to_odd};
 use super::mode::Mode;
 use super::rounding::{Precision, power_of_two};
 use super::vector_sums::next_random;
 use crate::Chip;
 use crate::decode::Instruction;
 use crate::exec::{Lanes, Wave, active};
+use crate::simd::vectorised;
 
 #[derive(Clone, Copy)]
 enum Element {
@@ -98,6 +99,13 @@ impl SmallFloatOp {
 
     pub fn run(&self, instruction: &Instruction, wave: &mut Wave) {
         let (modifiers, op_sel) = (instruction.modifiers, usize::from(instruction.modifiers.op_sel));
+        let saturates = Mode(wave.mode).clamps_overflow();
+        if let (Element::Narrow(from), 2, 16) = (self.from, self.count, self.to.bits())
+            && !saturates
+            && modifiers.abs | modifiers.neg == 0
+        {
+            return vectorised!(self.widen_pair(from, instruction, wave));
+        }
         let all = |operand: &crate::decode::Operand| -> Vec<Lanes> {
             (0..operand.ty.dwords.into()).map(|dword| wave.lanes(operand, dword)).collect()
         };
@@ -110,7 +118,6 @@ impl SmallFloatOp {
             16 => 16 * (op_sel >> 3),
             _ => 0,
         };
-        let saturates = Mode(wave.mode).clamps_overflow();
         for lane in active(wave.exec()) {
             let scale = self.scale.map_or(1.0, |slot| f64::from(e8m0((sources[slot][0][lane] >> 23) as u8)));
             let mut random = if self.stochastic { sources[1][0][lane] } else { 0 };
@@ -127,6 +134,23 @@ impl SmallFloatOp {
             }
         }
         wave.write_vector(&instruction.dst, &result);
+    }
+
+    /// A quicker way to two f16 or bf16, which products run in their loops. A code times a scale is exact in f32, unless
+    /// it overflows.
+    #[inline(always)]
+    fn widen_pair(&self, from: Format, instruction: &Instruction, wave: &mut Wave) {
+        let (codes, scales) = (wave.lanes(&instruction.src[0], 0), wave.lanes(&instruction.src[1], 0));
+        let first = 2 * u32::from(instruction.modifiers.op_sel & 3) % (32 / from.bits);
+        let mut pairs = [0; 64];
+        for half in 0..2 {
+            for lane in 0..64 {
+                let value = from.widen(from.code(codes[lane], first + half)) * e8m0((scales[lane] >> 23) as u8);
+                let bits = if matches!(self.to, Element::Bf16) { narrow_to_bf16(value) } else { F16.narrow(value) };
+                pairs[lane] |= bits << (16 * half);
+            }
+        }
+        wave.write_vector(&instruction.dst, &[pairs]);
     }
 }
 

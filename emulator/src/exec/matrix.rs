@@ -1,7 +1,8 @@
 //! MFMA: dense matrix multiply-accumulate.
 //!
 //! Lane `row + size * (block + blocks * group)` of A holds a run of consecutive k, and B is laid out likewise by
-//! column. Products are added in order of k, each with one rounding to f32; hardware may round less often.
+//! column. Products are added in order of k, each with one rounding to f32; hardware may round less often. With
+//! block scales, each block of 32 is summed in that way from zero, and then scaled and added.
 
 use super::matrix_rare::{multiply_f64, multiply_sparse};
 use super::{Lanes, Wave};
@@ -38,9 +39,8 @@ enum Element {
     F16,
     Bf16,
     I8,
-    Float8(Format),
-    /// fp6 or fp4.
-    Tiny(Format),
+    /// fp8, fp6 or fp4.
+    Small(Format),
 }
 
 pub(crate) struct MatrixOp {
@@ -51,8 +51,10 @@ pub(crate) struct MatrixOp {
     elements: [Element; 2],
     /// gfx90a flushes the subnormals of 16-bit products.
     flushes: bool,
-    /// Whether `cbsz` and `blgp` move lanes about, or block scales apply.
-    adjusted: bool,
+    /// Whether `cbsz` and `blgp` move lanes about.
+    moves_lanes: bool,
+    /// For A and B: it is of 8 bits, and must be put in the order of k that fp6, fp4 and the scales have.
+    regroups: [bool; 2],
 }
 
 /// A and B as f32: a row for each place in a lane's run of k.
@@ -81,8 +83,7 @@ impl MatrixOp {
             "f16" => Some(Element::F16),
             "bf16" => Some(Element::Bf16),
             "i8" => Some(Element::I8),
-            "fp8" | "bf8" => Format::named(word, chip).map(Element::Float8),
-            _ => Format::named(word, chip).map(Element::Tiny),
+            _ => Format::named(word, chip).map(Element::Small),
         };
         let mut named = types.split('_').filter_map(element);
         let elements = if types.ends_with("f8f6f4") {
@@ -98,13 +99,16 @@ impl MatrixOp {
         }
         let blocks =
             if elements[0] == Element::F64 { 1 } else { 64 * usize::from(instruction.dst.ty.dwords) / (size * size) };
+        let is_tiny = elements.map(|element| matches!(element, Element::Small(format) if format.bits < 8));
+        let has_order = instruction.form == Form::Scaled || is_tiny.contains(&true);
         Some(MatrixOp {
             size,
             blocks,
             run: k * size * blocks / 64,
             elements,
             flushes: chip.isa().flushes_16_bit && matches!(elements[0], Element::F16 | Element::Bf16),
-            adjusted: moves_lanes || instruction.form == Form::Scaled,
+            moves_lanes,
+            regroups: is_tiny.map(|is_tiny| has_order && !is_tiny),
         })
     }
 
@@ -118,15 +122,23 @@ impl MatrixOp {
         vectorised!({
             for (side, rows) in unpacked.0.iter_mut().enumerate() {
                 self.unpack(wave, &instruction.src[side], self.elements[side], &mut rows[..runs[side]]);
+                if self.regroups[side] {
+                    self.regroup(rows);
+                }
             }
             if sparse {
                 let sides = [0, 1].map(|side| &unpacked.0[side][..runs[side]]);
                 return multiply_sparse(instruction, wave, sides, self.size, self.elements[0] == Element::I8);
             }
-            if self.adjusted {
-                self.adjust(instruction, wave, unpacked);
+            if self.moves_lanes {
+                self.move_lanes(instruction, unpacked);
             }
-            self.accumulate(instruction, wave, unpacked);
+            if instruction.form == Form::Scaled {
+                let scales = [block_scales(instruction, wave, 0), block_scales(instruction, wave, 1)];
+                self.accumulate(instruction, wave, unpacked, Some(&scales));
+            } else {
+                self.accumulate(instruction, wave, unpacked, None);
+            }
         });
     }
 
@@ -138,8 +150,8 @@ impl MatrixOp {
                 row.iter_mut().zip(register).for_each(|(slot, &bits)| *slot = value(bits, place));
             }
         }
-        if let Element::Tiny(format) = element {
-            return self.unpack_tiny(wave, source, format, rows);
+        if let Element::Small(format @ Format { bits: 6, .. }) = element {
+            return unpack_six_bits(wave, source, format, rows);
         }
         let per_dword = rows.len() / usize::from(source.ty.dwords);
         for (dword, rows) in rows.chunks_exact_mut(per_dword).enumerate() {
@@ -157,8 +169,8 @@ impl MatrixOp {
                 (Element::I8, rows) => {
                     spread(register, rows, |bits, byte| ((bits << (24 - 8 * byte)) as i32 >> 24) as f32)
                 }
-                (Element::Float8(format), rows) => {
-                    spread(register, rows, |bits, byte| format.widen(bits >> (8 * byte) & 255))
+                (Element::Small(format), rows) => {
+                    spread(register, rows, |bits, place| format.widen(format.code(bits, place)))
                 }
                 (Element::Xf32, rows) => spread(register, rows, |bits, _| f32::from_bits(bits & !0x1fff)),
                 (_, rows) => spread(register, rows, |bits, _| f32::from_bits(bits)),
@@ -173,34 +185,20 @@ impl MatrixOp {
         }
     }
 
-    /// A lane holds 32 consecutive values of k, which this moves to where an fp8 operand has them.
+    /// A lane holds 16 bytes from each half of K. This gives it 32 consecutive values of k instead.
     #[inline(never)]
-    fn unpack_tiny(&self, wave: &Wave, source: &Operand, format: Format, rows: &mut [[f32; 64]]) {
-        let registers: Vec<_> = (0..source.ty.dwords.into()).map(|dword| wave.lanes(source, dword)).collect();
-        let bits = format.bits as usize;
-        for (place, row) in rows.iter_mut().enumerate() {
-            *row = from_fn(|lane| {
-                let k = 16 * (lane / self.size + place / 16 * (64 / self.size)) + place % 16;
-                format.widen(extract(&registers, lane % self.size + k / 32 * self.size, k % 32 * bits, bits))
-            });
+    fn regroup(&self, rows: &mut [[f32; 64]; 32]) {
+        let (first, second) = rows.split_at_mut(16);
+        for (first, second) in first.iter_mut().zip(second) {
+            let ([a, b, c, d], [e, f, g, h]): ([[f32; 16]; 4], [[f32; 16]; 4]) = (cast(*first), cast(*second));
+            let halves = if self.size == 16 { [[a, c, e, g], [b, d, f, h]] } else { [[a, b, e, f], [c, d, g, h]] };
+            [*first, *second] = cast(halves);
         }
     }
 
     #[inline(never)]
-    fn adjust(&self, instruction: &Instruction, wave: &Wave, Unpacked(sides): &mut Unpacked) {
+    fn move_lanes(&self, instruction: &Instruction, Unpacked(sides): &mut Unpacked) {
         let modifiers = instruction.modifiers;
-        if instruction.form == Form::Scaled {
-            for (side, rows) in sides.iter_mut().enumerate() {
-                let byte = (modifiers.op_sel >> side & 1) + 2 * (modifiers.op_sel_hi >> side & 1);
-                let scales = wave.lanes(&instruction.src[3 + side], 0).map(|bits| e8m0((bits >> (8 * byte)) as u8));
-                // A lane holds 16 values of k from each half of K, and the scale of one block of 32.
-                for (place, row) in rows.iter_mut().enumerate() {
-                    let block = |lane: usize| (lane / self.size + place / 16 * (64 / self.size)) / 2;
-                    *row = from_fn(|lane| row[lane] * scales[lane % self.size + self.size * block(lane)]);
-                }
-            }
-            return;
-        }
         let shared = (self.size << modifiers.cbsz).min(self.size * self.blocks) - self.size;
         let a_lane = |lane: usize| lane & !shared | (usize::from(modifiers.abid) * self.size) & shared;
         let b_lane = |lane: usize| match usize::from(modifiers.blgp) {
@@ -215,7 +213,13 @@ impl MatrixOp {
 
     /// Works on four registers by sixteen lanes at a time, which is four rows by sixteen columns of one block.
     #[inline(always)]
-    fn accumulate(&self, instruction: &Instruction, wave: &mut Wave, Unpacked([a, b]): &Unpacked) {
+    fn accumulate(
+        &self,
+        instruction: &Instruction,
+        wave: &mut Wave,
+        Unpacked([a, b]): &Unpacked,
+        scales: Option<&[[f64; 64]; 2]>,
+    ) {
         let (Some(dst), c) = (instruction.dst.vector_index(), &instruction.src[2]) else { return };
         let (a, b, size) = (&a[..self.run], &b[..self.run], self.size);
         let (is_integer, constant) = (self.elements[0] == Element::I8, wave.scalar(c) as u32);
@@ -241,11 +245,22 @@ impl MatrixOp {
                     let mut first_lane = 0;
                     while first_lane < 64 {
                         let (rows, columns) = ((rows + first_lane / 4) % 16, (columns + first_lane / 16) % 4);
+                        let before = scales.map(|scales| (scales, std::mem::take(&mut sums)));
                         for (a, b) in a.iter().zip(b) {
                             let (a, b) = (a.as_chunks::<4>().0[rows], b.as_chunks::<16>().0[columns]);
                             for row in 0..4 {
                                 for column in 0..16 {
                                     sums[row][column] = a[row].mul_add(b[column], sums[row][column]);
+                                }
+                            }
+                        }
+                        // f64 holds the product of any two scales, so only a result can leave f32's range.
+                        if let Some(([a, b], before)) = before {
+                            let (a, b) = (a.as_chunks::<4>().0[rows], b.as_chunks::<16>().0[columns]);
+                            for row in 0..4 {
+                                for column in 0..16 {
+                                    let scaled = f64::from(sums[row][column]) * a[row] * b[column];
+                                    sums[row][column] = before[row][column] + scaled as f32;
                                 }
                             }
                         }
@@ -269,6 +284,24 @@ impl MatrixOp {
             }
         }
     }
+}
+
+#[inline(never)]
+fn unpack_six_bits(wave: &Wave, source: &Operand, format: Format, rows: &mut [[f32; 64]]) {
+    let registers: [Lanes; 6] = from_fn(|dword| wave.lanes(source, dword));
+    for (place, row) in rows.iter_mut().enumerate() {
+        *row = from_fn(|lane| format.widen(extract(&registers, lane, 6 * place, 6)));
+    }
+}
+
+/// Each lane's scale for A or B. `op_sel` picks a byte of a VGPR, but an SGPR or a constant is read as an f32, whose
+/// exponent is the scale (llvm/llvm-project#158117).
+#[inline(always)]
+fn block_scales(instruction: &Instruction, wave: &Wave, side: usize) -> [f64; 64] {
+    let (source, modifiers) = (&instruction.src[3 + side], instruction.modifiers);
+    let byte = (modifiers.op_sel >> side & 1) + 2 * (modifiers.op_sel_hi >> side & 1);
+    let first = if source.vector_index().is_some() { 8 * byte } else { 23 };
+    wave.lanes(source, 0).map(|bits| e8m0((bits >> first) as u8).into())
 }
 
 /// Four of the sixteen blocks of a 4x4 MFMA, each of which has four lanes to itself.

@@ -69,6 +69,7 @@ fn assert_near(value: f64, expected: f64) {
 fn an_instruction_takes_its_units_cycles() {
     let deep = "v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[8:15], v[16:23], a[0:3];";
     let tiny = "v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[8:11], v[16:19], a[0:3] cbsz:4 blgp:4;";
+    let scaled = |product: &str, formats: &str| format!("v_mfma_scale_f32_{product}, v6, v7 {formats};");
     for (body, expected) in [
         ("s_mov_b32 s20, 0;", 4.0),
         ("s_nop 3;", 16.0),
@@ -78,6 +79,12 @@ fn an_instruction_takes_its_units_cycles() {
         ("v_mfma_f32_32x32x16_f16 a[0:15], v[4:7], v[8:11], a[0:15];", 32.0),
         (deep, 32.0),
         (tiny, 16.0),
+        (&scaled("16x16x128_f8f6f4 a[0:3], v[8:11], v[16:19], a[0:3]", "cbsz:4 blgp:4"), 16.0),
+        (&scaled("16x16x128_f8f6f4 a[0:3], v[8:13], v[16:19], a[0:3]", "cbsz:2 blgp:4"), 16.0),
+        (&scaled("16x16x128_f8f6f4 a[0:3], v[8:11], v[16:23], a[0:3]", "cbsz:4"), 32.0),
+        (&scaled("32x32x64_f8f6f4 a[0:15], v[8:11], v[16:19], a[0:15]", "cbsz:4 blgp:4"), 32.0),
+        (&scaled("32x32x64_f8f6f4 a[0:15], v[8:15], v[16:23], a[0:15]", ""), 64.0),
+        ("v_cvt_scalef32_pk_bf16_fp4 v2, v3, v4;", 4.0),
     ] {
         assert_near(WAVE.cycles_of("", body), expected);
     }

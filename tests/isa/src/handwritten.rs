@@ -87,6 +87,23 @@ fn a_skipped_load_does_not_count_towards_a_wait() {
 }
 
 #[test]
+fn the_checker_follows_a_products_scales() {
+    let found = |load: &str, select: &str| {
+        let ones = (8..12).map(|register| format!("v_mov_b32 v{register}, 0x22222222;")).collect::<String>();
+        let lines = format!(
+            "{ones} v_mov_b32 v2, 127; ds_write_b8 v1, v2; {load}; s_nop 1;
+             v_mfma_scale_f32_16x16x128_f8f6f4 v[4:7], v[8:11], v[8:11], 0, v2, v3 {select} cbsz:4 blgp:4;
+             s_nop 7; global_store_dword v1, v4, s[4:5]"
+        );
+        kinds(run(Chip::Gfx950, [1, 64], &lines))
+    };
+    let awaited = "ds_read_b32 v3, v1; s_waitcnt lgkmcnt(0)";
+    assert_eq!(found(awaited, ""), []);
+    assert_eq!(found(awaited, "op_sel:[0,1,0]"), [FindingKind::Uninitialised]);
+    assert_eq!(found("ds_read_b32 v3, v1", ""), [FindingKind::MissingWait]);
+}
+
+#[test]
 fn a_barrier_ignores_a_mask_and_not_a_branch() {
     let found = |lines: &str| kinds(run(Chip::Gfx942, [2, 128], &format!("{lines}; s_barrier")));
     let compare = "v_cmp_gt_u32 vcc, 32, v0";

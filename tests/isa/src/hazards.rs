@@ -120,6 +120,31 @@ fn vector_results_need_their_wait_states() {
     ]);
 }
 
+/// The figures are the `s_nop`s that LLVM 22 puts between the same instructions.
+#[test]
+fn scaled_instructions_need_their_wait_states() {
+    let product = "v_mfma_scale_f32_16x16x128_f8f6f4 a[0:3], v[8:11], v[12:15], a[0:3], v0, v1 cbsz:4 blgp:4";
+    let (add, second_byte) = ("v_add_f32 v1, v0, v2", "v_cvt_scalef32_pk_fp4_f32 v0, v3, v4, v5 op_sel:[0,0,1,0]");
+    let pairs = [
+        ("v_mov_b32 v0, 0", product, 2),
+        ("v_mov_b32 v1, 0", product, 2),
+        ("v_mov_b32 v2, 0", product, 0),
+        (product, "v_accvgpr_read_b32 v2, a0", 8),
+        ("v_cvt_scalef32_pk_bf16_fp4 v8, v3, v4 op_sel:[1,1,0]", product, 2),
+        ("v_cvt_scalef32_pk_bf16_fp4 v0, v3, v4 op_sel:[1,1,0]", add, 0),
+        ("v_cvt_scalef32_pk_fp4_f32 v0, v3, v4, v5", second_byte, 0),
+        (second_byte, add, 1),
+        (second_byte, "v_cvt_scalef32_pk_fp4_f32 v0, v3, v4, v5 op_sel:[0,0,0,1]", 1),
+        ("v_cvt_scalef32_pk_fp4_bf16 v0, v3, v4 op_sel:[0,0,1,0]", add, 1),
+        ("v_cvt_scalef32_sr_pk_fp4_f16 v0, v3, v4, v5 op_sel:[0,0,1,0]", add, 1),
+        ("v_cvt_scalef32_sr_fp8_f32 v0, v3, v4, v5 op_sel:[0,0,1,0]", add, 1),
+        ("v_cvt_scalef32_sr_bf8_f16 v0, v3, v4, v5 op_sel:[0,0,1,0]", add, 1),
+        ("v_cvt_scalef32_pk_fp8_f16 v0, v3, v4", add, 0),
+        ("v_cvt_scalef32_pk_fp8_f16 v0, v3, v4 op_sel:[0,0,1]", add, 1),
+    ];
+    assert_needs(&pairs.map(|(first, second, need)| (first, second, [LACKS, LACKS, LACKS, need])));
+}
+
 /// What may follow a product that adds to a[32..] and writes a[0..]. The third to the fifth add to a part of its result.
 const FOLLOWERS: [&str; 8] = [
     "v_accvgpr_read_b32 v0, a0",

@@ -12,5 +12,6 @@ mod matrix;
 mod object_file;
 mod programs;
 mod rustc;
+mod scaled;
 mod support;
 mod wild;

@@ -60,6 +60,16 @@ const MNEMONICS: [(Sorts, &[&str]); 12] = [
     (AGPR_WRITE, &["v_accvgpr_write"]),
 ];
 
+/// How the mnemonics start of the conversions whose result is one byte, which two bits of `op_sel` choose.
+const WRITE_A_BYTE: [&str; 6] = [
+    "v_cvt_sr_fp8",
+    "v_cvt_sr_bf8",
+    "v_cvt_scalef32_sr_fp8",
+    "v_cvt_scalef32_sr_bf8",
+    "v_cvt_scalef32_pk_fp4",
+    "v_cvt_scalef32_sr_pk_fp4",
+];
+
 /// Some of an instruction's registers.
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -176,8 +186,7 @@ fn sorts(instruction: &Instruction) -> Sorts {
             Vop1 | Vop2 | Vopc | Vop3 | Vop3p => {
                 let shifts = match form {
                     Form::Sdwa(sdwa) => sdwa.dst_select != 6,
-                    // Stochastic rounding chooses a byte, with two bits.
-                    _ => modifiers.op_sel & if is_named(&["v_cvt_sr_fp8", "v_cvt_sr_bf8"]) { 12 } else { 8 } != 0,
+                    _ => modifiers.op_sel & if is_named(&WRITE_A_BYTE) { 12 } else { 8 } != 0,
                 };
                 when(named & VALU == 0, PLAIN) | when(matches!(form, Form::Dpp(_)), DPP) | when(shifts, SHIFTS_RESULT)
             }
