@@ -4,10 +4,11 @@ pip install triton numpy
 python tests/isa/triton_kernels.py target/debug/wavetile gfx942 [CASE...]
 """
 
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,19 +21,36 @@ from triton.language.extra import libdevice
 
 Array: TypeAlias = NDArray[Any]
 Run = Callable[..., list[Array]]
-POINTERS = {"float16": "*fp16", "float32": "*fp32", "float64": "*fp64", "int32": "*i32", "int8": "*i8", "uint8": "*u8"}
+POINTERS = {
+    "float16": "*fp16",
+    "float32": "*fp32",
+    "float64": "*fp64",
+    "int32": "*i32",
+    "int8": "*i8",
+    "uint8": "*u8",
+    "uint16": "*u16",
+}
 random = np.random.default_rng(0)
 
 
 def runner(wavetile: str, chip: str, folder: Path) -> Run:
-    """A function that launches a kernel on arrays and integers, and returns the arrays as they end."""
+    """A function that launches a kernel on arrays and integers, and returns the arrays as they end.
 
-    def run(kernel: Any, grid: int, *args: Array | int) -> list[Array]:
+    `size` is the rows of its matrix instructions. On gfx950, its assembly must match each pattern in `uses`.
+    """
+
+    def run(
+        kernel: Any, grid: int, *args: Array | int, size: int = 0, uses: Sequence[str] = (), **constants: Any
+    ) -> list[Array]:
         types = ["i32" if isinstance(arg, int) else POINTERS[arg.dtype.name] for arg in args]
         aligned = {(index,): [["tt.divisibility", 16]] for index, name in enumerate(types) if name != "i32"}
-        source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), {}, aligned)
+        signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
+        source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
         # Fusing would reach into the exact sums of the math library, which then loses up to all its digits.
-        compiled = triton.compile(source, GPUTarget("hip", chip, 64), {"num_warps": 4, "enable_fp_fusion": False})
+        options = {"num_warps": 4, "enable_fp_fusion": False, "matrix_instr_nonkdim": size}
+        compiled = triton.compile(source, GPUTarget("hip", chip, 64), options)
+        for pattern in uses if chip == "gfx950" else ():
+            assert re.search(pattern, compiled.asm["amdgcn"], re.MULTILINE), f"Triton's code has no {pattern}"
         (folder / "k.hsaco").write_bytes(compiled.asm["hsaco"])
         paths = {index: folder / f"{index}.npy" for index, name in enumerate(types) if name != "i32"}
         for index, path in paths.items():
@@ -157,32 +175,84 @@ def fp8_casts(run: Run) -> None:
     np.testing.assert_array_equal(run(kernel, 1, x, np.zeros((2, 1024), "float32"))[1], expected)
 
 
-def scaled_product(run: Run) -> None:
-    """fp8 by fp4 with block scales, which gfx950 has an instruction for and the other chips convert."""
+def small_floats(name: str, *shape: int) -> tuple[Array, Array]:
+    """Random rows in one of `dot_scaled`'s formats: their bits, and their values. All are quarters, up to 7.5."""
+    if name in ("bf16", "fp16"):
+        values = random.integers(-30, 31, shape) / 4
+        bits = values.astype("f2").view("u2") if name == "fp16" else values.astype("f4").view("u4") >> 16
+        return bits.astype("uint16"), values
+    exponents, mantissas = int(name[1]), int(name[3])
+    exponent, fraction = np.divmod(np.arange(2 ** (exponents + mantissas)), 2**mantissas)
+    sizes = (fraction / 2**mantissas + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) + 1 - 2 ** (exponents - 1))
+    table = np.concatenate([sizes, -sizes])
+    codes = random.choice(np.flatnonzero((abs(table) < 8) & (table % 0.25 == 0)), shape).astype("uint8")
+    return codes[:, 0::2] | codes[:, 1::2] << 4 if name == "e2m1" else codes, table[codes]
+
+
+def scaled_products(run: Run) -> None:
+    """Products with block scales. gfx950 has instructions for two small formats, and for widening one to 16 bits."""
 
     @triton.jit  # type: ignore[untyped-decorator]
-    def kernel(a: tl.tensor, a_scales: tl.tensor, b: tl.tensor, b_scales: tl.tensor, c: tl.tensor) -> None:
-        rows = tl.arange(0, 64)[:, None]
-        left, right = (
-            tl.load(a + rows * 128 + tl.arange(0, 128)[None, :]),
-            tl.load(b + rows * 64 + tl.arange(0, 64)[None, :]),
-        )
-        blocks = rows * 4 + tl.arange(0, 4)[None, :]
-        product = tl.dot_scaled(left, tl.load(a_scales + blocks), "e5m2", right, tl.load(b_scales + blocks), "e2m1")
-        tl.store(c + rows * 64 + tl.arange(0, 64)[None, :], product)
+    def rows(x: tl.tensor, step: tl.tensor, width: tl.constexpr) -> tl.tensor:
+        return tl.load(x + (2 * tl.arange(0, 64)[:, None] + step) * width + tl.arange(0, width)[None, :])
 
-    a, codes = random.integers(-7, 8, (64, 128)).astype("float16"), random.integers(0, 16, (128, 64), "uint8")
-    scales = random.integers(126, 129, (2, 64, 4), "uint8")
-    factors = np.repeat(2.0 ** (scales - 127.0), 32, 2)
-    b = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * np.where(codes & 8, -1, 1)
-    args = (a.view("uint16") >> 8).astype("uint8"), scales[0], codes[0::2] | codes[1::2] << 4, scales[1], normal(64, 64)
-    np.testing.assert_array_equal(run(kernel, 1, *args)[4], (a * factors[0]) @ (b * factors[1].T))
+    @triton.jit  # type: ignore[untyped-decorator]
+    def kernel(
+        a: tl.tensor,
+        a_scales: tl.tensor,
+        b: tl.tensor,
+        b_scales: tl.tensor,
+        c: tl.tensor,
+        a_format: tl.constexpr,
+        b_format: tl.constexpr,
+    ) -> None:
+        sums = tl.zeros((64, 64), tl.float32)
+        for step in range(2):
+            left, left_scales = rows(a, step, 128 if a_format == "e2m1" else 256), None
+            if a_format == "bf16" or a_format == "fp16":
+                left = left.to(tl.bfloat16 if a_format == "bf16" else tl.float16, bitcast=True)
+            else:
+                left_scales = rows(a_scales, step, 8)
+            right = rows(b, step, 128 if b_format == "e2m1" else 256).T
+            sums = tl.dot_scaled(left, left_scales, a_format, right, rows(b_scales, step, 8), b_format, sums)
+        tl.store(c + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], sums)
+
+    codes = {"e4m3": 0, "e5m2": 1, "e2m1": 4}
+    for a_format, b_format, size in (
+        ("e2m1", "e2m1", 16),
+        ("e2m1", "e2m1", 32),
+        ("e4m3", "e4m3", 16),
+        ("e4m3", "e4m3", 32),
+        ("e4m3", "e2m1", 16),
+        ("e2m1", "e5m2", 32),
+        ("bf16", "e2m1", 16),
+        ("bf16", "e4m3", 32),
+        ("fp16", "e2m1", 32),
+        ("fp16", "e4m3", 16),
+    ):
+        (a, a_values), (b, b_values) = small_floats(a_format, 64, 512), small_floats(b_format, 64, 512)
+        # Scales this close together keep every sum exact in f32.
+        scales = random.integers(126, 129, (2, 64, 16), "uint8")
+        a_factors, b_factors = np.repeat(2.0 ** (scales - 127.0), 32, 2)
+        if a_format in codes:
+            a_values *= a_factors
+            # Triton passes B as the instruction's A.
+            formats = "".join(
+                f" {field}:{codes[it]}" for field, it in (("cbsz", b_format), ("blgp", a_format)) if codes[it]
+            )
+            uses = [rf"v_mfma_scale_f32_{size}x{size}x\d+_f8f6f4 .*\]{formats}$"]
+        else:
+            wide, small = a_format.replace("fp", "f"), "fp4" if b_format == "e2m1" else "fp8"
+            uses = [f"v_cvt_scalef32_pk_{wide}_{small}", rf"v_mfma_f32_{size}x{size}x\d+_{wide}"]
+        args = a, scales[0], b, scales[1], normal(64, 64)
+        ours = run(kernel, 1, *args, size=size, uses=uses, a_format=a_format, b_format=b_format)[4]
+        np.testing.assert_array_equal(ours, a_values @ (b_values * b_factors).T, f"{a_format} x {b_format}, {size}")
 
 
 def main(wavetile: str, chip: str, *names: str) -> int:
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
-        for case in layernorm, scans, atomics, math_library, products, fp8_casts, scaled_product:
+        for case in layernorm, scans, atomics, math_library, products, fp8_casts, scaled_products:
             if names and case.__name__ not in names:
                 continue
             try:
