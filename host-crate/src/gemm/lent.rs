@@ -15,9 +15,14 @@ impl Product {
     /// `problem` has a `b_share`, and a C that is not empty. `None` if none of `instances` takes it.
     pub fn new(device: &Device, problem: &Description, instances: Vec<&'static Instance>) -> Result<Option<Product>> {
         let (info, (canonical, _)) = (device.info(), problem.canonical());
-        let Some(choice) = planner::choose(&canonical, info.target, info.compute_units, instances.into_iter()) else { return Ok(None) };
+        let Some(choice) = planner::choose(&canonical, info.target, info.compute_units, instances.into_iter()) else {
+            return Ok(None);
+        };
         if choice.tiles.saturating_mul(choice.placement.span.iter().product::<u32>().into()) > MAX_ITEMS {
-            return Err(Error::Unsupported(format!("{}x{} is over {MAX_ITEMS} tiles: pass fewer rows at a time", problem.m, problem.n)));
+            return Err(Error::Unsupported(format!(
+                "{}x{} is over {MAX_ITEMS} tiles: pass fewer rows at a time",
+                problem.m, problem.n
+            )));
         }
         Ok(Some(Product(Launches::new(device, problem, choice, MAX_ITEMS)?)))
     }
@@ -36,7 +41,13 @@ impl Product {
 
     /// # Safety
     /// As [`Sequence::launch`], and the instance takes these `inputs`, each its rows by K, and `scales`.
-    pub unsafe fn launch(&self, stream: &Stream, inputs: [Matrices; 2], scales: [Batch<'_, f32>; 2], [c, bias, workspace]: [u64; 3]) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        inputs: [Matrices; 2],
+        scales: [Batch<'_, f32>; 2],
+        [c, bias, workspace]: [u64; 3],
+    ) -> Result<()> {
         let mut at = [0; Operand::COUNT];
         (at[Operand::C as usize], at[Operand::Bias as usize]) = (c, bias);
         // SAFETY: the caller's contract.

@@ -13,23 +13,30 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Result<Option<Strin
         return None;
     }
     let [m, n, _] = only.map_or([16; 3], |it| it.tile().map(|size| size as usize));
-    let layers = Format::all().iter().flat_map(|&format| [None, Some(DType::F16), Some(DType::Bf16)].map(|wide_x| Layer { format, wide_x }));
+    let layers = Format::all()
+        .iter()
+        .flat_map(|&format| [None, Some(DType::F16), Some(DType::Bf16)].map(|wide_x| Layer { format, wide_x }));
     let variants = layers.flat_map(|layer| [(layer, false), (layer, true)]);
     let mut ran = false;
     for (layer, is_unusual) in variants {
         let outcome = || {
-            let mut weights = layer.weights([2 * n - 8, if only.is_some() { 800 } else { 804 }]);
+            let mut weights = layer.weights([2 * n - 8, if only.is_some() { 800 } else { 804 }])?;
             if is_unusual {
                 weights = unusual(weights, only.is_some());
             }
             let (form, prepared) = weights.laid_out_for(target)?;
             for parts in [1, 2] {
-                let problem = layer.problem(form, m + 5, layer.wide_x.unwrap_or(DType::Bf16)).split_k(parts).bias((parts > 1).then_some(DType::F32));
+                let problem = layer
+                    .problem(form, m + 5, layer.wide_x.unwrap_or(DType::Bf16))
+                    .split_k(parts)
+                    .bias((parts > 1).then_some(DType::F32));
                 let plan = match Plan::among(device, &problem, only) {
                     Err(Error::Unsupported(_)) => return Ok(None),
                     plan => plan?,
                 };
-                if only.is_none() && !plan.planned.sequence().is_some_and(|it| it.staging_symbols().any(|it| it == symbol)) {
+                if only.is_none()
+                    && !plan.planned.sequence().is_some_and(|it| it.staging_symbols().any(|it| it == symbol))
+                {
                     return Ok(None);
                 }
                 let trial = Trial { problem, weights: &weights };

@@ -75,7 +75,9 @@ impl Form {
         let ([n, k], is_wide) = (self.shape, matches!(self.format, Format::Int4 | Format::Mxfp4 | Format::Mxfp8));
         let depth = self.sorted.unwrap_or(0).max(k);
         require!(
-            depth <= MOST_K && n <= i32::MAX as usize && n * depth.max(256) <= MOST_WEIGHTS / if is_wide { 4 } else { 1 },
+            depth <= MOST_K
+                && n <= i32::MAX as usize
+                && n * depth.max(256) <= MOST_WEIGHTS / if is_wide { 4 } else { 1 },
             "quantised weights have a K of at most {MOST_K}, and at most 2^32 elements, or 2^34 in fp8 and int8; not {n}x{depth}"
         );
         Ok(self)
@@ -129,7 +131,9 @@ impl Form {
         };
         let narrow = match self.format {
             Format::Fp8Channel | Format::Int8Channel => plane([n, 1], true),
-            Format::Fp8Block if self.target.facts().has_copy_engine => plane([4 * n.div_ceil(SCALED_SPAN as usize), lines], false),
+            Format::Fp8Block if self.target.facts().has_copy_engine => {
+                plane([4 * n.div_ceil(SCALED_SPAN as usize), lines], false)
+            }
             Format::Fp8Block => plane([n.div_ceil(BLOCK_SIDE as usize), lines], true),
             _ if self.is_microscaled() => plane([n, lines * 8 / self.format.bits()], true),
             _ => Plane::default(),
@@ -162,11 +166,22 @@ impl Form {
             let &[format, n, k, target, mode, scale, group, sorted, in_units] = words else { return None };
             let (format, target) = (*Format::all().get(format as usize)?, *Target::all().get(target as usize)?);
             let fixed = Activations::Static(f32::from_bits(scale as u32));
-            let activations = *[Activations::Unchanged, Activations::Dynamic, Activations::PowersOfTwo, fixed].get(mode as usize)?;
-            let (group, in_units) = (u32::try_from(group).ok().filter(|it| it.is_power_of_two() && *it >= BLOCK)?, in_units == 1);
-            let may_be_in_units = target.facts().has_copy_engine && format.bits() == 4 && [BLOCK, UNIT].contains(&group);
+            let activations =
+                *[Activations::Unchanged, Activations::Dynamic, Activations::PowersOfTwo, fixed].get(mode as usize)?;
+            let (group, in_units) =
+                (u32::try_from(group).ok().filter(|it| it.is_power_of_two() && *it >= BLOCK)?, in_units == 1);
+            let may_be_in_units =
+                target.facts().has_copy_engine && format.bits() == 4 && [BLOCK, UNIT].contains(&group);
             let sorted = (sorted > 0 && format == Format::Int4).then_some(sorted as usize);
-            (may_be_in_units || !in_units).then_some(Form { format, shape: [n as usize, k as usize], target, activations, group, sorted, in_units })
+            (may_be_in_units || !in_units).then_some(Form {
+                format,
+                shape: [n as usize, k as usize],
+                target,
+                activations,
+                group,
+                sorted,
+                in_units,
+            })
         };
         read().ok_or_else(|| Error::InvalidArgument("these numbers describe no prepared weights".into()))?.checked()
     }

@@ -31,7 +31,9 @@ pub(crate) struct Launches {
 /// The GEMM of `m` rows of codes by these weights, if they have a scale for each channel.
 fn of_channels(form: &Form, m: usize, y_type: DType) -> gemm::Problem {
     let codes = if form.format == Format::Int8Channel { DType::I8 } else { e4m3_of(form.target) };
-    gemm::Problem::with_types([codes, codes, y_type], m, form.shape[0], form.row_bytes()).b(Layout::COLUMN_MAJOR).prepared_b(true)
+    gemm::Problem::with_types([codes, codes, y_type], m, form.shape[0], form.row_bytes())
+        .b(Layout::COLUMN_MAJOR)
+        .prepared_b(true)
 }
 
 /// Whether the codes lie as a prepared B in blocks.
@@ -49,7 +51,8 @@ fn product(problem: &Problem, staging: &Staging) -> gemm::Problem {
             let of_x = if scales.matrix.geometry.row_stride == 0 { Scale::PER_TENSOR } else { Scale::PER_CHANNEL };
             of_channels(&form, m, y_type).scale_a(of_x).scale_b(Scale::PER_CHANNEL)
         }
-        _ => gemm::Problem::with_types([dtype, dtype, y_type], m, form.shape[0], x.geometry.cols as usize).b(Layout::COLUMN_MAJOR),
+        _ => gemm::Problem::with_types([dtype, dtype, y_type], m, form.shape[0], x.geometry.cols as usize)
+            .b(Layout::COLUMN_MAJOR),
     };
     if staging.family.is_some() {
         let bits = form.row_bytes() as f32 * 8.0 / x.geometry.cols as f32;
@@ -58,18 +61,30 @@ fn product(problem: &Problem, staging: &Staging) -> gemm::Problem {
     // OCP's bytes are worth half as FNUZ.
     let doubled = |is_halved| if is_halved { 2.0 } else { 1.0 };
     let alpha = doubled(dtype.is_fnuz()) * doubled(dtype.is_fnuz() && !problem.x_type.is_fnuz());
-    let product = product.a(Layout::ROW_MAJOR.stride(x.geometry.row_stride as usize)).c(Layout::ROW_MAJOR.stride(problem.y_stride.max(form.shape[0])));
-    problem.bias.map_or(product, |dtype| product.bias(Bias::PerColumn).bias_type(dtype)).alpha(alpha).split_k(problem.split_k)
+    let product = product
+        .a(Layout::ROW_MAJOR.stride(x.geometry.row_stride as usize))
+        .c(Layout::ROW_MAJOR.stride(problem.y_stride.max(form.shape[0])));
+    problem
+        .bias
+        .map_or(product, |dtype| product.bias(Bias::PerColumn).bias_type(dtype))
+        .alpha(alpha)
+        .split_k(problem.split_k)
 }
 
 /// What `wavetile plan` shows of a layer's product.
 #[cfg(feature = "cli")]
-pub(crate) fn outline(problem: &Problem, compute_units: u32, brief: std::time::Duration) -> Result<Option<gemm::planner::outline::Outline>> {
+pub(crate) fn outline(
+    problem: &Problem,
+    compute_units: u32,
+    brief: std::time::Duration,
+) -> Result<Option<gemm::planner::outline::Outline>> {
     problem.check()?;
     let (staging, target) = (Staging::new(problem), problem.form.target);
     let product = product(problem, &staging);
     match staging.family {
-        Some(family) => lent::outline(&product.describe()?, kernels::of(target, family), (target, compute_units), brief),
+        Some(family) => {
+            lent::outline(&product.describe()?, kernels::of(target, family), (target, compute_units), brief)
+        }
         None => gemm::planner::outline::outline(&product, target, compute_units, brief),
     }
 }
@@ -80,24 +95,46 @@ impl Launches {
         let (staging, Form { format, target, .. }) = (Staging::new(problem), problem.form);
         let stated = product(problem, &staging);
         let product = match staging.family {
-            None => Product::Plain(only.map_or_else(|| gemm::Plan::new(device, &stated), |it| gemm::Plan::with_instance(device, &stated, it))?),
+            None => Product::Plain(only.map_or_else(
+                || gemm::Plan::new(device, &stated),
+                |it| gemm::Plan::with_instance(device, &stated, it),
+            )?),
             Some(family) => {
-                let is_wanted = |it: &&Instance| Kernels::prebuilt().contains(target, it.name()) && only.is_none_or(|only| std::ptr::eq(only, *it));
+                let is_wanted = |it: &&Instance| {
+                    Kernels::prebuilt().contains(target, it.name()) && only.is_none_or(|only| std::ptr::eq(only, *it))
+                };
                 let instances = kernels::of(target, family).iter().filter(is_wanted).collect();
                 let missing = || match only {
                     Some(instance) => format!("{} does not take this {format} problem", instance.name()),
-                    None => format!("this program has no kernel for {format} on {target}: build it with WAVETILE_ARCH={target}, and without WAVETILE_KERNELS"),
+                    None => format!(
+                        "this program has no kernel for {format} on {target}: build it with WAVETILE_ARCH={target}, and without WAVETILE_KERNELS"
+                    ),
                 };
-                Product::Own(lent::Product::new(device, &stated.describe()?, instances)?.ok_or_else(|| Error::Unsupported(missing()))?)
+                Product::Own(
+                    lent::Product::new(device, &stated.describe()?, instances)?
+                        .ok_or_else(|| Error::Unsupported(missing()))?,
+                )
             }
         };
-        let kernels = staging.steps.iter().map(|step| Kernels::prebuilt().load(device, step.symbol(format))).collect::<Result<_>>()?;
+        let kernels = staging
+            .steps
+            .iter()
+            .map(|step| Kernels::prebuilt().load(device, step.symbol(format)))
+            .collect::<Result<_>>()?;
         let mut workspace = staging.workspace;
         let product_offset = workspace.reserve(match &product {
             Product::Plain(plan) => plan.workspace_bytes(),
             Product::Own(product) => product.workspace().bytes(),
         });
-        Ok(Launches { problem: *problem, parts: problem.form.parts(), staging, kernels, product, workspace, product_offset })
+        Ok(Launches {
+            problem: *problem,
+            parts: problem.form.parts(),
+            staging,
+            kernels,
+            product,
+            workspace,
+            product_offset,
+        })
     }
 
     /// The product's kernel, and the parts of each of its sums.
@@ -120,8 +157,19 @@ impl Launches {
         let (n, size) = (form.shape[0] as u32, x.dtype.size());
         let (dtype, geometry, count) = match size {
             1 => (x.dtype, Geometry::row_major(n, pitch), 1),
-            _ if form.in_units => (DType::U8, Geometry::row_major(pitch / LINE_BYTES, LINE_BYTES), n.div_ceil(wavetile_kernel::hopper::UNIT)),
-            _ => (DType::U32, Geometry { cols: (form.wide_k() * form.format.bits() / 32) as u32, ..Geometry::row_major(n, pitch / 4) }, 1),
+            _ if form.in_units => (
+                DType::U8,
+                Geometry::row_major(pitch / LINE_BYTES, LINE_BYTES),
+                n.div_ceil(wavetile_kernel::hopper::UNIT),
+            ),
+            _ => (
+                DType::U32,
+                Geometry {
+                    cols: (form.wide_k() * form.format.bits() / 32) as u32,
+                    ..Geometry::row_major(n, pitch / 4)
+                },
+                1,
+            ),
         };
         Matrices { dtype, address, geometry, count, stride: if form.in_units { pitch.into() } else { 0 } }
     }
@@ -129,8 +177,15 @@ impl Launches {
 
 impl Plane {
     fn at(&self, weights: u64, dtype: DType) -> Matrices {
-        let ([rows, cols], [row_stride, col_stride]) = (self.shape.map(|it| it as u32), self.strides.map(|it| it as u64));
-        Matrices { dtype, address: weights + self.offset as u64, geometry: Geometry { rows, cols, row_stride, col_stride }, count: 1, stride: 0 }
+        let ([rows, cols], [row_stride, col_stride]) =
+            (self.shape.map(|it| it as u32), self.strides.map(|it| it as u64));
+        Matrices {
+            dtype,
+            address: weights + self.offset as u64,
+            geometry: Geometry { rows, cols, row_stride, col_stride },
+            count: 1,
+            stride: 0,
+        }
     }
 }
 
@@ -139,7 +194,12 @@ impl Sequence<OPERANDS> for Launches {
         self.workspace
     }
 
-    unsafe fn launch(&self, stream: &Stream, [x, x_scales, weights, bias, y]: [u64; OPERANDS], workspace: u64) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        stream: &Stream,
+        [x, x_scales, weights, bias, y]: [u64; OPERANDS],
+        workspace: u64,
+    ) -> Result<()> {
         let (Launches { problem, parts, staging, .. }, bases) = (self, [x, x_scales, workspace]);
         // SAFETY: the caller's contract. The weights have these parts, and each kernel gets the forms that it takes.
         unsafe {
@@ -147,13 +207,15 @@ impl Sequence<OPERANDS> for Launches {
             for (step, kernel) in staging.steps.iter().zip(&self.kernels) {
                 step.launch(stream, kernel, problem, &bases, columns)?;
             }
-            let (mut x, scales, workspace) = (staging.x.at(&bases), staging.scales.map(|it| it.at(&bases)), workspace + self.product_offset);
+            let (mut x, scales, workspace) =
+                (staging.x.at(&bases), staging.scales.map(|it| it.at(&bases)), workspace + self.product_offset);
             let product = match &self.product {
                 Product::Own(product) => product,
                 Product::Plain(plan) => {
                     let [of_x, of_weights] = [scales.map_or(0, |it| it.address), weights + parts.narrow.offset as u64];
                     let (mut at, given) = ([0; Operand::COUNT], [x.address, weights, y, bias, of_x, of_weights]);
-                    let operands = [Operand::A, Operand::B, Operand::C, Operand::Bias, Operand::ScaleA, Operand::ScaleB];
+                    let operands =
+                        [Operand::A, Operand::B, Operand::C, Operand::Bias, Operand::ScaleA, Operand::ScaleB];
                     operands.into_iter().zip(given).for_each(|(operand, address)| at[operand as usize] = address);
                     return plan.planned.launch_raw(stream, at, workspace);
                 }
@@ -177,7 +239,11 @@ impl Sequence<OPERANDS> for Launches {
 fn in_words(scales: Matrices) -> Matrices {
     let Geometry { cols, row_stride, .. } = scales.geometry;
     match scales.dtype {
-        DType::U8 => Matrices { dtype: DType::F32, geometry: Geometry { cols: cols / 4, row_stride: row_stride / 4, ..scales.geometry }, ..scales },
+        DType::U8 => Matrices {
+            dtype: DType::F32,
+            geometry: Geometry { cols: cols / 4, row_stride: row_stride / 4, ..scales.geometry },
+            ..scales
+        },
         _ => scales,
     }
 }

@@ -15,8 +15,10 @@
 //! # Ok::<(), wavetile::Error>(())
 //! ```
 
+mod checkpoint;
 #[cfg(feature = "cli")]
 pub(crate) mod exact;
+mod fnuz;
 mod form;
 mod format;
 mod kernels;
@@ -25,11 +27,14 @@ mod matrix;
 mod plan;
 mod prepare;
 mod problem;
+mod rounding;
 mod staging;
 #[cfg(feature = "reference")]
 pub(crate) mod trial;
 mod units;
 
+pub use checkpoint::Tensor;
+pub use fnuz::to_fnuz;
 #[doc(hidden)]
 pub use form::Form;
 pub use format::{Activations, Format};

@@ -30,8 +30,13 @@ pub struct Operands<'a> {
 
 impl<'a> Operands<'a> {
     /// Those that every launch has.
-    pub fn new<X: Element, Y: Element>(x: impl Into<Slice<'a, X>>, weights: &'a Weights, y: impl Into<SliceMut<'a, Y>>) -> Self {
-        let slices = [Some((x.into().bytes(), X::DTYPE)), None, Some((weights.memory.as_slice(), crate::DType::U8)), None];
+    pub fn new<X: Element, Y: Element>(
+        x: impl Into<Slice<'a, X>>,
+        weights: &'a Weights,
+        y: impl Into<SliceMut<'a, Y>>,
+    ) -> Self {
+        let slices =
+            [Some((x.into().bytes(), X::DTYPE)), None, Some((weights.memory.as_slice(), crate::DType::U8)), None];
         Operands { weights, slices, y: (y.into().bytes(), Y::DTYPE), workspace: None }
     }
 
@@ -76,7 +81,8 @@ impl Plan {
         let (ours, theirs) = (problem.form.target, device.info().target);
         require!(ours == theirs, "the weights were prepared for {ours}, and {} is a {theirs}", device.info().id);
         problem.check()?;
-        let launches = (problem.m > 0 && problem.form.shape[0] > 0).then(|| Launches::new(device, problem, only)).transpose()?;
+        let launches =
+            (problem.m > 0 && problem.form.shape[0] > 0).then(|| Launches::new(device, problem, only)).transpose()?;
         Ok(Plan { problem: *problem, planned: Planned::new(device, problem.requirements(), launches) })
     }
 
@@ -128,7 +134,10 @@ impl Plan {
 
 impl std::fmt::Debug for Plan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Plan").field("kernel", &self.kernel_name()).field("split_k", &self.split_k()).finish_non_exhaustive()
+        f.debug_struct("Plan")
+            .field("kernel", &self.kernel_name())
+            .field("split_k", &self.split_k())
+            .finish_non_exhaustive()
     }
 }
 
@@ -159,8 +168,15 @@ pub fn linear<'a, T: Element>(
 ) -> Result<()> {
     let (x, y, [n, k]) = (x.into(), y.into(), weights.shape());
     let m = y.len().checked_div(n).unwrap_or(0);
-    require!(m * n == y.len() && (n == 0 || m.checked_mul(k) == Some(x.len())), "x of {} and y of {} elements are not rows of {k} and of {n}", x.len(), y.len());
-    let problem = Problem::new(weights, m, T::DTYPE).bias(bias.map(|_| T::DTYPE)).unaligned(!x.address().is_multiple_of(VECTOR_BYTES));
+    require!(
+        m * n == y.len() && (n == 0 || m.checked_mul(k) == Some(x.len())),
+        "x of {} and y of {} elements are not rows of {k} and of {n}",
+        x.len(),
+        y.len()
+    );
+    let problem = Problem::new(weights, m, T::DTYPE)
+        .bias(bias.map(|_| T::DTYPE))
+        .unaligned(!x.address().is_multiple_of(VECTOR_BYTES));
     let plan = Plan::new(stream.device(), &problem)?;
     let mut workspace = stream.device().alloc_uninit(plan.workspace_bytes())?;
     let operands = Operands::new(x, weights, y).workspace(&mut workspace);

@@ -81,7 +81,7 @@ impl Ordered<'_> {
 
     /// Fills `to`, which is zeros, with a row's codes.
     pub fn copy_row(&self, row: usize, to: &mut [u8]) {
-        let length = (self.matrix.shape[1] * self.matrix.format.bits()).div_ceil(8);
+        let length = self.matrix.row_bytes();
         let from = &self.matrix.codes[row * length..][..length];
         let Some(columns) = &self.columns else { return to[..length].copy_from_slice(from) };
         let code = |col: u32| from.get(col as usize / 2).map_or(0, |byte| byte >> (col % 2 * 4) & 15);
@@ -126,10 +126,26 @@ impl Quantized {
     #[doc(hidden)]
     pub fn laid_out_for(&self, target: Target) -> Result<(Form, Vec<u32>)> {
         let (ordered, group) = Ordered::new(self);
-        let in_units = target.facts().has_copy_engine && (self.format == Format::Int4 || self.format == Format::Mxfp4 && units::folds(self));
-        let group = if in_units && self.format == Format::Int4 && group >= UNIT { UNIT } else if in_units { BLOCK } else { group.min(WHOLE_ROW) };
+        let in_units = target.facts().has_copy_engine
+            && (self.format == Format::Int4 || self.format == Format::Mxfp4 && units::folds(self));
+        let group = if in_units && self.format == Format::Int4 && group >= UNIT {
+            UNIT
+        } else if in_units {
+            BLOCK
+        } else {
+            group.min(WHOLE_ROW)
+        };
         let sorted = ordered.columns.as_ref().map(Vec::len).filter(|&count| count > 0);
-        let form = Form { format: self.format, shape: self.shape, target, activations: self.activations, group, sorted, in_units }.checked()?;
+        let form = Form {
+            format: self.format,
+            shape: self.shape,
+            target,
+            activations: self.activations,
+            group,
+            sorted,
+            in_units,
+        }
+        .checked()?;
         let parts = form.parts();
         let mut words = memory::zeroed::<u32>(parts.bytes / 4)?;
         match in_units {
@@ -137,11 +153,14 @@ impl Quantized {
             false => write_rows(&ordered, &form, &mut words),
         }
         let (n, groups) = (self.shape[0], self.groups);
-        let scale = |row: usize, col| if col < groups { self.scales.get(row * groups + col) } else { None }.map_or(0, |it| it.to_bits());
+        let scale =
+            |row: usize, col| self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits());
         let byte = |row: usize, col: usize| if row < n && col < groups { self.bytes[row * groups + col] } else { 0 };
         let span = SCALED_SPAN as usize;
         fill(&mut words, parts.narrow, |row, col| match self.format {
-            Format::Fp8Block if target.facts().has_copy_engine => scale((row / 4 + row % 4) * span / BLOCK_SIDE as usize, col),
+            Format::Fp8Block if target.facts().has_copy_engine => {
+                scale((row / 4 + row % 4) * span / BLOCK_SIDE as usize, col)
+            }
             Format::Mxfp4 | Format::Mxfp8 => u32::from_le_bytes([0, 1, 2, 3].map(|it| byte(row, 4 * col + it))),
             _ => scale(row, col),
         });

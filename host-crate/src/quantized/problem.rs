@@ -38,7 +38,18 @@ impl Problem {
 
     #[doc(hidden)]
     pub fn of(form: Form, m: usize, dtype: DType) -> Problem {
-        Problem { form, m, x_type: dtype, x_strides: None, x_scales: None, y_type: dtype, y_stride: form.shape[0], bias: None, unaligned: false, split_k: None }
+        Problem {
+            form,
+            m,
+            x_type: dtype,
+            x_strides: None,
+            x_scales: None,
+            y_type: dtype,
+            y_stride: form.shape[0],
+            bias: None,
+            unaligned: false,
+            split_k: None,
+        }
     }
 
     /// The elements from one row of x to the next, and from one column to the next.
@@ -91,7 +102,11 @@ impl Problem {
 
     pub(super) fn footprints(&self) -> [Footprint; OPERANDS] {
         let ((cols, scale_type, groups), n) = (self.columns(), self.form.shape[0]);
-        let matrix = |dtype, cols, [row, col]: [usize; 2]| Footprint { dtype, strides: Strides { row, col, batch: 0 }, sizes: [1, self.m, cols] };
+        let matrix = |dtype, cols, [row, col]: [usize; 2]| Footprint {
+            dtype,
+            strides: Strides { row, col, batch: 0 },
+            sizes: [1, self.m, cols],
+        };
         [
             matrix(self.x_type, cols, self.x_strides.unwrap_or([cols, 1])),
             self.x_scales.map_or(Footprint::packed(scale_type, 0), |strides| matrix(scale_type, groups, strides)),
@@ -113,7 +128,12 @@ impl Problem {
             ("y", Access::Overwrite, Alignment::Element),
         ];
         let footprints = self.footprints();
-        std::array::from_fn(|at| Requirement { name: rows[at].0, footprint: footprints[at], access: rows[at].1, alignment: rows[at].2 })
+        std::array::from_fn(|at| Requirement {
+            name: rows[at].0,
+            footprint: footprints[at],
+            access: rows[at].1,
+            alignment: rows[at].2,
+        })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -128,10 +148,16 @@ impl Problem {
         };
         require!(fits, "with {format} weights this x must be {wanted}, not {x}");
         let is_float = |dtype| matches!(dtype, DType::F16 | DType::Bf16 | DType::F32);
-        require!(is_float(y) && (x.size() == 1 || y == x || y == DType::F32), "y must be f32 or have x's 16 bits, not {y} beside {x}");
+        require!(
+            is_float(y) && (x.size() == 1 || y == x || y == DType::F32),
+            "y must be f32 or have x's 16 bits, not {y} beside {x}"
+        );
         require!(self.bias.is_none_or(is_float), "the bias must be f16, bf16 or f32");
         let scales = m.saturating_mul(self.form.wide_k().div_ceil(BLOCK as usize));
-        require!(m <= i32::MAX as usize && scales < 1 << 29, "x has under 2^34 elements and 2^31 rows, not {m} rows: pass fewer at a time");
+        require!(
+            m <= i32::MAX as usize && scales < 1 << 29,
+            "x has under 2^34 elements and 2^31 rows, not {m} rows: pass fewer at a time"
+        );
         require!(self.split_k != Some(0), "split-K needs at least 1 part");
         require!(m <= 1 || self.y_stride >= self.form.shape[0], "y's rows overlap: their stride is {}", self.y_stride);
         for Requirement { name, footprint, .. } in self.requirements() {

@@ -51,7 +51,11 @@ impl Place {
     fn has_rows(&self, dtype: DType, cols: usize, bytes: u64) -> bool {
         let (Geometry { cols: own, row_stride, col_stride, .. }, size) = (self.matrix.geometry, dtype.size() as u64);
         let is_near = (cols as u64..(4 << 20) / size).contains(&row_stride);
-        self.matrix.dtype == dtype && own as usize == cols && col_stride == 1 && (row_stride * size).is_multiple_of(bytes) && is_near
+        self.matrix.dtype == dtype
+            && own as usize == cols
+            && col_stride == 1
+            && (row_stride * size).is_multiple_of(bytes)
+            && is_near
     }
 }
 
@@ -77,7 +81,13 @@ impl Staging {
     pub fn new(problem: &Problem) -> Staging {
         let ([x, scales, ..], form) = (problem.footprints(), problem.form);
         let scales = problem.x_scales.map(|_| Place::of_operand(1, scales));
-        let mut staging = Staging { steps: Vec::new(), family: None, x: Place::of_operand(0, x), scales, workspace: Workspace::default() };
+        let mut staging = Staging {
+            steps: Vec::new(),
+            family: None,
+            x: Place::of_operand(0, x),
+            scales,
+            workspace: Workspace::default(),
+        };
         let is_narrow = scales.is_some() || form.activations != Activations::Unchanged || form.wide_family().is_none();
         if is_narrow && form.format != Format::Int4 {
             staging.narrow(problem);
@@ -89,7 +99,8 @@ impl Staging {
     }
 
     fn reserve(&mut self, dtype: DType, geometry: Geometry) -> Place {
-        let elements = (u64::from(geometry.rows) * geometry.row_stride).max(u64::from(geometry.cols) * geometry.col_stride);
+        let elements =
+            (u64::from(geometry.rows) * geometry.row_stride).max(u64::from(geometry.cols) * geometry.col_stride);
         Place::new(2, self.workspace.reserve(elements as usize * dtype.size()), dtype, geometry)
     }
 
@@ -105,7 +116,9 @@ impl Staging {
         let (bytes, format, is_on_hopper) = (form.row_bytes(), form.format, form.target.facts().has_copy_engine);
         let (lines, blocks) = (bytes as u32 / LINE_BYTES, (bytes * 8 / format.bits()) as u32 / BLOCK);
         let (dtype, scale_type, of_scales) = match format {
-            Format::Fp8Block => (e4m3_of(form.target), DType::F32, Geometry::col_major(rows.next_multiple_of(4), lines)),
+            Format::Fp8Block => {
+                (e4m3_of(form.target), DType::F32, Geometry::col_major(rows.next_multiple_of(4), lines))
+            }
             Format::Fp8Channel => (e4m3_of(form.target), DType::F32, Geometry::row_major(rows, 1)),
             Format::Int8Channel => (DType::I8, DType::F32, Geometry::row_major(rows, 1)),
             Format::Mxfp8 => (DType::E4m3, DType::U8, Geometry::row_major(rows, blocks)),
@@ -134,7 +147,9 @@ impl Staging {
         let is_near = (u64::from(rows) * row_stride).max(u64::from(cols) * col_stride) < 1 << 28;
         let fits = match format {
             // A copy of 16 bytes may run past the last row, but not out of the page that it is in.
-            Format::Fp8Block if is_on_hopper => (rows == 1 || row_stride == 1) && (cols == 1 || col_stride >= rows.into() && col_stride % 4 == 0),
+            Format::Fp8Block if is_on_hopper => {
+                (rows == 1 || row_stride == 1) && (cols == 1 || col_stride >= rows.into() && col_stride % 4 == 0)
+            }
             Format::Mxfp4 | Format::Mxfp8 => scales.has_rows(DType::U8, blocks as usize, (blocks / lines).into()),
             Format::Fp8Block => true,
             _ => rows == 1 || row_stride <= 1,
@@ -150,7 +165,8 @@ impl Staging {
     /// Brings x to 16 bits, in the weights' order of columns.
     fn widen(&mut self, problem: &Problem) {
         let (form, k) = (problem.form, problem.form.wide_k());
-        let padded = Geometry { cols: k as u32, ..Geometry::row_major(problem.m as u32, k.next_multiple_of(64) as u32) };
+        let padded =
+            Geometry { cols: k as u32, ..Geometry::row_major(problem.m as u32, k.next_multiple_of(64) as u32) };
         let dtype = self.x.matrix.dtype;
         if let Some(scales) = self.scales.take() {
             let to = self.reserve(DType::Bf16, padded);
@@ -178,7 +194,14 @@ impl Step {
     ///
     /// # Safety
     /// The bases are those of the problem's operands, in device memory until the kernel ends.
-    pub unsafe fn launch(&self, stream: &Stream, kernel: &Kernel, problem: &Problem, bases: &Bases, columns: View<'_, u32>) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        kernel: &Kernel,
+        problem: &Problem,
+        bases: &Bases,
+        columns: View<'_, u32>,
+    ) -> Result<()> {
         let (format, k) = (problem.form.format, problem.form.shape[1] as u32);
         let fixed = if let Activations::Static(scale) = problem.form.activations { scale } else { 0.0 };
         let (is_fp4, in_powers) = (format == Format::Mxfp4, problem.form.activations == Activations::PowersOfTwo);
@@ -194,12 +217,18 @@ impl Step {
             Step::Quantize { from, to: [codes, scales] } => {
                 let (x, bytes) = (read(from), write(codes).bits().matrix(0));
                 match format {
-                    Format::Fp8Block => (tiles(codes), activations::quantize_blocks(x, bytes, write(scales).typed().matrix(0), fixed, in_powers)),
+                    Format::Fp8Block => (
+                        tiles(codes),
+                        activations::quantize_blocks(x, bytes, write(scales).typed().matrix(0), fixed, in_powers),
+                    ),
                     Format::Mxfp4 | Format::Mxfp8 => {
                         let grid = tile_count(TILE, [problem.m as u32, scales.matrix.geometry.cols * BLOCK]);
                         (grid, activations::quantize_mx(x, bytes, write(scales).typed().matrix(0), is_fp4))
                     }
-                    _ => (problem.m as u32, activations::quantize_rows(x, write(codes), write(scales).typed().matrix(0), fixed)),
+                    _ => (
+                        problem.m as u32,
+                        activations::quantize_rows(x, write(codes), write(scales).typed().matrix(0), fixed),
+                    ),
                 }
             }
         };

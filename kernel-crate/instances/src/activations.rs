@@ -60,7 +60,14 @@ fn to_e4m3<D: Distribution>(values: Tile<f32, D>) -> Tile<u8, D> {
 
 /// To e4m3, with a scale for each 128 of a row: `fixed` unless that is 0, and rounded up to a power of two if asked.
 #[kernel(waves = WAVES, overlap)]
-pub fn quantize_blocks(wg: Workgroup, x: AnyBatch, mut codes: ViewMut<u8>, mut scales: ViewMut<f32>, fixed: f32, in_powers: bool) {
+pub fn quantize_blocks(
+    wg: Workgroup,
+    x: AnyBatch,
+    mut codes: ViewMut<u8>,
+    mut scales: ViewMut<f32>,
+    fixed: f32,
+    in_powers: bool,
+) {
     let at = wg.tile_origin(TILE, codes.shape());
     let values = load::<Whole>(x, at);
     let scale = magnitudes(&values).reduce_rows(u32::max).map(|largest| {
@@ -78,7 +85,8 @@ pub fn quantize_rows(wg: Workgroup, x: AnyBatch, mut codes: AnyBatchMut, mut sca
     let largest = rolled(if fixed != 0.0 { 0 } else { stretches }, Tile::zero(), |largest, stretch| {
         magnitudes(&load::<Stretch>(x, [row, stretch * STRETCH])).max(largest)
     });
-    let scale = if fixed != 0.0 { fixed } else { scale_for(largest.reduce(u32::max), if is_i8 { 127.0 } else { 448.0 }) };
+    let scale =
+        if fixed != 0.0 { fixed } else { scale_for(largest.reduce(u32::max), if is_i8 { 127.0 } else { 448.0 }) };
     if wg.thread() == 0 {
         scales.set([row, 0], scale);
     }
@@ -94,7 +102,13 @@ pub fn quantize_rows(wg: Workgroup, x: AnyBatch, mut codes: AnyBatchMut, mut sca
 #[inline]
 fn to_e2m1(value: f32) -> u8 {
     let size = value.abs().min(6.0);
-    let (steps, before) = if size < 2.0 { (size * 2.0, 0.0) } else if size < 4.0 { (size, 2.0) } else { (size * 0.5, 4.0) };
+    let (steps, before) = if size < 2.0 {
+        (size * 2.0, 0.0)
+    } else if size < 4.0 {
+        (size, 2.0)
+    } else {
+        (size * 0.5, 4.0)
+    };
     (math::round(steps) + before) as u8 | (value.to_bits() >> 28 & 8) as u8
 }
 
@@ -106,7 +120,8 @@ pub fn quantize_mx(wg: Workgroup, x: AnyBatch, mut codes: ViewMut<u8>, mut scale
         let left = left + part * BLOCK;
         let values = load::<MxBlock>(x, [top, left]);
         let exponents = magnitudes(&values).reduce_rows(u32::max) >> 23;
-        let bytes = exponents.map(|it| if it == 255 { 255 } else { it.saturating_sub(if is_fp4 { 2 } else { 8 }) as u8 });
+        let bytes =
+            exponents.map(|it| if it == 255 { 255 } else { it.saturating_sub(if is_fp4 { 2 } else { 8 }) as u8 });
         scales.window([top, left / BLOCK]).store(&bytes);
         let values = values * bytes.map(|byte| e8m0(254u8.wrapping_sub(byte)));
         match is_fp4 {
@@ -127,7 +142,8 @@ pub fn widen_mx(wg: Workgroup, codes: View<u8>, scales: View<u8>, mut to: ViewMu
             false => codes.window::<MxBlock>([top, left]).load().bitcast::<E4m3>().cast(),
         };
         let values = values * scales.window::<Rows<MxBlock>>([top, left / BLOCK]).load().map(e8m0);
-        to.window([top, left]).store(&values.map_indexed(|value, [_, col]| if left + col < cols { value } else { 0.0 }).cast());
+        to.window([top, left])
+            .store(&values.map_indexed(|value, [_, col]| if left + col < cols { value } else { 0.0 }).cast());
     });
 }
 

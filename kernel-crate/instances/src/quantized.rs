@@ -3,11 +3,11 @@
 //! They have the launchers of any other GEMM, and take one product. Their own scales travel as 32-bit words, in the
 //! place of the epilogue's. Where B is codes to widen, it is words too.
 
+use crate::Instance;
 use crate::chips::*;
 use crate::hopper::hopper;
 use crate::instance::instance;
 use crate::list::{FNUZ, OCP};
-use crate::Instance;
 use wavetile_kernel::gemm::hopper::BlockScales;
 use wavetile_kernel::gemm::quantized::{Int4, Mxfp4, Mxfp8};
 use wavetile_kernel::hopper::{FoldedFp4, GroupedInt4};
@@ -126,7 +126,8 @@ macro_rules! scaled {
 }
 
 /// Chips with no 8-bit floats widen them.
-const NO_FP8: &[Target] = chips!(|it| it.facts().product(E4m3::DTYPE).is_none() && it.facts().product(E4m3Fnuz::DTYPE).is_none());
+const NO_FP8: &[Target] =
+    chips!(|it| it.facts().product(E4m3::DTYPE).is_none() && it.facts().product(E4m3Fnuz::DTYPE).is_none());
 
 macro_rules! in_blocks {
     ($types:tt $chips:ident) => {

@@ -7,7 +7,8 @@ use super::epilogue::in_one_go::{Layer, Vectors, has_route};
 use super::epilogue::through_lds::{Sum, finish_offering};
 use super::input::Errand;
 use super::{
-    Accumulator, Feeds, Fetch, FusedInto, Gemm, Input, Item, Operation, Output, Pipeline, Side, SideA, SideB, Strip, Summable, Tiling, Work, run,
+    Accumulator, Feeds, Fetch, FusedInto, Gemm, Input, Item, Operation, Output, Pipeline, Side, SideA, SideB, Strip,
+    Summable, Tiling, Work, run,
 };
 use crate::tile::{AnyBatch, Batch, Sweep, Team, Ticket, Workgroup};
 use crate::{DType, Element, Target, arch};
@@ -100,7 +101,8 @@ impl<P: Pipeline> Errand for Early<'_, P> {
     fn run(&self) {
         if const { <P::Gemm as Gemm>::TILING.is_lean(Target::CURRENT) } {
             // SAFETY: the contract of `around`, which made this.
-            self.loaded.set(unsafe { (self.work.ticket::<P::Gemm>(self.item.partial), Vectors::load(self.layer, self.item)) });
+            self.loaded
+                .set(unsafe { (self.work.ticket::<P::Gemm>(self.item.partial), Vectors::load(self.layer, self.item)) });
         }
     }
 }
@@ -154,7 +156,11 @@ pub(super) unsafe fn around<P: Pipeline, T: Element, const ANY_HALF: bool>(
         }
         item.partial = None;
     }
-    let has_route = const { <P::Gemm as Gemm>::TILING.is_lean(Target::CURRENT) && has_route(&<P::Gemm as Gemm>::TILING) && (ANY_HALF || size_of::<T>() == 2) };
+    let has_route = const {
+        <P::Gemm as Gemm>::TILING.is_lean(Target::CURRENT)
+            && has_route(&<P::Gemm as Gemm>::TILING)
+            && (ANY_HALF || size_of::<T>() == 2)
+    };
     if has_route && item.partial.is_none() & layer.is_taken() {
         let is_bf16 = if ANY_HALF { layer.is_bf16() } else { T::DTYPE.is(DType::Bf16) };
         // SAFETY: the caller's contract.

@@ -34,8 +34,12 @@ pub trait Scaling<G: Gemm> {
 
     /// Multiplies one staged step, slice by slice.
     #[inline]
-    fn multiply_staged(sums: &mut Accumulator<G>, a: &Stage<SideA<G>, Readable>, b: &Stage<SideB<G>, Readable>, scales: &Self::Scales)
-    where
+    fn multiply_staged(
+        sums: &mut Accumulator<G>,
+        a: &Stage<SideA<G>, Readable>,
+        b: &Stage<SideB<G>, Readable>,
+        scales: &Self::Scales,
+    ) where
         Self: Sized,
     {
         unroll(G::TILING.tile[2] / Self::DEPTH, |slice| {

@@ -26,12 +26,12 @@ pub(crate) use grouping::Grouping;
 pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};
 #[doc(hidden)]
+pub use packed::{FoldedFp4, GroupedInt4, Packing, UNIT, unit_lines};
+pub use producer::Producer;
+#[doc(hidden)]
 pub use products::Integer;
 pub(crate) use products::{BLOCK_COLS, Columns, has_integers, plus};
 pub use products::{Products, Sums, fragment, update_columns};
-#[doc(hidden)]
-pub use packed::{FoldedFp4, GroupedInt4, Packing, UNIT, unit_lines};
-pub use producer::Producer;
 pub(crate) use ring::Label;
 pub use ring::{Consumer, OpenRing, Ring, Role, Stage, Staging};
 #[doc(hidden)]

@@ -123,13 +123,18 @@ impl<S: Staging> Consumer<S> {
             });
             unroll(UNIT / BLOCK, |block| {
                 let (words, parameters) = (codes[block as usize / 2], parameters[(block / blocks_in_a_group) as usize]);
-                let [upper, lower] = [0, 1].map(|row| P::pairs::<S::A>(words[block as usize % 2 * 2 + row], parameters[row], block));
+                let [upper, lower] =
+                    [0, 1].map(|row| P::pairs::<S::A>(words[block as usize % 2 * 2 + row], parameters[row], block));
                 // Each block's products run while the next is widened.
                 ptx::open_products();
                 unroll(2, |half| {
                     let (pair, k) = (2 * half as usize, 2 * (unit * UNIT + block * BLOCK + 16 * half));
                     let a = [upper[pair], lower[pair], upper[pair + 1], lower[pair + 1]];
-                    let b = ptx::describe_operand(activations, 16, k / LINE_BYTES * S::ROWS[1] * LINE_BYTES + k % LINE_BYTES);
+                    let b = ptx::describe_operand(
+                        activations,
+                        16,
+                        k / LINE_BYTES * S::ROWS[1] * LINE_BYTES + k % LINE_BYTES,
+                    );
                     let sums = fresh.address_mut(0).cast();
                     // SAFETY: the tile has the instruction's registers, which are read only after the wait below.
                     unsafe {

@@ -1,7 +1,7 @@
 //! The thread that fills a ring's stages.
 
 use super::ring::Turn;
-use super::{Grouping, Label, LINE_BYTES, Ring, Staging, Strands, Tensor};
+use super::{Grouping, LINE_BYTES, Label, Ring, Staging, Strands, Tensor};
 use crate::arch::{self, hopper as ptx, loops::unroll};
 
 /// The thread that fills a [`Ring`]. Dropping it waits for the other workgroups that still signal to this one.
@@ -47,7 +47,11 @@ impl<S: Staging> Producer<S> {
             return copy([line + step * S::PACKED_LINES, 0], 0);
         }
         unroll(S::DEEP * S::ROWS[side] / lines, |panel| {
-            let at = if S::K_CONTIGUOUS[side] { [line, k + panel * Ring::<S>::DEPTH / S::DEEP] } else { [line + k, along + panel * lines] };
+            let at = if S::K_CONTIGUOUS[side] {
+                [line, k + panel * Ring::<S>::DEPTH / S::DEEP]
+            } else {
+                [line + k, along + panel * lines]
+            };
             copy(at, panel * lines * LINE_BYTES)
         });
     }

@@ -49,8 +49,8 @@ pub struct Ring<S> {
 
 // SAFETY: the stages with two barriers, any scales and any label each, and an outbox, a barrier and a note for each consumer wave.
 unsafe impl<S: Staging> Shared for Ring<S> {
-    const BYTES: u32 =
-        S::STAGES * (Self::STAGE_BYTES + Self::SCALE_BYTES + 16 + Self::LABEL_BYTES) + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8 + 16);
+    const BYTES: u32 = S::STAGES * (Self::STAGE_BYTES + Self::SCALE_BYTES + 16 + Self::LABEL_BYTES)
+        + Self::CONSUMER_WAVES * (S::OUTBOX_BYTES + 8 + 16);
 
     #[inline]
     unsafe fn at(offset: u32) -> Self {

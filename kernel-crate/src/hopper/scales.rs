@@ -39,7 +39,9 @@ impl<'a> Scales<'a> {
         let lengths = self.tables.map(|table| table.geometry().rows);
         let first = [origin[side].min(lengths[0] - 4), (origin[1 - side] / SCALED_SPAN * 4).min(lengths[1] - 4)];
         Some(Strands {
-            starts: [0, 1].map(|table| AnyBatch::from(self.tables[table]).start_and_stride().0.wrapping_add(4 * u64::from(first[table]))),
+            starts: [0, 1].map(|table| {
+                AnyBatch::from(self.tables[table]).start_and_stride().0.wrapping_add(4 * u64::from(first[table]))
+            }),
             strides: self.tables.map(|table| 4 * table.geometry().col_stride as u32),
             row_bytes: 4 * (lengths[0] - first[0]).min(S::ROWS[side]),
         })

@@ -3,7 +3,7 @@
 use super::mma::prove;
 use super::{Operand, Tile};
 use crate::arch::{self, BLOCK_REGS, loops::unroll, math::fma, schedule_fence};
-use crate::layout::{Distribution};
+use crate::layout::Distribution;
 
 /// The blocks by which scaling follows multiplying, so that it never waits for the matrix unit.
 const LAG: u32 = 2;
@@ -20,14 +20,16 @@ impl<D: Distribution> Tile<f32, D> {
         let blocks = const { prove(A::DTYPE, B::DTYPE, &DA::MAP, &DB::MAP, &D::MAP) };
         assert!(part[0] < blocks.whole[0] / blocks.m && part[1] < blocks.whole[1] / blocks.n);
         let bytes = const { arch::mma_bytes(A::DTYPE, DB::MAP.cols() * size_of::<A>() as u32 * 16 / arch::WAVE_SIZE) };
-        let (len, taken, count) = (blocks.k * 16 / size_of::<A>() as u32, bytes / size_of::<A>() as u32, blocks.m * blocks.n);
+        let (len, taken, count) =
+            (blocks.k * 16 / size_of::<A>() as u32, bytes / size_of::<A>() as u32, blocks.m * blocks.n);
         let first_reg = |n: u32| BLOCK_REGS * blocks.number(part, [n / blocks.n, n % blocks.n]);
         let (mut fresh, turns) = (Self::zero(), len / taken);
         // The vector unit works in the shadow of each matrix instruction.
         unroll((count + LAG) * turns, |index| {
             let (n, turn) = (index / turns, index % turns);
             if n < count {
-                let (a, b) = (a.address(n / blocks.n * len + turn * taken), b.address(n % blocks.n * len + turn * taken));
+                let (a, b) =
+                    (a.address(n / blocks.n * len + turn * taken), b.address(n % blocks.n * len + turn * taken));
                 // SAFETY: by the proof the tiles hold these blocks in this order, and tiles are aligned.
                 unsafe { arch::mma::<A, B>(a, b, fresh.address_mut(first_reg(n)), bytes) }
             }

@@ -60,7 +60,8 @@ impl<'a, T: Element> Table<'a, T> {
     pub fn new(view: View<'a, T>) -> Self {
         let (shape, [down, across]) = (view.shape(), view.geometry.strides());
         let span = |length: u32, stride: u64| u64::from(length) * u64::from(stride as u32);
-        let is_near = (span(shape[0], down) | span(shape[1], across) | down | across) < (1 << 30) / size_of::<T>() as u64;
+        let is_near =
+            (span(shape[0], down) | span(shape[1], across) | down | across) < (1 << 30) / size_of::<T>() as u64;
         assert!(is_near);
         let base = (view.data.address() & arch::ADDRESS_BITS) as *const u8;
         Self { base, shape, strides: [down, across].map(|it| it as u32 * size_of::<T>() as u32), memory: PhantomData }
@@ -71,7 +72,10 @@ impl<'a, T: Element> Table<'a, T> {
     #[inline]
     pub fn with_runs<D: Distribution>(self) -> Self {
         let lengths = self.base as u32 | self.strides[1] | (self.shape[0] * size_of::<T>() as u32);
-        assert!((self.strides[0] == size_of::<T>() as u32) & lengths.is_multiple_of(Runs::<T, D>::LEN * size_of::<T>() as u32));
+        assert!(
+            (self.strides[0] == size_of::<T>() as u32)
+                & lengths.is_multiple_of(Runs::<T, D>::LEN * size_of::<T>() as u32)
+        );
         self
     }
 

@@ -33,7 +33,11 @@ pub struct Product {
 pub fn blank(shape: &Shape, device: &DeviceInfo) -> Record {
     let (Shape { row, name, phase, .. }, stated) = (shape.clone(), shape.problem.unchecked);
     let (problem, operations) = (product(shape), words::Operations::of(&stated));
-    let summary = [shape.sizes(), shape.layout_letters(), if shape.layer.is_some() { shape.type_names() } else { problem.dtype.into() }];
+    let summary = [
+        shape.sizes(),
+        shape.layout_letters(),
+        if shape.layer.is_some() { shape.type_names() } else { problem.dtype.into() },
+    ];
     let (split_k, split_was_asked) = (stated.split_k, stated.split_k.is_some());
     Record { row, name, phase, summary, problem, operations, split_k, split_was_asked, ..Record::on(device) }
 }

@@ -191,7 +191,8 @@ fn instances(args: &Args, device: &Device, shapes: &[Shape]) -> Outcome<Vec<&'st
     for name in &names {
         let named = || all.iter().filter(|instance| instance.name().contains(name));
         let first = named().next().ok_or_else(|| flags::no_instance(target, name))?;
-        if !has_layers && !named().any(|instance| shapes.iter().any(|shape| instance.supports(&shape.problem).is_ok())) {
+        if !has_layers && !named().any(|instance| shapes.iter().any(|shape| instance.supports(&shape.problem).is_ok()))
+        {
             first.supports(&shapes[0].problem).map_err(|why| Failure::usage(format!("{name} fits no row: {why}")))?;
         }
     }

@@ -49,7 +49,9 @@ pub fn list(device: &Device) -> Outcome<(Vec<Step>, Vec<String>)> {
 pub fn run(device: &Device, step: &Step) -> Step {
     let wrong_if = |fault: Option<String>| (if fault.is_some() { Status::Wrong } else { Status::Pass }, fault);
     let outcome = match step.kind {
-        Kind::Kernel => crate::quantized::exact::check(device, &step.name).unwrap_or_else(|| gemm::exact::check(device, &step.name)).map(|fault| (wrong_if(fault), Map::new())),
+        Kind::Kernel => crate::quantized::exact::check(device, &step.name)
+            .unwrap_or_else(|| gemm::exact::check(device, &step.name))
+            .map(|fault| (wrong_if(fault), Map::new())),
         Kind::Instruction => instructions::compare(device, &step.name).map(|data| ((Status::Recorded, None), data)),
         Kind::Time => Ok(time(device, &step.name)),
     };

@@ -11,7 +11,9 @@ pub fn named(a: Precision, b: Option<Precision>) -> Result<Option<Layer>, String
     match (a, b.and_then(Precision::format)) {
         (Precision::Named(x @ (DType::F16 | DType::Bf16)), Some(format)) => Ok(Some(Layer { format, wide_x: Some(x) })),
         (Precision::Coded(format), _) if b.is_none_or(|b| b == a) => Ok(Some(Layer { format, wide_x: None })),
-        (Precision::Coded(format), _) => Err(format!("the type {format} is for both A and B, so b_dtype cannot be another")),
+        (Precision::Coded(format), _) => {
+            Err(format!("the type {format} is for both A and B, so b_dtype cannot be another"))
+        }
         (_, Some(format)) if b != Some(a) => Err(format!("beside a B of {format}, dtype is fp16, bf16 or {format}")),
         _ => Ok(None),
     }
@@ -30,7 +32,10 @@ pub fn check(shape: &Shape) -> Result<(), String> {
         (activation != Default::default(), "an activation"),
         (batch_invariant, "batch invariance"),
     ];
-    faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |(_, what)| Err(format!("a layer of {format} cannot have {what}")))
+    faults
+        .into_iter()
+        .find(|fault| fault.0)
+        .map_or(Ok(()), |(_, what)| Err(format!("a layer of {format} cannot have {what}")))
 }
 
 impl Shape {

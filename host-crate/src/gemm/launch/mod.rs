@@ -95,7 +95,13 @@ impl Launches {
 
     /// # Safety
     /// As [`Sequence::launch`], for the canonical problem, of which `piece` is one.
-    unsafe fn launch_piece(&self, stream: &Stream, at: &Addresses, workspace: u64, piece: &(Piece, Schedule)) -> Result<()> {
+    unsafe fn launch_piece(
+        &self,
+        stream: &Stream,
+        at: &Addresses,
+        workspace: u64,
+        piece: &(Piece, Schedule),
+    ) -> Result<()> {
         // SAFETY: the caller's contract, and the inputs are packed unless the instance takes them as they are.
         unsafe {
             let inputs = self.packing.launch(stream, piece.0.inputs(&self.problem, at), workspace)?;
@@ -107,7 +113,13 @@ impl Launches {
     ///
     /// # Safety
     /// As [`Sequence::launch`] for C and the bias, and the instance takes those.
-    pub(super) unsafe fn launch_on(&self, stream: &Stream, at: (&Addresses, u64), inputs: [Matrices; 2], scales: [Batch<'_, f32>; 2]) -> Result<()> {
+    pub(super) unsafe fn launch_on(
+        &self,
+        stream: &Stream,
+        at: (&Addresses, u64),
+        inputs: [Matrices; 2],
+        scales: [Batch<'_, f32>; 2],
+    ) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { self.multiply(stream, at, &self.first, (inputs, Some(scales))) }
     }

@@ -56,7 +56,10 @@ impl Side {
         };
         [
             side(problem.a_type, problem.m, problem.a, problem.unaligned_a),
-            Side { share: problem.b_share.unwrap_or(1.0), ..side(problem.b_type, problem.n, problem.b.transposed(), problem.unaligned_b) },
+            Side {
+                share: problem.b_share.unwrap_or(1.0),
+                ..side(problem.b_type, problem.n, problem.b.transposed(), problem.unaligned_b)
+            },
         ]
     }
 

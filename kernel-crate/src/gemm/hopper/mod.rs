@@ -16,7 +16,9 @@ pub use swapped::Swapped;
 pub use {trimmed::Trimmed, widening::Widening};
 
 use super::{Fused, Gemm, Work};
-use crate::hopper::{Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Ring, Scales, Staging, Tensor, TensorMut, inbox_fits};
+use crate::hopper::{
+    Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Ring, Scales, Staging, Tensor, TensorMut, inbox_fits,
+};
 use crate::launch::Argument;
 
 /// What a kernel with either pipeline takes.
@@ -88,7 +90,8 @@ impl RingFacts {
         let (room, band) = (S::STAGES * Ring::<S>::STAGE_BYTES / Ring::<S>::CONSUMER_WAVES, S::OUTBOX_BYTES);
         let (mut bits, mut parts) = (0, Cluster::MAX_SIZE);
         while parts > 0 {
-            (bits, parts) = (bits | (inbox_fits(room, S::ROWS[1] * 16 * 4 / band, band, parts) as u32) << parts, parts - 1);
+            (bits, parts) =
+                (bits | (inbox_fits(room, S::ROWS[1] * 16 * 4 / band, band, parts) as u32) << parts, parts - 1);
         }
         RingFacts { stages: S::STAGES, parts: bits, trimming }
     }

@@ -56,7 +56,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         let (mut bits, mut parts) = (0, Cluster::MAX_SIZE);
         // A wider tile has no registers to add up parts.
         while parts > 0 && !Self::HAS_DOUBLES && Self::ROWS[1] <= 192 {
-            (bits, parts) = (bits | (Grouping::has_room(bytes, waves, Self::ROWS[1], parts) as u32) << parts, parts - 1);
+            (bits, parts) =
+                (bits | (Grouping::has_room(bytes, waves, Self::ROWS[1], parts) as u32) << parts, parts - 1);
         }
         RingFacts { stages: Self::STAGES, parts: bits, ..RingFacts::NONE }
     };
@@ -89,7 +90,13 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         // with its neighbour is then written twice, with the same bits.
         let moves_back = !Self::HAS_DOUBLES & (output.beta == 0.0) & !work.keeps_partials();
         let shape = output.c.geometry().shape();
-        let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(if side == 1 && scales.is_some() { SCALED_SPAN } else { 8 });
+        let last = |side: usize| {
+            shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(if side == 1 && scales.is_some() {
+                SCALED_SPAN
+            } else {
+                8
+            })
+        };
         // A schedule numbers the first parts of all tiles, then the second parts, and so on.
         let (index, stride) = (grouping.part * cluster.count + cluster.index, grouping.parts * cluster.count);
         let item = |turn: u32| {

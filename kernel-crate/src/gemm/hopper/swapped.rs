@@ -12,7 +12,9 @@ use crate::Element;
 use crate::arch::loops::rolled;
 use crate::gemm::epilogue::transposed::{Band, Ending, band_bytes};
 use crate::gemm::{Gemm, Item, Spot};
-use crate::hopper::{Cluster, Consumer, Grouping, Inbox, Ring, Role, Scales, Staging, Sums, pinned, wait_for_earlier_kernels};
+use crate::hopper::{
+    Cluster, Consumer, Grouping, Inbox, Ring, Role, Scales, Staging, Sums, pinned, wait_for_earlier_kernels,
+};
 use crate::layout::Transposed;
 use crate::tile::{Operand, Tile, Workgroup};
 use core::marker::PhantomData;

@@ -49,7 +49,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Widening<G, P> {
         let (span, rows) = if Self::IS_FOR_DECODE { ([1, 1], Self::ROWS[1]) } else { trimmed::<Self>(&job) };
         let (output, [_, factors]) = job.output.apart_from_scales();
         let product = |consumer: &mut Consumer<Self>, Item { origin: [col, _], steps, .. }| {
-            let factors = P::FOLDS.then(|| factors.matrix(0).window::<Rows<Sums<Self>>>([col + consumer.row(), 0]).load());
+            let factors =
+                P::FOLDS.then(|| factors.matrix(0).window::<Rows<Sums<Self>>>([col + consumer.row(), 0]).load());
             let sums = if const { Self::IS_FOR_DECODE } {
                 Self::multiply::<0>(consumer, steps)
             } else {

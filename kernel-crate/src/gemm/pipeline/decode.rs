@@ -4,7 +4,7 @@
 //! one step, so three steps wait in registers and each is replaced as soon as it has gone to LDS. The planner splits K
 //! until every CU has work. With a tile of one wave, each wave of a workgroup takes a tiny matrix of its own.
 
-use super::{Step};
+use super::Step;
 use crate::arch::{loops::rolled, schedule_fence};
 use crate::gemm::scaling::{Scalable, Scaling, pipeline};
 use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};

@@ -66,7 +66,8 @@ impl<G: Gemm> Scalable for EightWaves<G> {
             schedule_fence(); // Until here, the registers of A's half are free for transposing B.
             let bottom = a_ready.load::<Half<SideA<G>>>([m / 2, 0]);
             let mut a_free;
-            (a_free, b_ready) = turns.compute((a_ready, b_free), || C::add(&mut sums, [1, 1], (&bottom, &right), (&scales, 0)));
+            (a_free, b_ready) =
+                turns.compute((a_ready, b_free), || C::add(&mut sums, [1, 1], (&bottom, &right), (&scales, 0)));
 
             wait_for_loads(C::LOADS + b_loads);
             a.stage(step + 1, &a_next, &mut a_free);

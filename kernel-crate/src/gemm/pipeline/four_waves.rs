@@ -3,7 +3,7 @@
 //! While a workgroup stands at a barrier, others on the same CU keep the matrix units busy, so this pipeline suits
 //! tiles small enough for two or more to fit. It is written for four waves, and runs on any number and any target.
 
-use super::{Step};
+use super::Step;
 use crate::arch::schedule_fence;
 use crate::gemm::scaling::{Scalable, Scaling, pipeline};
 use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};

@@ -65,7 +65,8 @@ impl<G: Gemm> Scalable for Relay<G> {
                 let bottom = read::<_, Half<SideA<G>>>(&a_ready, [m / 2, 0]);
                 let b_later = b.fill_near(step + 1, b_free);
                 let next = wait(next, C::LOADS + a_loads + b_loads);
-                let (ready, free) = turns.compute_evenly((next, a_ready), || C::add(&mut sums, [1, 0], (&bottom, &all), (&scales, 0)));
+                let (ready, free) =
+                    turns.compute_evenly((next, a_ready), || C::add(&mut sums, [1, 0], (&bottom, &all), (&scales, 0)));
                 Stages { ready, next: (a_later, b_later), free }
             };
             // In a whole round every LDS address is a constant. That is worth the code where power limits the speed.

@@ -37,7 +37,8 @@ impl<'a, G: Gemm> Blocks<'a, G> {
     fn fetch(&self, step: u32) -> [(Tile<f32, Rows<Acc<G>>>, [f32; MOST]); MOST] {
         let (mut fetched, [top, left]) = ([(Tile::zero(), [0.0; MOST]); MOST], self.item.origin);
         unroll(Self::DEEP, |slice| {
-            let (block, (rows, columns)) = ((self.item.first_step + step) * Self::DEEP + slice, &mut fetched[slice as usize]);
+            let (block, (rows, columns)) =
+                ((self.item.first_step + step) * Self::DEEP + slice, &mut fetched[slice as usize]);
             *rows = Tile::from_fn(|[row, _]| self.tables[0].get([top + row, block]));
             unroll(Self::ACROSS, |across| columns[across as usize] = self.tables[1].get([left / SIDE + across, block]));
         });

@@ -55,7 +55,9 @@ impl<G: Gemm, F: Format, Then> Decoding<'_, G, F, Then> {
     /// The parameter of each run of words of the step that starts at `k`, in the run's first register.
     #[inline]
     fn zero_points(&self, k: u32) -> Tile<F::Parameter, Words<G, F>> {
-        let places = Tile::<_, Words<G, F>>::from_fn(|[row, word]| [self.row + row, (k + word * 32 / F::BITS) >> self.group_bits]);
+        let places = Tile::<_, Words<G, F>>::from_fn(|[row, word]| {
+            [self.row + row, (k + word * 32 / F::BITS) >> self.group_bits]
+        });
         Tile::from_regs(|reg| match F::HAS_ZERO_POINTS && reg % 4 == 0 {
             true => self.parameters.gather(places.get(reg)),
             false => Zeroable::zeroed(),
@@ -67,7 +69,8 @@ impl<G: Gemm, F: Format, Then> Decoding<'_, G, F, Then> {
         let mut blocks = [Runs::zero(); BLOCKS];
         unroll(G::TILING.tile[2] / BLOCK, |block| {
             // SAFETY: `multiply` checked the table, and a tile starts on a multiple of its columns.
-            blocks[block as usize] = unsafe { self.parameters.runs([self.row, (k + block * BLOCK) >> self.group_bits]) };
+            blocks[block as usize] =
+                unsafe { self.parameters.runs([self.row, (k + block * BLOCK) >> self.group_bits]) };
         });
         blocks
     }
@@ -95,7 +98,9 @@ impl<G: Gemm, F: Format, Then: Errand> Source<SideB<G>> for Decoding<'_, G, F, T
         unroll(const { Words::<G, F>::MAP.count(Owner::Reg) }, |reg| {
             let pairs = F::pairs::<G::B>(words.get(reg), parameters.get(reg / 4 * 4));
             // SAFETY: these are two of the tile's 16-bit registers, and tiles are aligned.
-            unroll(each, |pair| unsafe { values.address_mut(2 * (reg * each + pair)).cast::<u32>().write(pairs[pair as usize]) });
+            unroll(each, |pair| unsafe {
+                values.address_mut(2 * (reg * each + pair)).cast::<u32>().write(pairs[pair as usize])
+            });
         });
         lds.store(&values);
     }
@@ -120,7 +125,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>, F: Format, Then> Scaling<G> for Decoding<'_
     type Fetched = [Runs<F::Parameter, Columns<G>>; BLOCKS];
     type Scales = Self::Fetched;
 
-    const LOADS: u32 = G::TILING.tile[2] / BLOCK * Columns::<G>::MAP.count(Owner::Reg) / Columns::<G>::MAP.run(Axis::Row, 4).len;
+    const LOADS: u32 =
+        G::TILING.tile[2] / BLOCK * Columns::<G>::MAP.count(Owner::Reg) / Columns::<G>::MAP.run(Axis::Row, 4).len;
     const DEPTH: u32 = BLOCK;
 
     #[inline]

@@ -125,9 +125,8 @@ impl Format for Mxfp8 {
 
     #[inline]
     fn pairs<T: Element>(word: u32, _: u8) -> [u32; 4] {
-        let (dtype, factor) = const {
-            if Target::CURRENT.facts().fnuz { (DType::E4m3Fnuz, 2.0) } else { (E4m3::DTYPE, 1.0) }
-        };
+        let (dtype, factor) =
+            const { if Target::CURRENT.facts().fnuz { (DType::E4m3Fnuz, 2.0) } else { (E4m3::DTYPE, 1.0) } };
         if Target::CURRENT.facts().product(dtype).is_none() {
             return one_by_one(word, 8, |code| exactly::<T>(Self::value(code, 0)));
         }

@@ -1,11 +1,11 @@
 //! The scaling of MX by MX, which gfx950's matrix instructions do themselves.
 
+use crate::Element;
 use crate::arch::{self, WAVE_SIZE, loops::unroll};
 use crate::gemm::scaling::Scaling;
 use crate::gemm::{Acc, Accumulator, Gemm, Item, SideA, SideB, Slice};
 use crate::layout::{Distribution, Owner, Rows};
 use crate::tile::{Operand, Table, Tile, View};
-use crate::Element;
 use core::marker::PhantomData;
 
 /// The bytes of a row that are multiplied at once.
@@ -39,7 +39,8 @@ impl<'a, G: Gemm, W: Element> Microscaled<'a, G, W> {
         unroll(Self::DEEP, |slice| {
             let line = (self.item.first_step + step) * Self::DEEP + slice;
             let scales = |side: usize, row: u32| self.tables[side].get([self.item.origin[side] + row, line]);
-            fetched[slice as usize] = (Tile::from_fn(|[row, _]| scales(0, row)), Tile::from_fn(|[row, _]| scales(1, row)));
+            fetched[slice as usize] =
+                (Tile::from_fn(|[row, _]| scales(0, row)), Tile::from_fn(|[row, _]| scales(1, row)));
         });
         fetched
     }
@@ -49,7 +50,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>, W: Element + Into<u64>> Scaling<G> for Micr
     type Fetched = [Both<W, G>; LINES];
     type Scales = [Both<u32, G>; LINES];
 
-    const LOADS: u32 = Self::DEEP * (RowsOf::<SideA<G>>::MAP.count(Owner::Reg) + RowsOf::<SideB<G>>::MAP.count(Owner::Reg));
+    const LOADS: u32 =
+        Self::DEEP * (RowsOf::<SideA<G>>::MAP.count(Owner::Reg) + RowsOf::<SideB<G>>::MAP.count(Owner::Reg));
     const DEPTH: u32 = LINE;
 
     #[inline]
@@ -65,7 +67,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>, W: Element + Into<u64>> Scaling<G> for Micr
     /// Each of a row's four lanes keeps every fourth scale.
     #[inline]
     fn arrived(fetched: &Self::Fetched) -> Self::Scales {
-        let (mut scales, selectors) = ([(Tile::zero(), Tile::zero()); LINES], 0x0400 + arch::thread_id() % WAVE_SIZE / 16 * 0x0101);
+        let (mut scales, selectors) =
+            ([(Tile::zero(), Tile::zero()); LINES], 0x0400 + arch::thread_id() % WAVE_SIZE / 16 * 0x0101);
         let own = |line: W| arch::select_bytes([line.into() as u32, (line.into() >> 32) as u32], selectors);
         unroll(Self::DEEP, |slice| {
             let (a, b) = &fetched[slice as usize];

@@ -26,7 +26,11 @@ pub unsafe fn widened<P: Scalable<Gemm: Gemm<A: Operand<Acc = f32>>>, F: Format,
     (output, work, layer): Ending<'_, T, ANY_HALF>,
 ) {
     // SAFETY: the caller's contract.
-    unsafe { around::<P, T, ANY_HALF>(wg, output, work, layer, |item, early| decoding::multiply::<P, F>(wg, lds, operands, item, early)) }
+    unsafe {
+        around::<P, T, ANY_HALF>(wg, output, work, layer, |item, early| {
+            decoding::multiply::<P, F>(wg, lds, operands, item, early)
+        })
+    }
 }
 
 macro_rules! scaled {

@@ -47,7 +47,8 @@ pub(super) fn offer(question: &Question, instance: &'static Instance, copies: &C
     loop {
         let rows = m.div_ceil(down).next_multiple_of(each).max(tallest - most_trimmed);
         offer_tile(question, instance, copies, tallest - rows, to);
-        let has_many_rounds = across.saturating_mul(down.into()) > MOST_TRIMMED_ROUNDS * u64::from(question.compute_units);
+        let has_many_rounds =
+            across.saturating_mul(down.into()) > MOST_TRIMMED_ROUNDS * u64::from(question.compute_units);
         if rows == tallest - most_trimmed || has_many_rounds {
             return;
         }
