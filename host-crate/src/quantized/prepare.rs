@@ -154,7 +154,7 @@ impl Quantized {
         }
         let (n, groups) = (self.shape[0], self.groups);
         let scale =
-            |row: usize, col| self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits());
+            |row: usize, col: usize| self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits());
         let byte = |row: usize, col: usize| if row < n && col < groups { self.bytes[row * groups + col] } else { 0 };
         let span = SCALED_SPAN as usize;
         fill(&mut words, parts.narrow, |row, col| match self.format {
