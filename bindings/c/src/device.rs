@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use wavetile::gemm::PlanCache;
-use wavetile::{Buffer, SliceMut};
+use wavetile::{Buffer, SliceMut, quantized};
 
 use crate::status::{Result, Status, guarded, invalid, null};
 
 /// A GPU, real or emulated, with the plans of the products that ran on it. Any number of threads may share one.
 pub struct Device {
     pub plans: PlanCache,
+    /// Weights share them, and may outlive this.
+    pub layer_plans: Arc<quantized::PlanCache>,
     name: CString,
     /// By address.
     allocations: Mutex<BTreeMap<u64, Buffer<u8>>>,
@@ -52,8 +54,8 @@ pub unsafe extern "C" fn wavetile_open(name: *const c_char, device: Option<&mut 
             let _ = writeln!(std::io::stderr(), "wavetile: warning: {warning}");
         }
         let name = CString::new(&*opened.info().id).unwrap_or_default();
-        *device =
-            Box::into_raw(Box::new(Device { plans: PlanCache::new(&opened), name, allocations: Mutex::default() }));
+        let (plans, layer_plans) = (PlanCache::new(&opened), Arc::new(quantized::PlanCache::new(&opened)));
+        *device = Box::into_raw(Box::new(Device { plans, layer_plans, name, allocations: Mutex::default() }));
         Ok(())
     })
 }

@@ -1,13 +1,13 @@
 //! The strided batched product.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use wavetile::DType;
 use wavetile::gemm::{self, Addresses, Bias, Plan, Problem, Scale, Strides};
 
 use crate::device::Device;
+use crate::sized;
 use crate::status::{Failure, Result, Status, guarded, invalid, null};
 
 /// Element types. 0 is none, so that a type that was left out is noticed.
@@ -24,6 +24,10 @@ pub enum Type {
     E4m3Fnuz = 8,
     E5m2Fnuz = 9,
     F64 = 10,
+    /// For quantised layers: pairs of fp4 codes, and E8M0 scales.
+    U8 = 11,
+    /// For a checkpoint's tensors.
+    I64 = 12,
 }
 
 /// A function applied to each element of C before it is rounded.
@@ -115,7 +119,7 @@ pub struct Gemm {
     pub batch_invariant: i64,
 }
 
-const TYPES: [(Type, DType); 10] = [
+const TYPES: [(Type, DType); 12] = [
     (Type::F16, DType::F16),
     (Type::Bf16, DType::Bf16),
     (Type::F32, DType::F32),
@@ -126,6 +130,8 @@ const TYPES: [(Type, DType); 10] = [
     (Type::E4m3Fnuz, DType::E4m3Fnuz),
     (Type::E5m2Fnuz, DType::E5m2Fnuz),
     (Type::F64, DType::F64),
+    (Type::U8, DType::U8),
+    (Type::I64, DType::I64),
 ];
 
 const ACTIVATIONS: [(Activation, gemm::Activation); 5] = [
@@ -136,19 +142,42 @@ const ACTIVATIONS: [(Activation, gemm::Activation); 5] = [
     (Activation::Silu, gemm::Activation::Silu),
 ];
 
-fn count(name: impl std::fmt::Display, value: i64) -> Result<usize> {
+pub fn count(name: impl std::fmt::Display, value: i64) -> Result<usize> {
     value.try_into().map_err(|_| invalid(format!("{name} is {value}, but may not be negative")))
 }
 
-fn matrix(name: &str, code: i32, [row, col, batch]: [i64; 3]) -> Result<(DType, Strides)> {
+pub fn dtype(name: impl std::fmt::Display, code: i32) -> Result<DType> {
     let known = TYPES.iter().find(|known| known.0 as i32 == code);
-    let dtype = known.ok_or_else(|| invalid(format!("{name}.type is {code}, which is no wavetile_type")))?.1;
+    Ok(known.ok_or_else(|| invalid(format!("{name} is {code}, which is no wavetile_type")))?.1)
+}
+
+pub fn check_workspace(needed: usize, workspace: *mut c_void, bytes: usize) -> Result {
+    let given = if workspace.is_null() { 0 } else { bytes };
+    if given < needed {
+        let message = format!("the workspace has {given} bytes, and this product needs {needed}");
+        return Err(Failure(Status::WorkspaceTooSmall, message));
+    }
+    Ok(())
+}
+
+fn matrix(name: &str, code: i32, [row, col, batch]: [i64; 3]) -> Result<(DType, Strides)> {
+    let dtype = dtype(format_args!("{name}.type"), code)?;
     let stride = |member, value| count(format_args!("{name}.{member}_stride"), value);
     Ok((dtype, Strides { row: stride("row", row)?, col: stride("col", col)?, batch: stride("batch", batch)? }))
 }
 
 impl Input {
-    fn read(&self, name: &str) -> Result<(DType, Strides)> {
+    pub(crate) fn read(&self, name: &str) -> Result<(DType, Strides)> {
+        matrix(name, self.r#type, [self.row_stride, self.col_stride, self.batch_stride])
+    }
+
+    pub(crate) fn is_unaligned(&self) -> bool {
+        !self.data.addr().is_multiple_of(16)
+    }
+}
+
+impl Output {
+    pub(crate) fn read(&self, name: &str) -> Result<(DType, Strides)> {
         matrix(name, self.r#type, [self.row_stride, self.col_stride, self.batch_stride])
     }
 }
@@ -167,32 +196,8 @@ impl Scales {
 const FIRST_SIZE: usize = 264;
 
 impl Gemm {
-    /// A copy of the structure of a program with any version's header.
-    ///
-    /// # Safety
-    /// `gemm` is null, or has as many bytes as its first member says.
-    unsafe fn read(gemm: *const Gemm) -> Result<Gemm> {
-        // SAFETY: the caller's promise.
-        let size = *unsafe { gemm.cast::<usize>().as_ref() }.ok_or_else(|| null("gemm"))?;
-        // The upper limit keeps a size that was never set from sending us through memory.
-        if !(FIRST_SIZE..=1024).contains(&size) {
-            return Err(invalid(format!("gemm.size is {size}, but sizeof(wavetile_gemm) is {}", size_of::<Gemm>())));
-        }
-        let (known, mut copy) = (size.min(size_of::<Gemm>()), MaybeUninit::<Gemm>::zeroed());
-        // SAFETY: both ranges lie within its `size` bytes, and any bits are a valid `Gemm`.
-        let (copy, newer) = unsafe {
-            gemm.cast::<u8>().copy_to_nonoverlapping(copy.as_mut_ptr().cast(), known);
-            (copy.assume_init(), std::slice::from_raw_parts(gemm.cast::<u8>().add(known), size - known))
-        };
-        if newer.iter().any(|&byte| byte != 0) {
-            return Err(Failure(Status::Unsupported, "gemm sets a member that is newer than this library".into()));
-        }
-        Ok(copy)
-    }
-
     fn plan(&self, device: &Device) -> Result<Arc<Plan>> {
-        let (a, b) = (self.a.read("a")?, self.b.read("b")?);
-        let c = matrix("c", self.c.r#type, [self.c.row_stride, self.c.col_stride, self.c.batch_stride])?;
+        let (a, b, c) = (self.a.read("a")?, self.b.read("b")?, self.c.read("c")?);
         let bias = (!self.bias.data.is_null()).then(|| self.bias.read("bias")).transpose()?;
         let c_in = (!self.c_in.data.is_null()).then(|| self.c_in.read("c_in")).transpose()?;
         let usual = if c.0.is_fp8() { DType::F32 } else { c.0 };
@@ -206,7 +211,6 @@ impl Gemm {
             return Err(invalid(format!("activation is {}, which is no wavetile_activation", self.activation)));
         };
         let split_k = count("split_k", self.split_k.into())? as u32;
-        let unaligned = |input: &Input| !input.data.addr().is_multiple_of(16);
         let problem =
             Problem::with_types([a.0, b.0, c.0], count("m", self.m)?, count("n", self.n)?, count("k", self.k)?)
                 .batch(count("batch", self.batch)?)
@@ -225,7 +229,7 @@ impl Gemm {
                 .scale_b(self.scale_b.read("scale_b")?)
                 .activation(activation)
                 .split_k((split_k != 0).then_some(split_k))
-                .unaligned(unaligned(&self.a), unaligned(&self.b));
+                .unaligned(self.a.is_unaligned(), self.b.is_unaligned());
         Ok(device.plans.get(&problem)?)
     }
 }
@@ -244,8 +248,9 @@ pub unsafe extern "C" fn wavetile_gemm_workspace_size(
     guarded(|| {
         let bytes = bytes.ok_or_else(|| null("bytes"))?;
         *bytes = 0;
-        // SAFETY: the caller's promise.
-        *bytes = unsafe { Gemm::read(gemm) }?.plan(device.ok_or_else(|| null("device"))?)?.workspace_bytes();
+        // SAFETY: the caller's promise, and any bits are a `Gemm`.
+        let gemm = unsafe { sized::read(gemm, "gemm", FIRST_SIZE) }?;
+        *bytes = gemm.plan(device.ok_or_else(|| null("device"))?)?.workspace_bytes();
         Ok(())
     })
 }
@@ -266,14 +271,10 @@ pub unsafe extern "C" fn wavetile_gemm_strided_batched(
     stream: *mut c_void,
 ) -> Status {
     guarded(|| {
-        // SAFETY: the caller's promise.
-        let gemm = unsafe { Gemm::read(gemm) }?;
+        // SAFETY: the caller's promise, and any bits are a `Gemm`.
+        let gemm = unsafe { sized::read(gemm, "gemm", FIRST_SIZE) }?;
         let plan = gemm.plan(device.ok_or_else(|| null("device"))?)?;
-        let (needed, given) = (plan.workspace_bytes(), if workspace.is_null() { 0 } else { workspace_bytes });
-        if given < needed {
-            let message = format!("the workspace has {given} bytes, and this product needs {needed}");
-            return Err(Failure(Status::WorkspaceTooSmall, message));
-        }
+        check_workspace(plan.workspace_bytes(), workspace, workspace_bytes)?;
         let mut at = Addresses::new(gemm.a.data as u64, gemm.b.data as u64, gemm.c.data as u64);
         (at.bias, at.workspace) = (gemm.bias.data as u64, workspace as u64);
         (at.scale_a, at.scale_b) = (gemm.scale_a.data as u64, gemm.scale_b.data as u64);

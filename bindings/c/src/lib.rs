@@ -2,6 +2,9 @@
 
 mod device;
 mod gemm;
+mod linear;
+mod quantized;
+mod sized;
 mod status;
 
 use std::ffi::c_char;

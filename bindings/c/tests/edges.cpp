@@ -1,10 +1,7 @@
 // The C interface from C++: bad calls, odd layouts and threads.
-#include <wavetile.h>
+#include "expect.h"
 
 #include <array>
-#include <atomic>
-#include <cstdio>
-#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -15,20 +12,6 @@ constexpr int K = 512;
 constexpr size_t FIRST_SIZE = 264;
 using Four = std::array<float, 4>;
 constexpr Four UNTOUCHED{7, 7, 7, 7}, PRODUCT{K, K, K, K};
-
-std::atomic<int> failures;
-wavetile_device *device;
-
-void expect(bool holds, int line) {
-    if (!holds) {
-        std::fprintf(stderr, "edges.cpp:%d failed; the last error is \"%s\"\n", line, wavetile_last_error());
-        failures++;
-    }
-}
-
-#define EXPECT(condition) expect(condition, __LINE__)
-#define OK(call) EXPECT((call) == WAVETILE_STATUS_SUCCESS)
-#define FAILS(call, status, words) EXPECT((call) == WAVETILE_STATUS_##status && std::strstr(wavetile_last_error(), words))
 
 template <class Values> float *upload(const Values &values) {
     void *copy = nullptr;
@@ -82,6 +65,8 @@ void bad_products() {
     REFUSED(a.type = 0, "a.type is 0");
     REFUSED(c.type = 1000, "c.type is 1000");
     REFUSED(b.type = WAVETILE_TYPE_F16, "A is f32 and B is f16");
+    REFUSED(a.type = job.gemm.b.type = WAVETILE_TYPE_U8, "u8");
+    REFUSED(c.type = WAVETILE_TYPE_I64, "i64");
     REFUSED(activation = 99, "activation is 99");
     REFUSED(split_k = -2, "split_k is -2");
     REFUSED(a.data = nullptr, "A is null");
