@@ -7,6 +7,7 @@ mod matmul;
 mod outputs;
 mod plan;
 mod projects;
+mod quantized;
 mod released;
 mod run;
 mod selftest;

@@ -26,7 +26,7 @@ pub fn halves(values: &[i8]) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_result(folder: &Folder, descr: &str, shape: &str, data: &[u8]) {
+pub fn assert_result(folder: &Folder, descr: &str, shape: &str, data: &[u8]) {
     let file = folder.read("c.npy");
     let (header, rest) = file.split_at(10 + usize::from(u16::from_le_bytes([file[8], file[9]])));
     let header = String::from_utf8_lossy(header);

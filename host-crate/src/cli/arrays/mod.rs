@@ -1,6 +1,7 @@
 //! Arrays in .npy and safetensors files.
 
 mod destination;
+mod layer;
 pub mod npy;
 mod safetensors;
 
@@ -9,6 +10,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use destination::Destination;
+pub use layer::Tensors;
 
 use super::{Failure, Outcome, text};
 use crate::DType;

@@ -1,4 +1,4 @@
-//! The safetensors format. Only the tensor that is asked for is read.
+//! The safetensors format. Only the tensors that are asked for are read.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use std::path::Path;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde_json::{Map, Value};
 
-use super::{Array, Source};
+use super::{Array, Source, Tensors};
 use crate::DType;
 use crate::cli::text::printable;
 
@@ -18,6 +18,10 @@ pub const METADATA: &str = "__metadata__";
 
 fn stored_as(dtype: DType) -> Option<Dtype> {
     serde_json::from_value(dtype.facts().safetensors?.into()).ok()
+}
+
+fn read_as(stored: Dtype) -> Option<DType> {
+    DType::ALL.iter().copied().find(|&dtype| stored_as(dtype) == Some(stored))
 }
 
 /// All that a file holds, whether or not we know its types.
@@ -53,8 +57,7 @@ fn parse<T: serde::de::DeserializeOwned>(header: &[u8]) -> Result<T, String> {
         .map_err(|error| format!("the safetensors header is damaged: {}", printable(&error.to_string())))
 }
 
-/// Reads on from the file's first eight bytes, which hold the header's length. `None` stands for its only tensor.
-pub fn read(source: &mut Source, header_length: u64, tensor: Option<&str>) -> Result<Array, String> {
+fn read_header(source: &mut Source, header_length: u64) -> Result<Metadata, String> {
     if header_length > LONGEST_HEADER {
         return Err("this is neither a .npy nor a safetensors file; save the array with numpy.save".into());
     }
@@ -62,6 +65,12 @@ pub fn read(source: &mut Source, header_length: u64, tensor: Option<&str>) -> Re
     if let Some(left) = source.left.filter(|&left| left < header.data_len() as u64) {
         return Err(super::cut_short("the data", header.data_len() as u64, left));
     }
+    Ok(header)
+}
+
+/// Reads on from the file's first eight bytes, which hold the header's length. `None` stands for its only tensor.
+pub fn read(source: &mut Source, header_length: u64, tensor: Option<&str>) -> Result<Array, String> {
+    let header = read_header(source, header_length)?;
     let names = header.offset_keys();
     let name = tensor.or(if let [only] = &names[..] { Some(only) } else { None });
     let Some(info) = name.and_then(|name| header.info(name)) else {
@@ -71,7 +80,7 @@ pub fn read(source: &mut Source, header_length: u64, tensor: Option<&str>) -> Re
         let listed: Vec<_> = names.iter().take(12).map(|name| printable(name)).collect();
         return Err(format!("{trouble}; the file holds {} tensors: {}{more}", names.len(), listed.join(", ")));
     };
-    let Some(&dtype) = DType::ALL.iter().find(|&&dtype| stored_as(dtype) == Some(info.dtype)) else {
+    let Some(dtype) = read_as(info.dtype) else {
         return Err(format!(
             "the type {} is not supported; convert it first, as tensor.to(torch.float32), \
              or to float16, bfloat16, a float8 or int8",
@@ -82,6 +91,31 @@ pub fn read(source: &mut Source, header_length: u64, tensor: Option<&str>) -> Re
     source.skip(start as u64)?;
     let bytes = source.take((end - start) as u64, "the tensor")?;
     Ok(Array { dtype, is_assumed: false, shape: info.shape.clone(), fortran_order: false, bytes })
+}
+
+/// The tensors to which `rename` gives a name. E8M0 scales and pairs of fp4 codes come as bytes.
+pub fn read_some(path: &Path, rename: impl Fn(&str) -> Option<String>) -> Result<Tensors, String> {
+    let mut source = Source::open(path)?;
+    let length = bytemuck::pod_read_unaligned(&source.take(8, "the header")?);
+    let (header, mut tensors, mut at) = (read_header(&mut source, length)?, Vec::new(), 0);
+    for name in header.offset_keys() {
+        let Some((name, info)) = rename(&name).zip(header.info(&name)) else { continue };
+        let (mut shape, (start, end)) = (info.shape.clone(), info.data_offsets);
+        let dtype = match (info.dtype, shape.last_mut()) {
+            (Dtype::F8_E8M0, _) => DType::U8,
+            (Dtype::F4, Some(cols)) if *cols % 2 == 0 => {
+                *cols /= 2;
+                DType::U8
+            }
+            (stored, _) => read_as(stored)
+                .ok_or_else(|| format!("the type {stored} of `{}` is not supported", printable(&name)))?,
+        };
+        source.skip((start - at) as u64)?;
+        let bytes = source.take((end - start) as u64, "the tensor")?;
+        tensors.push((name, Array { dtype, is_assumed: false, shape, fortran_order: false, bytes }));
+        at = end;
+    }
+    Ok(tensors)
 }
 
 #[derive(serde::Serialize)]

@@ -1,6 +1,8 @@
 //! `wavetile matmul`.
 
-use std::path::PathBuf;
+mod quantized;
+
+use std::path::{Path, PathBuf};
 
 use wavetile_kernel::with_element;
 
@@ -18,7 +20,7 @@ use crate::{Buffer, DType, Device, Element};
 pub struct Args {
     /// FILE.npy, or FILE.safetensors:TENSOR (the name may be left out if the file holds one tensor)
     a: PathBuf,
-    /// The same, for the right-hand array
+    /// The same, for the right-hand array, or FILE.safetensors:PREFIX for a layer of a quantised checkpoint
     b: PathBuf,
     /// The result, in the format that its extension names. It replaces the file, and only on success
     #[arg(short, long, value_name = "FILE")]
@@ -67,13 +69,22 @@ pub struct Args {
     split_k: Option<u32>,
     #[command(flatten)]
     device: DeviceArgs,
+    #[command(flatten)]
+    quantized: quantized::Flags,
 }
 
 pub fn run(args: Args) -> Outcome {
     let destination = Destination::new(&args.output)?;
     let (device, progress) = args.device.open()?;
     let raw = args.dtype.map(|precision| precision.on(device.info().target));
-    let (a, b) = (read_factor(&args.a, raw)?, read_factor(&args.b, raw)?);
+    let a = read_factor(&args.a, raw)?;
+    if let Some(layer) = quantized::Layer::read(&args, raw)? {
+        let running = progress.task("multiplying");
+        let y = layer.multiply(&device, &args, a)?;
+        drop(running);
+        return finish(&device, destination, y);
+    }
+    let b = read_factor(&args.b, raw)?;
     if let Some((precision, dtype)) = args.dtype.zip(raw) {
         say_what_was_taken(precision, dtype, [&a, &b]);
     }
@@ -97,12 +108,9 @@ pub fn run(args: Args) -> Outcome {
         (Operand::ScaleB, &args.scale_b),
         (Operand::ScaleC, &args.scale_c),
     ] {
-        // Of the types that these can have, only bf16 has no name in NumPy.
-        let Some(array) = path.as_ref().map(|path| Location::parse(path).read(Some(DType::Bf16))).transpose()? else {
-            continue;
-        };
-        if operand == Operand::Bias && array.shape != [n] {
-            return Err(Failure::usage(format!("the bias must be of shape [{n}], not {:?}", array.shape)));
+        let Some(array) = path.as_deref().map(read_term).transpose()? else { continue };
+        if operand == Operand::Bias {
+            check_bias(&array, n)?;
         }
         terms.push((operand, array));
     }
@@ -112,8 +120,13 @@ pub fn run(args: Args) -> Outcome {
     let amax;
     (c.bytes, amax) = multiply(&device, &args, [(axes(&a), a), (b_axes, b)], terms, &c)?;
     drop(running);
-    super::profile::describe_launches(&device).inspect(|profiles| note!("{profiles}"));
+    finish(&device, destination, c)?;
+    if args.amax { say!("amax: {amax}") } else { Ok(()) }
+}
 
+/// Prints the profiles, if they were asked for, and saves the result.
+fn finish(device: &Device, destination: Destination, mut c: Array) -> Outcome {
+    super::profile::describe_launches(device).inspect(|profiles| note!("{profiles}"));
     if c.dtype.facts().npy.is_none() && !destination.is_safetensors() {
         note!("note: NumPy has no {}, so the result is saved as the same values in float32", type_name(c.dtype));
         let widened =
@@ -121,8 +134,19 @@ pub fn run(args: Args) -> Outcome {
         c.bytes = c.bytes.chunks_exact(c.dtype.size()).flat_map(widened).collect();
         c.dtype = DType::F32;
     }
-    destination.write(&c)?;
-    if args.amax { say!("amax: {amax}") } else { Ok(()) }
+    destination.write(&c)
+}
+
+fn read_term(path: &Path) -> Outcome<Array> {
+    // Of the types that these can have, only bf16 has no name in NumPy.
+    Location::parse(path).read(Some(DType::Bf16))
+}
+
+fn check_bias(bias: &Array, n: usize) -> Outcome {
+    if bias.shape != [n] {
+        return Err(Failure::usage(format!("the bias must be of shape [{n}], not {:?}", bias.shape)));
+    }
+    Ok(())
 }
 
 /// `dtype` is what `--dtype` means on this chip.
@@ -139,7 +163,7 @@ fn say_what_was_taken(precision: Precision, dtype: DType, factors: [&Array; 2]) 
     }
 }
 
-fn read_factor(path: &std::path::Path, raw: Option<DType>) -> Outcome<Array> {
+fn read_factor(path: &Path, raw: Option<DType>) -> Outcome<Array> {
     let array = Location::parse(path).read(raw)?;
     if array.dtype.facts().product.is_none() {
         return Err(Failure::usage(format!(
