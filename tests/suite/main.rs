@@ -19,6 +19,7 @@ mod linear_layers;
 mod modules;
 mod operations;
 mod properties;
+mod quantized;
 mod released;
 mod results;
 mod soundness;
