@@ -2,7 +2,7 @@
 
 use wavetile_instances::quantized::Family;
 use wavetile_kernel::gemm::quantized::{BLOCK, prebuilt::BLOCK_SIDE};
-use wavetile_kernel::hopper::{LINE_BYTES, SCALED_SPAN, UNIT, unit_lines};
+use wavetile_kernel::hopper::{LINE_BYTES, SCALED_SPAN, SPANS, UNIT, unit_lines};
 
 use super::{Activations, Format};
 use crate::error::require;
@@ -132,7 +132,7 @@ impl Form {
         let narrow = match self.format {
             Format::Fp8Channel | Format::Int8Channel => plane([n, 1], true),
             Format::Fp8Block if self.target.facts().has_copy_engine => {
-                plane([4 * n.div_ceil(SCALED_SPAN as usize), lines], false)
+                plane([SPANS as usize * n.div_ceil(SCALED_SPAN as usize), lines], false)
             }
             Format::Fp8Block => plane([n.div_ceil(BLOCK_SIDE as usize), lines], true),
             _ if self.is_microscaled() => plane([n, lines * 8 / self.format.bits()], true),

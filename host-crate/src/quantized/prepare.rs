@@ -2,7 +2,7 @@
 
 use wavetile_instances::quantized::Family;
 use wavetile_kernel::gemm::quantized::{BLOCK, prebuilt::BLOCK_SIDE};
-use wavetile_kernel::hopper::{SCALED_SPAN, UNIT};
+use wavetile_kernel::hopper::{SCALED_SPAN, SPANS, UNIT};
 
 use super::form::{Form, Plane, WHOLE_ROW};
 use super::{Format, Quantized, launch, units};
@@ -156,10 +156,10 @@ impl Quantized {
         let scale =
             |row: usize, col: usize| self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits());
         let byte = |row: usize, col: usize| if row < n && col < groups { self.bytes[row * groups + col] } else { 0 };
-        let span = SCALED_SPAN as usize;
+        let (span, spans) = (SCALED_SPAN as usize, SPANS as usize);
         fill(&mut words, parts.narrow, |row, col| match self.format {
             Format::Fp8Block if target.facts().has_copy_engine => {
-                scale((row / 4 + row % 4) * span / BLOCK_SIDE as usize, col)
+                scale((row / spans + row % spans) * span / BLOCK_SIDE as usize, col)
             }
             Format::Mxfp4 | Format::Mxfp8 => u32::from_le_bytes([0, 1, 2, 3].map(|it| byte(row, 4 * col + it))),
             _ => scale(row, col),

@@ -167,7 +167,7 @@ const LIST: &[(Family, &[&[Instance]])] = &[
     (Family::Mxfp8, &[weights_only!(("f16_mxfp8", f16, f16) Mxfp8 u8), weights_only!(("bf16_mxfp8", bf16, f16) Mxfp8 u8)]),
     (Family::Int4InUnits, &[
         in_units!(("f16_int4", f16, f16, f16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
-        in_units!(("bf16_int4", bf16, bf16, bf16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
+        in_units!(("bf16_int4", bf16, bf16, bf16) GroupedInt4<128>: [16, 128, 256] [16, 128, 128] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
     ]),
     (Family::Int4InUnitsOf32, &[
         in_units!(("f16_int4g32", f16, f16, f16) GroupedInt4<32>: [16, 128, 256] [96, 128, 128] [160, 128, 128]),
@@ -175,12 +175,12 @@ const LIST: &[(Family, &[&[Instance]])] = &[
     ]),
     (Family::Mxfp4InUnits, &[
         in_units!(("f16_mxfp4", f16, f16, f16) FoldedFp4: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128] [256, 128, 128]),
-        in_units!(("bf16_mxfp4", bf16, bf16, f16) FoldedFp4: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128] [256, 128, 128]),
+        in_units!(("bf16_mxfp4", bf16, bf16, f16) FoldedFp4: [16, 128, 256] [16, 128, 128] [32, 128, 128] [96, 128, 128] [160, 128, 128] [256, 128, 128]),
     ]),
     (Family::Blocks, &[
         hopper_in_blocks!(
             Swapped [16, 64, 128], Swapped [32, 64, 128], Swapped [64, 64, 128],
-            Persistent [128, 192, 128], Persistent [128, 128, 128], Persistent [128, 64, 128], Persistent [64, 128, 128],
+            Persistent [128, 160, 128], Persistent [128, 128, 128], Persistent [128, 64, 128], Persistent [64, 128, 128],
             Persistent [64, 64, 128], Trimmed [144, 128, 128],
         ),
         &[

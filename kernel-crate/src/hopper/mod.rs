@@ -35,8 +35,8 @@ pub use products::{Products, Sums, fragment, update_columns};
 pub(crate) use ring::Label;
 pub use ring::{Consumer, OpenRing, Ring, Role, Stage, Staging};
 #[doc(hidden)]
-pub use scales::SCALED_SPAN;
-pub(crate) use scales::{Scales, Strands};
+pub use scales::{SCALED_SPAN, SPANS};
+pub(crate) use scales::{Scales, Strands, scale_bytes};
 pub use tensor::{LINE_BYTES, Reuse, Tensor, TensorMut};
 
 use crate::arch;

@@ -119,15 +119,15 @@ impl<S: Staging> Producer<S> {
 pub(crate) struct Filler<'a, S: Staging> {
     producer: &'a mut Producer<S>,
     shares: [Share<'a>; 2],
-    scales: Option<Strands>,
+    scales: Option<Strands<'a>>,
     bytes: u32,
 }
 
-impl<S: Staging> Filler<'_, S> {
+impl<'a, S: Staging> Filler<'a, S> {
     /// Has each step bring its scales too, if there are any.
     #[inline]
-    pub fn with(self, scales: Option<Strands>) -> Self {
-        Self { bytes: self.bytes + scales.map_or(0, |it| it.bytes()), scales, ..self }
+    pub fn with(self, scales: Option<Strands<'a>>) -> Self {
+        Self { bytes: self.bytes + scales.map_or(0, |it| it.bytes::<S>().iter().sum()), scales, ..self }
     }
 
     #[inline]
@@ -150,7 +150,7 @@ impl<S: Staging> Filler<'_, S> {
                 })
             });
             if let Some(scales) = self.scales {
-                scales.load(step, ptx::address_of(self.producer.ring.scales(stage)), full);
+                scales.load::<S>(step, ptx::address_of(self.producer.ring.scales(stage)), full);
             }
         }
     }

@@ -3,7 +3,7 @@
 //! Each stage has two barriers in LDS. `full` ends a phase when the stage's bytes have landed, and `empty` when every
 //! wave that reads them has handed the stage back, in each workgroup that shares loads with this one.
 
-use super::{Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Producer, lane};
+use super::{Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Producer, lane, scale_bytes};
 use crate::Target;
 use crate::arch::{self, hopper as ptx, loops::unroll};
 use crate::tile::{Operand, Shared, Team, Workgroup};
@@ -78,7 +78,7 @@ impl<S: Staging> Ring<S> {
     pub const DEPTH: u32 = S::DEEP * LINE_BYTES / size_of::<S::A>() as u32;
     const LINES_OF_A: u32 = if S::PACKED_LINES > 0 { S::PACKED_LINES.next_multiple_of(8) } else { S::ROWS[0] };
     pub(crate) const STAGE_BYTES: u32 = (Self::LINES_OF_A + S::DEEP * S::ROWS[1]) * LINE_BYTES;
-    const SCALE_BYTES: u32 = if let Some(side) = S::SCALED_ROWS { 16 + 4 * S::ROWS[side] } else { 0 };
+    const SCALE_BYTES: u32 = if let Some(side) = S::SCALED_ROWS { scale_bytes(S::ROWS[side]) } else { 0 };
 
     const LABEL_BYTES: u32 = if S::HAS_LABELS { 32 } else { 0 };
 
@@ -199,13 +199,17 @@ impl<S: Staging> OpenRing<S> {
         let (Self { wave, grouping, .. }, consumers) = (&self, Ring::<S>::CONSUMER_WAVES);
         let trades_registers = self.waves == 3 * GROUP_WAVES && consumers == 2 * GROUP_WAVES;
         if *wave >= consumers {
-            if trades_registers {
-                ptx::shed_registers::<24>();
+            match (trades_registers, S::SCALED_ROWS) {
+                (true, None) => ptx::shed_registers::<24>(),
+                (true, Some(_)) => ptx::shed_registers::<40>(),
+                (false, _) => {}
             }
             return roles(Role::Producer((*wave == consumers && ptx::elect()).then(|| self.producer())));
         }
-        if trades_registers {
-            ptx::claim_registers::<240>();
+        match (trades_registers, S::SCALED_ROWS) {
+            (true, None) => ptx::claim_registers::<240>(),
+            (true, Some(_)) => ptx::claim_registers::<232>(),
+            (false, _) => {}
         }
         let (empty, shares) = (self.ring.barrier(S::STAGES), grouping.span != [1, 1]);
         let signals = if shares { (grouping.mask(0) | grouping.mask(1)) >> lane() & 1 == 1 } else { lane() == 0 };

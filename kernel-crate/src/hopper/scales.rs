@@ -1,31 +1,38 @@
 //! The scales of 8-bit floats in blocks, on their way through a ring.
 
-use super::{Consumer, GROUP_ROWS, Stage, Staging, Sums, lane};
+use super::{Consumer, Stage, Staging, Sums, lane};
 use crate::arch::{self, hopper as ptx};
 use crate::tile::{AnyBatch, Batch, Tile};
 
 /// The rows of the operand with few scales that one of them is repeated for.
-pub const SCALED_SPAN: u32 = 64;
+pub const SCALED_SPAN: u32 = 32;
+/// The spans whose scales a tile loads.
+pub const SPANS: u32 = 8;
+
+/// The bytes of a stage's scales, where that many `rows` each have one.
+pub(crate) const fn scale_bytes(rows: u32) -> u32 {
+    4 * (SPANS + rows)
+}
 
 /// The scales of both operands, each with a column for each step.
 #[derive(Clone, Copy)]
 pub(crate) struct Scales<'a> {
-    /// One for each row. Then, for each [`SCALED_SPAN`] rows of the other operand, its own and the three that follow.
+    /// One for each row. Then, for each [`SCALED_SPAN`] rows of the other operand, its own and those that follow, [`SPANS`] in all.
     tables: [Batch<'a, f32>; 2],
 }
 
 /// Those of one tile.
 #[derive(Clone, Copy)]
-pub(crate) struct Strands {
-    starts: [u64; 2],
-    strides: [u32; 2],
-    row_bytes: u32,
+pub(crate) struct Strands<'a> {
+    scales: Scales<'a>,
+    /// The first row of each table.
+    first: [u32; 2],
 }
 
 impl<'a> Scales<'a> {
     /// # Safety
-    /// Both have every step that is loaded. Their columns are contiguous, start on 16 bytes, and are a multiple of
-    /// that, and at least that, long.
+    /// Both have every step that is loaded. They have under 2^32 elements. Their columns are contiguous,
+    /// start on 16 bytes, and are a multiple of 4 and of [`SPANS`] long, but not empty.
     #[inline]
     pub unsafe fn new(tables: [Batch<'a, f32>; 2]) -> Self {
         Self { tables }
@@ -33,36 +40,35 @@ impl<'a> Scales<'a> {
 
     /// `origin` has a multiple of 4 for the operand with a scale for each row, and of the span for the other.
     #[inline]
-    pub fn of<S: Staging>(&self, origin: [u32; 2]) -> Option<Strands> {
+    pub fn of<S: Staging>(&self, origin: [u32; 2]) -> Option<Strands<'a>> {
         let side = S::SCALED_ROWS?;
         // A tile that lies wholly outside takes any.
         let lengths = self.tables.map(|table| table.geometry().rows);
-        let first = [origin[side].min(lengths[0] - 4), (origin[1 - side] / SCALED_SPAN * 4).min(lengths[1] - 4)];
-        Some(Strands {
-            starts: [0, 1].map(|table| {
-                AnyBatch::from(self.tables[table]).start_and_stride().0.wrapping_add(4 * u64::from(first[table]))
-            }),
-            strides: self.tables.map(|table| 4 * table.geometry().col_stride as u32),
-            row_bytes: 4 * (lengths[0] - first[0]).min(S::ROWS[side]),
-        })
+        let first = [origin[side].min(lengths[0] - 4), (origin[1 - side] / SCALED_SPAN * SPANS).min(lengths[1] - SPANS)];
+        Some(Strands { scales: *self, first })
     }
 }
 
-impl Strands {
+impl Strands<'_> {
+    /// What a step has of the first table, and of the second.
     #[inline]
-    pub fn bytes(&self) -> u32 {
-        16 + self.row_bytes
+    pub fn bytes<S: Staging>(&self) -> [u32; 2] {
+        let rows = S::SCALED_ROWS.map_or(0, |side| S::ROWS[side]);
+        [4 * (self.scales.tables[0].geometry().rows - self.first[0]).min(rows), 4 * SPANS]
     }
 
     /// # Safety
     /// `to` is a free stage's scales, and `barrier` is its own.
     #[inline]
-    pub unsafe fn load(&self, step: u32, to: u32, barrier: u32) {
-        let from = |table: usize| self.starts[table] + u64::from(step) * u64::from(self.strides[table]);
+    pub unsafe fn load<S: Staging>(&self, step: u32, to: u32, barrier: u32) {
+        let from = |side: usize| {
+            let (table, row) = (self.scales.tables[side], self.first[side]);
+            AnyBatch::from(table).start_and_stride().0 + 4 * u64::from(row + step * table.geometry().col_stride as u32)
+        };
         // SAFETY: the caller's contract, and that of `Scales::new`.
         unsafe {
-            ptx::load_bytes(from(1), 16, to, barrier);
-            ptx::load_bytes(from(0), self.row_bytes, to + 16, barrier);
+            ptx::load_bytes(from(1), 4 * SPANS, to, barrier);
+            ptx::load_bytes(from(0), self.bytes::<S>()[0], to + 4 * SPANS, barrier);
         }
     }
 }
@@ -72,12 +78,12 @@ impl<S: Staging> Consumer<S> {
     #[inline]
     pub(crate) fn scales(&self, stage: &Stage<S>) -> Option<Tile<f32, Sums<S>>> {
         let (side, start) = (S::SCALED_ROWS?, self.ring.scales(stage.number));
-        // SAFETY: a stage has four scales, and then one for each row.
+        // SAFETY: a stage has the spans' scales, and then one for each row.
         let scale = |index: u32| unsafe { arch::lds(start).cast::<f32>().add(index as usize).read() };
         // A lane has two neighbours in each 8 columns, of two rows that are 8 apart.
         Some(Tile::from_regs(|reg| match side {
-            0 => scale(4 + self.row() + lane() / 4 + reg / 2 % 2 * 8) * scale(reg / 4 * 8 / SCALED_SPAN),
-            _ => scale(4 + reg / 4 * 8 + lane() % 4 * 2 + reg % 2) * scale(self.row() / GROUP_ROWS),
+            0 => scale(SPANS + self.row() + lane() / 4 + reg / 2 % 2 * 8) * scale(reg / 4 * 8 / SCALED_SPAN),
+            _ => scale(SPANS + reg / 4 * 8 + lane() % 4 * 2 + reg % 2) * scale(self.row() / SCALED_SPAN),
         }))
     }
 }

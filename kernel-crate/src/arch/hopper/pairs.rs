@@ -19,3 +19,14 @@ pairs! {
     multiply_bf16_pairs "mul.rn.bf16x2";
     multiply_f16_pairs "mul.rn.f16x2";
 }
+
+/// `word & mask | rest` in one instruction. `ptxas` takes two where the last two are constants.
+#[inline]
+pub fn and_or(word: u32, mask: u32, rest: u32) -> u32 {
+    let result;
+    // SAFETY: arithmetic on registers.
+    unsafe {
+        ptx!("lop3.b32 {}, {}, {}, {}, 0xea;", out(reg32) result, in(reg32) word, in(reg32) mask, in(reg32) rest, options(pure, nomem),)
+    };
+    result
+}

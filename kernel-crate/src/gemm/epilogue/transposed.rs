@@ -8,6 +8,7 @@ use super::fused::{Term, Terms, Unconverted};
 use super::{Fused, FusedInto, Output, Spot};
 use crate::arch::hopper::round_pair;
 use crate::arch::loops::{rolled, unroll};
+use crate::arch::uniform;
 use crate::hopper::{Outbox, Staging, Sums, fragment, has_integers, lane, pinned};
 use crate::layout::{Distribution, Map, Rows, Transposed, gcd};
 use crate::tile::{BatchMut, Geometry, Tile};
@@ -192,7 +193,9 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
 
     #[inline]
     fn write_any(&mut self, (number, sums): (u32, Tile<f32, Band<S>>)) {
-        let (spot, block) = (self.spot_of(number), self.outbox.exchange::<_, Block<S>>(&sums));
+        // What depends on a shuffle stays here. `ptxas` would keep every address in registers through the products.
+        let Spot { matrix, at } = self.spot_of(number);
+        let (spot, block) = (Spot { matrix: uniform(matrix), at: at.map(uniform) }, self.outbox.exchange::<_, Block<S>>(&sums));
         let fused = &mut self.output.0;
         if const { !has_integers::<S>() } {
             self.output.write(spot, &block)

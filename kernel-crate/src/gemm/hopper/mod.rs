@@ -17,7 +17,7 @@ pub use {trimmed::Trimmed, widening::Widening};
 
 use super::{Fused, Gemm, Work};
 use crate::hopper::{
-    Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Ring, Scales, Staging, Tensor, TensorMut, inbox_fits,
+    Cluster, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Ring, Scales, Staging, Tensor, TensorMut, inbox_fits, scale_bytes,
 };
 use crate::launch::Argument;
 
@@ -112,7 +112,7 @@ const fn waves(rows: u32) -> u32 {
 /// The bytes of a stage of `G`, with any scales.
 const fn stage_bytes<G: Gemm>() -> u32 {
     let [m, n] = sides::<G>();
-    (m + n) * LINE_BYTES + if G::BLOCK_SCALES.is_some() { 16 + 4 * m } else { 0 }
+    (m + n) * LINE_BYTES + if G::BLOCK_SCALES.is_some() { scale_bytes(m) } else { 0 }
 }
 
 /// The most stages of that many `bytes` that leave room for `resident` workgroups on a CU, and for outboxes for `rows`.

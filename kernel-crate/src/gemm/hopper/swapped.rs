@@ -6,7 +6,7 @@
 //! workgroup on a CU, where the next kernel's can bring its B into L2 while this one ends.
 
 use super::multiply::multiply;
-use super::produce::{NO_ITEM, produce, settled, turns};
+use super::produce::{produce, settled, turns};
 use super::{Job, RingFacts, block_scales, stage_bytes, stages};
 use crate::Element;
 use crate::arch::loops::rolled;
@@ -91,13 +91,13 @@ pub(super) fn run_swapped<S: Staging, T: Element, const ANY_HALF: bool>(
         let item @ Item { origin: [row, col], .. } = schedule.part_of(index + turn * stride, part);
         settled(Item { origin: [col + grouping.place[0] * S::ROWS[0], row + grouping.place[1] * rows], ..item })
     };
-    let mut first = NO_ITEM;
-    let ring = ring.open_for(wg, grouping, || inputs.iter().for_each(|it| it.prepare()), |_| first = item(0));
+    let ring = ring.open_for(wg, grouping, || inputs.iter().for_each(|it| it.prepare()), |_| ());
     let turns = turns(schedule.tiles(), index, stride);
 
     ring.play(|role| match role {
         Role::Producer(producer) => {
             if let Some(mut producer) = producer {
+                let first = item(0);
                 // Every column of tiles reads the same few rows of A.
                 let overlap = (overlap, first.origin[0] < S::ROWS[0] * span[0]);
                 produce(&mut producer, (&inputs, scales), overlap, (first, turns), item, |_, _| ());
