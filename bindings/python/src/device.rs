@@ -10,12 +10,14 @@ use wavetile::gemm::{Array, PlanCache};
 use wavetile::{Buffer, Stream};
 
 use crate::error::{Result, value_error};
+use crate::operand::{Access, Operand};
 use crate::{dlpack, dtype, fork};
 
 /// A GPU, or an emulated one.
 #[pyclass(frozen, module = "wavetile")]
 pub struct Device {
     pub plans: PlanCache,
+    pub layers: wavetile::quantized::PlanCache,
 }
 
 #[pymethods]
@@ -30,7 +32,7 @@ impl Device {
             let warning = CString::new(format!("wavetile: {warning}")).unwrap_or_default();
             PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &warning, 1)?;
         }
-        Ok(Device { plans: PlanCache::new(&device) })
+        Ok(Device { plans: PlanCache::new(&device), layers: wavetile::quantized::PlanCache::new(&device) })
     }
 
     /// What `device=` takes, such as `hip:0` or `emu:gfx942`.
@@ -89,6 +91,33 @@ impl Device {
             }
             Ok(result)
         })
+    }
+}
+
+/// A launch's scratch memory, which lives as long as this.
+pub struct Workspace {
+    pub address: u64,
+    _ours: Option<Buffer<u8>>,
+    _theirs: Option<Py<Operand>>,
+}
+
+impl Workspace {
+    /// It comes from `allocate(bytes)` if the caller's library gave a stream, and is otherwise ours.
+    pub fn new(gpu: &wavetile::Device, bytes: usize, stream: Option<usize>, allocate: &Py<PyAny>) -> Result<Workspace> {
+        let (address, _ours, _theirs) = match bytes {
+            0 => (0, None, None),
+            _ if stream.is_none() => {
+                let ours = gpu.alloc_uninit::<u8>(bytes)?;
+                (ours.address(), Some(ours), None)
+            }
+            _ => {
+                let theirs: Py<Operand> =
+                    Python::attach(|py| PyResult::Ok(allocate.call1(py, (bytes,))?.extract(py)?))?;
+                let address = theirs.get().on(gpu, "the workspace", Access::Overwrite)?.array.address();
+                (address, None, Some(theirs))
+            }
+        };
+        Ok(Workspace { address, _ours, _theirs })
     }
 }
 

@@ -9,6 +9,7 @@ const INT: u8 = 0;
 const UINT: u8 = 1;
 const COMPLEX: u8 = 5;
 const BOOL: u8 = 6;
+pub const E8M0: u8 = 14;
 
 pub fn name(dtype: DType) -> &'static str {
     dtype.facts().python

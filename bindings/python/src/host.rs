@@ -1,5 +1,7 @@
 //! Arrays in the host's memory, and their packed copies on a device.
 
+use std::borrow::Cow;
+
 use wavetile::gemm::Array;
 use wavetile::{Buffer, DType, Device, Error, Result};
 
@@ -36,18 +38,33 @@ impl HostArray {
     }
 
     pub fn upload(&self, device: &Device) -> Result<(Buffer<u8>, Array)> {
+        // SAFETY: the bytes do not outlive `self`.
+        self.describe(device.upload(&unsafe { self.packed() }?)?)
+    }
+
+    /// The same elements, whose copy is row-major and spells out those that repeat.
+    pub fn row_major(&self) -> HostArray {
+        let order = (0..self.shape.len()).rev().filter(|&axis| self.shape[axis] > 1).collect();
+        HostArray { order, shape: self.shape.clone(), byte_strides: self.byte_strides.clone(), ..*self }
+    }
+
+    /// The bytes of a copy. They are the array's own if it has no gaps.
+    ///
+    /// # Safety
+    /// The elements stay readable for `'a`.
+    pub unsafe fn packed<'a>(&self) -> Result<Cow<'a, [u8]>> {
         let bytes = self.packed_bytes();
         // SAFETY: a run is adjacent elements.
         let run = |start: *mut u8, length| unsafe { std::slice::from_raw_parts(start, length) };
         if let Some((start, length)) = self.runs().next().filter(|run| run.1 == bytes) {
-            return self.describe(device.upload(run(start, length))?);
+            return Ok(Cow::Borrowed(run(start, length)));
         }
         let mut packed = Vec::new();
         packed
             .try_reserve_exact(bytes)
             .map_err(|_| Error::OutOfMemory { device: "the host".into(), bytes: bytes as u64 })?;
         self.runs().for_each(|(start, length)| packed.extend_from_slice(run(start, length)));
-        self.describe(device.upload(&packed)?)
+        Ok(Cow::Owned(packed))
     }
 
     /// Waits for the device, and takes the elements of a copy that this array made. The bytes between them stay.
@@ -60,11 +77,20 @@ impl HostArray {
         if let Some((start, length)) = self.runs().next().filter(|run| run.1 == copy.len()) {
             return copy.read(run(start, length));
         }
-        let packed = copy.to_vec()?;
+        // SAFETY: the caller's contract.
+        copy.to_vec().map(|packed| unsafe { self.unpack(&packed) })
+    }
+
+    /// Takes the elements from the bytes of a copy.
+    ///
+    /// # Safety
+    /// The elements may be written, and `packed` is not among them.
+    pub unsafe fn unpack(&self, packed: &[u8]) {
         for (index, (start, length)) in self.runs().enumerate() {
-            run(start, length).copy_from_slice(&packed[index * length..][..length]);
+            // SAFETY: a run is adjacent elements, which the caller lets us write.
+            unsafe { std::slice::from_raw_parts_mut(start, length) }
+                .copy_from_slice(&packed[index * length..][..length]);
         }
-        Ok(())
     }
 
     fn packed_bytes(&self) -> usize {

@@ -7,8 +7,11 @@ mod error;
 mod fork;
 mod host;
 mod kernel;
+mod linear;
 mod matmul;
 mod operand;
+mod quantized;
+mod rows;
 mod signature;
 
 #[pyo3::pymodule(name = "_native")]
@@ -23,8 +26,10 @@ mod native {
     use crate::{
         device::{Device, GpuArray},
         kernel::{Kernel, tune, winner},
+        linear::Form,
         matmul::{multiply, result_of, usual_output},
         operand::Operand,
+        quantized::{Layout, Matrix, to_fnuz},
     };
     use crate::{dtype, error::Result, fork};
 

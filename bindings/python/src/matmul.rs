@@ -6,7 +6,7 @@ use pyo3::types::PyTuple;
 use wavetile::DType;
 use wavetile::gemm::{self, Activation, ArrayProduct, Arrays, Description, Problem};
 
-use crate::device::Device;
+use crate::device::{Device, Workspace};
 use crate::dtype;
 use crate::error::{Result, type_error, value_error};
 use crate::operand::{Access, Operand};
@@ -105,19 +105,8 @@ pub fn multiply(
         let problem = product.problem().alpha_f64(alpha).beta_f64(beta).activation(activation).split_k(split_k);
         let plan = device.plans.get(&problem)?;
 
-        let (ours, theirs): (_, Py<Operand>);
-        let workspace = match plan.workspace_bytes() {
-            0 => 0,
-            bytes if stream.is_none() => {
-                ours = gpu.alloc_uninit::<u8>(bytes)?;
-                ours.address()
-            }
-            bytes => {
-                theirs = Python::attach(|py| PyResult::Ok(allocate.call1(py, (bytes,))?.extract(py)?))?;
-                theirs.get().on(gpu, "the workspace", Access::Overwrite)?.array.address()
-            }
-        };
-        for addresses in product.launches(workspace) {
+        let workspace = Workspace::new(gpu, plan.workspace_bytes(), stream, &allocate)?;
+        for addresses in product.launches(workspace.address) {
             // SAFETY: the operands are live memory of this device. Our buffers outlast their work, and a library that
             // gives a stream reuses its memory only in that stream's order.
             unsafe { plan.launch_raw(queue, &addresses) }?;

@@ -6,10 +6,11 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use wavetile::gemm::Array;
-use wavetile::{Buffer, DType, Device};
+use wavetile::{Buffer, DType, Device, Slice, SliceMut};
 
 use crate::error::{Result, value_error};
 use crate::host::HostArray;
+use crate::rows::Rows;
 use crate::{dlpack, dtype};
 
 /// An array's place, type, shape and strides. It keeps the array's memory alive.
@@ -38,8 +39,9 @@ impl Operand {
         Ok(Operand { place: Place::Host(host), writable: !read_only, _owner: array.unbind() })
     }
 
-    /// A DLPack capsule. `byte_type` names the 8-bit floats that a capsule of bytes stands for. `storage` is the address
-    /// and the size of the memory behind it, for a library whose views can outlive theirs.
+    /// A DLPack capsule. `byte_type` names the 8-bit floats that a capsule of bytes stands for, or is `uint8` to take
+    /// E8M0 as bytes. `storage` is the address and the size of the memory behind it, for a library whose views can
+    /// outlive theirs.
     #[staticmethod]
     #[pyo3(signature = (capsule, byte_type=None, storage=None))]
     fn from_dlpack(
@@ -52,9 +54,10 @@ impl Operand {
             let message = "a tensor has elements with no memory behind them: its storage was freed or shrunk";
             return Err(PyRuntimeError::new_err(message).into());
         }
-        let dtype = match (dtype::coded(tensor.type_code, tensor.bits)?, byte_type.map(dtype::named).transpose()?) {
-            (DType::U8, Some(meant)) if meant.is_fp8() => meant,
-            (stated, _) => stated,
+        let dtype = match (dtype::coded(tensor.type_code, tensor.bits), byte_type.map(dtype::named).transpose()?) {
+            (Ok(DType::U8), Some(meant)) if meant.is_fp8() => meant,
+            (_, Some(DType::U8)) if (tensor.type_code, tensor.bits) == (dtype::E8M0, 8) => DType::U8,
+            (stated, _) => stated?,
         };
         let on_gpu = |device: String| {
             if tensor.axes().any(|(length, stride)| length > 1 && stride < 0) {
@@ -97,6 +100,15 @@ impl Operand {
     #[getter(shape)]
     fn lengths(&self) -> Vec<usize> {
         self.shape().into()
+    }
+
+    /// Whether it is known that one stride leads through all its rows on a device.
+    #[getter]
+    fn has_even_rows(&self) -> bool {
+        match &self.place {
+            Place::Host(host) => host.shape().len() <= 2,
+            Place::Gpu { array, .. } => Rows::of(array.shape(), [array.strides()]).outer == 0,
+        }
     }
 
     /// Whether a kernel that writes this could change `other`. Host arrays never do, since kernels get copies.
@@ -172,6 +184,65 @@ impl Operand {
             }
         }
     }
+}
+
+/// Whole arrays to and from the host. `holder` is the GPU that has the array, if one does, and both calls wait for it.
+impl Operand {
+    /// Bytes in memory of our own, which `owner` keeps allocated on `device`.
+    pub fn of_bytes(device: &Device, array: Array, owner: Py<PyAny>) -> Operand {
+        Operand { place: Place::Gpu { device: device.info().id.clone(), array }, writable: false, _owner: owner }
+    }
+
+    /// The elements, row-major and with no gaps.
+    pub fn read(&self, holder: Option<&Device>) -> Result<Cow<'_, [u8]>> {
+        let (device, array) = match &self.place {
+            // SAFETY: the operand keeps the elements.
+            Place::Host(host) => return Ok(unsafe { host.row_major().packed() }?),
+            Place::Gpu { array, .. } => (self.holder(holder)?, array),
+        };
+        let (shape, size) = (array.shape(), array.dtype().size());
+        if shape.contains(&0) {
+            return Ok(Cow::Borrowed(&[]));
+        }
+        let last: usize = shape.iter().zip(array.strides()).map(|(length, stride)| (length - 1) * stride).sum();
+        // SAFETY: an array lies in one allocation of its GPU, which the operand keeps.
+        let span = unsafe { Slice::<u8>::from_raw(device, array.address(), (last + 1) * size) }.to_vec()?;
+        if is_packed(array) {
+            return Ok(Cow::Owned(span));
+        }
+        let strides = array.strides().iter().map(|stride| (stride * size) as isize).collect();
+        // SAFETY: `span` has every element at these strides, and outlives both the array and the borrow.
+        let packed = unsafe {
+            HostArray::new(array.dtype(), span.as_ptr().expose_provenance(), shape.into(), strides).row_major().packed()
+        };
+        Ok(Cow::Owned(packed?.into_owned()))
+    }
+
+    /// Sets the elements of a new row-major array.
+    pub fn fill(&self, holder: Option<&Device>, bytes: &[u8]) -> Result<()> {
+        let fits = dlpack::elements(self.shape()).checked_mul(self.dtype().size()) == Some(bytes.len());
+        match &self.place {
+            _ if fits && bytes.is_empty() => {}
+            // SAFETY: it is writable, and `bytes` are ours.
+            Place::Host(host) if fits && self.writable => unsafe { host.row_major().unpack(bytes) },
+            Place::Gpu { array, .. } if fits && self.writable && is_packed(array) => {
+                // SAFETY: these are its elements, which are writable and which the operand keeps.
+                unsafe { SliceMut::from_raw(self.holder(holder)?, array.address(), bytes.len()) }.write(bytes)?;
+            }
+            _ => return Err(value_error(format!("this is no writable row-major array of {} bytes", bytes.len()))),
+        }
+        Ok(())
+    }
+
+    fn holder<'a>(&self, device: Option<&'a Device>) -> Result<&'a Device> {
+        let holder = device.filter(|device| self.gpu() == Some(&device.info().id));
+        holder.ok_or_else(|| value_error("an array came without the GPU that holds it".into()))
+    }
+}
+
+pub fn is_packed(array: &Array) -> bool {
+    let mut axes = dlpack::row_major(array.shape()).zip(array.strides());
+    array.shape().contains(&0) || axes.all(|((length, packed), &stride)| length == 1 || stride == packed)
 }
 
 impl Resident<'_> {

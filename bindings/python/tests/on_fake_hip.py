@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from quantized_support import assert_right, multiplied, reals
 from support import Array, assert_same, exact, integers
 
 import wavetile
@@ -94,6 +95,23 @@ with pytest.raises(TypeError, match=r"b must be a DLPack array on a GPU like the
     wavetile.matmul(square, ones)
 assert wavetile.default_device().name == "hip:0"
 assert_same(wavetile.matmul(ones, ones), 5 * ones, np.float16)
+
+# Weights are read from the GPU with their strides, and prepared there. The axes of `queries` do not merge.
+values = reals(70, 40)
+memory_of_values = Memory(values)
+for format in "int4", "fp8_block":
+    w = wavetile.quantize(View(memory_of_values, values.T[::2]), format)
+    assert list(w._prepared) == ["hip:1"]
+    wide = wavetile.quantize(values.T[::2], format).dequantize()
+    capsule = w.dequantize().__dlpack__()
+    assert_same(download(tensor_in(capsule)[0], wide), wide, np.float32)
+    capsule = wavetile.linear(View(memory, queries), w).__dlpack__()
+    y = download(tensor_in(capsule)[0], np.empty((2, 3, 5, 20), np.float16))
+    assert_right(y, multiplied(queries, format, w.activations), wide)
+    assert_right(wavetile.linear(queries, w, device="hip:1"), multiplied(queries, format, w.activations), wide)
+    assert list(w.to("hip:0")._prepared) == ["hip:0"]
+with pytest.raises(ValueError, match="x is on hip:1, but bias is on hip:0"):
+    wavetile.linear(View(memory, queries), w, View(Memory(ones, 0), ones[0]))
 
 if folder := os.environ.get("WAVETILE_TEST_KERNELS"):
     numbers, head = np.arange(8, dtype=np.int32), wavetile.load_kernel(folder, "head")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wavetile._devices import opened
-from wavetile._native import GpuArray, Operand
+from wavetile._devices import choose, opened
+from wavetile._native import Device, GpuArray, Operand
 
 # DLPack's device types, and its number for the default stream of each. The host has no streams.
 _CUDA, _ROCM, _CUDA_MANAGED = 2, 10, 13
@@ -29,6 +29,18 @@ class Library(ABC):
     @abstractmethod
     def describe(self, array: Any) -> Operand:
         """A usable array as an operand."""
+
+    def describe_codes(self, array: Any) -> Operand:
+        """The same, but E8M0 and pairs of fp4 are bytes."""
+        return self.describe(array.view("uint8") if array.dtype.type.__name__ == "float8_e8m0fnu" else array)
+
+    def preparing(self, like: Any) -> contextlib.AbstractContextManager[Any]:
+        """The context in which to make an array that outlives the call, on the device of `like`."""
+        return contextlib.nullcontext()
+
+    def destination(self, like: Any, device: Any) -> tuple[Any, Device | None]:
+        """For weights that move to `device`: an array like those that they then give, and where to prepare them."""
+        return like, None if device == "cpu" else choose(device, None)
 
     @abstractmethod
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
@@ -110,12 +122,15 @@ class _DLPack(Library):
 
     name = "a DLPack array on a GPU"
 
-    def describe(self, array: Any) -> Operand:
+    def describe(self, array: Any, byte_type: str | None = None) -> Operand:
         stream = _DEFAULT_STREAMS[array.__dlpack_device__()[0]]
         # Producers older than DLPack 1 do not know the keyword.
         with contextlib.suppress(TypeError):
-            return Operand.from_dlpack(array.__dlpack__(stream=stream, max_version=(1, 0)))
-        return Operand.from_dlpack(array.__dlpack__(stream=stream))
+            return Operand.from_dlpack(array.__dlpack__(stream=stream, max_version=(1, 0)), byte_type)
+        return Operand.from_dlpack(array.__dlpack__(stream=stream), byte_type)
+
+    def describe_codes(self, array: Any) -> Operand:
+        return self.describe(array, "uint8")
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         kind, ordinal = like.__dlpack_device__()

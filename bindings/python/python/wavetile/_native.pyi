@@ -1,19 +1,25 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 from numpy.typing import NDArray
+
+from wavetile._quantized import Activations, Format
 
 __all__ = [
     "VERSION",
     "Device",
+    "Form",
     "GpuArray",
     "Kernel",
+    "Layout",
+    "Matrix",
     "Operand",
     "multiply",
     "read_shapes",
     "result_of",
     "run_command",
+    "to_fnuz",
     "tune",
     "usual_output",
     "winner",
@@ -62,6 +68,8 @@ class Operand:
     def dtype(self) -> str: ...
     @property
     def shape(self) -> list[int]: ...
+    @property
+    def has_even_rows(self) -> bool: ...
     def overlaps(self, other: Operand) -> bool: ...
 
 @final
@@ -88,6 +96,55 @@ class Kernel:
         stated: dict[str, Sequence[int]],
     ) -> None: ...
 
+_Located: TypeAlias = tuple[Operand, Device | None]
+
+@final
+class Matrix:
+    @staticmethod
+    def from_checkpoint(
+        tensors: Sequence[tuple[str, _Located]], config: str, activations: Activations | None
+    ) -> Matrix: ...
+    @staticmethod
+    def quantize(weight: _Located, format: str, activations: Activations | None) -> Matrix: ...
+    @property
+    def format(self) -> Format: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def activations(self) -> Activations: ...
+    def dequantize(self, out: _Located) -> None: ...
+    def laid_out_for(self, device: Device) -> Layout: ...
+
+@final
+class Layout:
+    @property
+    def form(self) -> Form: ...
+    def write(self, out: _Located) -> None: ...
+    def upload(self, device: Device) -> Operand: ...
+
+@final
+class Form:
+    def __new__(cls, words: Sequence[int]) -> Form: ...
+    @property
+    def words(self) -> list[int]: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    def result_of(self, x: Operand, is_quantized: bool, dtype: str | None) -> tuple[tuple[int, ...], str]: ...
+    def linear(
+        self,
+        device: Device,
+        x: Operand,
+        x_scale: Operand | None,
+        weights: Operand,
+        bias: Operand | None,
+        y: Operand,
+        stream: int | None,
+        allocate: Callable[[int], Operand],
+    ) -> None: ...
+
+def to_fnuz(codes: _Located, scales: _Located, halves: _Located, doubled: _Located) -> None: ...
 def winner(device: Device, question: tuple[str, Sequence[tuple[str, str]], str]) -> str | None: ...
 def tune(
     device: Device,

@@ -47,7 +47,7 @@ def _compute_into(out: Tensor, a: Tensor, b: Tensor, *options: Any) -> None:
 
 def _fake(a: Tensor, b: Tensor, *options: Any) -> Tensor:
     """Sizes may be symbols here, which the library cannot take. It makes every other check when the product runs."""
-    _require_one_device(a, b, *options)
+    require_one_device(a, b, *options)
     torch._check_value(
         a.dim() > 0 and b.dim() > 0 and a.shape[-1] == b.shape[-min(b.dim(), 2)],
         lambda: f"cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}",
@@ -66,10 +66,10 @@ def result_for(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> Tensor:
 
 
 def _fake_into(out: Tensor, a: Tensor, b: Tensor, *options: Any) -> None:
-    _require_one_device(out, _fake(a, b, *options[:3]), *options[3:])
+    require_one_device(out, _fake(a, b, *options[:3]), *options[3:])
 
 
-def _require_one_device(*arguments: Any) -> None:
+def require_one_device(*arguments: Any) -> None:
     """One meta tensor is enough to bring a call here, where nothing is computed."""
     devices = sorted({str(argument.device) for argument in arguments if isinstance(argument, Tensor)})
     if len(devices) > 1:

@@ -1,19 +1,24 @@
 """PyTorch's tensors, allocator and streams."""
 
+import contextlib
 import functools
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.dlpack import to_dlpack
 
+from wavetile._devices import choose
 from wavetile._libraries import Library
-from wavetile._native import Operand
+from wavetile._native import Device, Operand
 
 _TYPES = {str(dtype).removeprefix("torch."): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype}
 
 # Older releases do not export these by DLPack, so they travel as bytes.
 _BYTE_TYPES = {dtype: name for name, dtype in _TYPES.items() if name.startswith("float8_")}
+_CODE_TYPES = {_TYPES[name] for name in ("float8_e8m0fnu", "float4_e2m1fn_x2") if name in _TYPES}
 
 # The public way makes a Stream object, which takes microseconds.
 _current_stream = getattr(
@@ -59,6 +64,22 @@ class _Torch(Library):
         byte_type, storage = _BYTE_TYPES.get(array.dtype), array.untyped_storage()
         capsule = to_dlpack(array.view(torch.uint8) if byte_type else array)
         return Operand.from_dlpack(capsule, byte_type, (storage.data_ptr(), storage.nbytes()))
+
+    def describe_codes(self, array: torch.Tensor) -> Operand:
+        return self.describe(array.view(torch.uint8) if array.dtype in _CODE_TYPES else array)
+
+    @contextlib.contextmanager
+    def preparing(self, like: torch.Tensor) -> Iterator[None]:
+        if like.is_cuda and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("weights cannot be prepared while a graph is captured: call w.to(device) before it")
+        with _disable_current_modes(), torch.inference_mode(False):
+            yield
+
+    def destination(self, like: torch.Tensor, device: Any) -> tuple[torch.Tensor, Device | None]:
+        if isinstance(device, Device) or (isinstance(device, str) and device.startswith(("emu", "hip"))):
+            return super().destination(like, device)
+        like = torch.empty(1, dtype=torch.uint8, device=device)
+        return like, choose(None, self.describe(like).gpu) if like.is_cuda else None
 
     def checked(self, array: torch.Tensor) -> torch.Tensor:
         """The tensor, if it has its memory. PyTorch's copies do not look."""
