@@ -123,8 +123,8 @@ impl Form {
                 let plan = plan_for(&problem.unaligned(!(addresses.x | addresses.x_scales).is_multiple_of(ALIGNMENT)))?;
                 let workspace = Workspace::new(gpu, plan.workspace_bytes(), stream, &allocate)?;
                 addresses.workspace = workspace.address;
-                // SAFETY: the operands are live memory of this device, with the shapes that the problem has. Our buffers
-                // outlast their work, and a library that gives a stream reuses its memory only in that stream's order.
+                // SAFETY: the operands are live memory of this device, with the problem's shapes. Our buffers outlast
+                // their work, and a library that gives a stream reuses its memory only in that stream's order.
                 unsafe { plan.launch_raw(queue, &addresses) }?;
             }
             y.finish()

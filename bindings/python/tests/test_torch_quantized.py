@@ -60,6 +60,12 @@ def test_quantised_activations_when_compiled(format: str) -> None:
         assert_right(array(y), values, array(w.dequantize()))
 
 
+def test_pairs_of_fp4_in_their_own_type() -> None:
+    w, (codes, scales, values) = weights("mxfp4"), quantized_x(reals(2, 3, 160), "mxfp4")
+    y = linear(tensor(codes).view(torch.float4_e2m1fn_x2).transpose(0, 1), w, x_scale=tensor(scales).transpose(0, 1))
+    assert_right(array(y), values.swapaxes(0, 1), array(w.dequantize()))
+
+
 def test_to_fnuz() -> None:
     codes = torch.tensor([448, -0.0, -3], device=DEVICE).to(torch.float8_e4m3fn)
     halves, doubled = wavetile.to_fnuz(codes, torch.tensor(0.5, device=DEVICE))
@@ -215,7 +221,7 @@ def test_loading_a_quantised_head_that_the_config_ties(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("prefix", ["model.", ""])
 def test_loading_beside_plain_experts_and_under_other_names(tmp_path: Path, prefix: str) -> None:
-    model, file = tiny("Mixtral"), tmp_path / "model.safetensors"
+    model, file = tiny("Mixtral", num_key_value_heads=1), tmp_path / "model.safetensors"
     from safetensors.torch import load_file, save_file
 
     save(tmp_path, model, "fp8_block", [QUERY])

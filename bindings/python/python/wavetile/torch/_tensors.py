@@ -49,6 +49,10 @@ def is_plain(value: Any) -> bool:
     )
 
 
+def _as_codes(array: torch.Tensor) -> torch.Tensor:
+    return array.view(torch.uint8) if array.dtype in _CODE_TYPES else array
+
+
 class _Torch(Library):
     name = "a torch.Tensor"
 
@@ -66,7 +70,7 @@ class _Torch(Library):
         return Operand.from_dlpack(capsule, byte_type, (storage.data_ptr(), storage.nbytes()))
 
     def describe_codes(self, array: torch.Tensor) -> Operand:
-        return self.describe(array.view(torch.uint8) if array.dtype in _CODE_TYPES else array)
+        return self.describe(_as_codes(array))
 
     @contextlib.contextmanager
     def preparing(self, like: torch.Tensor) -> Iterator[None]:
@@ -98,7 +102,7 @@ class _Torch(Library):
         return array.clone(memory_format=torch.contiguous_format)
 
     def contiguous(self, array: torch.Tensor) -> torch.Tensor:
-        return array if array.is_contiguous() else self.checked(array).contiguous()
+        return array if array.is_contiguous() else self.checked(_as_codes(array)).contiguous()
 
     def update(self, array: torch.Tensor, written: torch.Tensor) -> None:
         if written is not array:
