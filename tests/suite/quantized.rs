@@ -92,6 +92,23 @@ fn x_may_lie_in_any_way() {
 }
 
 #[test]
+fn only_gfx950_takes_scales_in_runs() {
+    for device in devices() {
+        for (format, m, k) in [(Mxfp4, 70, 768), (Mxfp4, 1, 256), (Mxfp8, 1, 384), (Mxfp8, 33, 256)] {
+            let weights = Known::random(format, [67, k]);
+            let call = Call { lie: Lie::ScalesInRuns, ..Call::coded(&weights, Coded::rows(format, [m, k], 5)) };
+            if device.info().target == Target::Gfx950 {
+                call.check(device);
+            } else {
+                let problem = Problem::new(&weights.matrix.prepare(device).unwrap(), m, Bf16);
+                let codes = if format == Mxfp4 { DType::U8 } else { DType::E4m3 };
+                assert_refused(Plan::new(device, &problem.quantized_x(codes, [0, 0]).x_scales_in_runs()), "gfx950");
+            }
+        }
+    }
+}
+
+#[test]
 fn each_bias_and_a_strided_y() {
     for weights in every_kind([40, 96]) {
         for (bias, y_type, y_padding) in [(F16, Bf16, 1), (Bf16, F32, 8), (F32, Bf16, 24)] {

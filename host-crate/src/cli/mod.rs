@@ -71,10 +71,15 @@ fn run(command: Command) -> Outcome {
 }
 
 /// The label and the problem of each row of a shapes file, read as `--shapes` reads it. `target` says what `fp8` means.
+/// A row that states a quantised layer is an error, since no such problem says the same.
 pub fn read_shapes(path: &Path, target: Target) -> crate::Result<Vec<(String, Problem)>> {
     let shapes = shapes::read_file(path, shapes::Setting { target, precision: None })
         .map_err(|failure| Error::InvalidArgument(failure.to_string()))?;
-    Ok(shapes.iter().map(|shape| (shape.label(), shape.problem)).collect())
+    let plain = |shape: &shapes::Shape| match shape.layer {
+        None => Ok((shape.label(), shape.problem)),
+        Some(layer) => Err(Error::Unsupported(format!("{} is a layer of {}", shape.label(), layer.format))),
+    };
+    shapes.iter().map(plain).collect()
 }
 
 /// Runs the command line `args`, whose first item is the program's name, and gives the exit code: 0 on success, 1 for

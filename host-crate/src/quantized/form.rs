@@ -87,6 +87,11 @@ impl Form {
         matches!(self.format, Format::Mxfp4 | Format::Mxfp8) && self.target.facts().has_microscaling
     }
 
+    /// MX's scales for one line of codes.
+    pub(super) fn run(&self) -> usize {
+        LINE_BYTES as usize * 8 / self.format.bits() / BLOCK as usize
+    }
+
     /// The kernels that multiply it by 16-bit activations, if any do.
     pub(super) fn wide_family(&self) -> Option<Family> {
         Some(match (self.format, self.in_units) {
@@ -135,7 +140,7 @@ impl Form {
                 plane([SPANS as usize * n.div_ceil(SCALED_SPAN as usize), lines], false)
             }
             Format::Fp8Block => plane([n.div_ceil(BLOCK_SIDE as usize), lines], true),
-            _ if self.is_microscaled() => plane([n, lines * 8 / self.format.bits()], true),
+            _ if self.is_microscaled() => plane([n * self.run() / 4, lines], false),
             _ => Plane::default(),
         };
         let wide = match self.wide_family() {

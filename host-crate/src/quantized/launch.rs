@@ -14,8 +14,8 @@ use crate::{DType, Device, Error, Kernel, Kernels, Result, Stream};
 
 enum Product {
     /// Scales for each row and each column are an epilogue of any GEMM.
-    Plain(gemm::Plan),
-    Own(lent::Product),
+    Plain(Box<gemm::Plan>),
+    Own(Box<lent::Product>),
 }
 
 pub(crate) struct Launches {
@@ -95,10 +95,10 @@ impl Launches {
         let (staging, Form { format, target, .. }) = (Staging::new(problem), problem.form);
         let stated = product(problem, &staging);
         let product = match staging.family {
-            None => Product::Plain(only.map_or_else(
+            None => Product::Plain(Box::new(only.map_or_else(
                 || gemm::Plan::new(device, &stated),
                 |it| gemm::Plan::with_instance(device, &stated, it),
-            )?),
+            )?)),
             Some(family) => {
                 let is_wanted = |it: &&Instance| {
                     Kernels::prebuilt().contains(target, it.name()) && only.is_none_or(|only| std::ptr::eq(only, *it))
@@ -110,10 +110,8 @@ impl Launches {
                         "this program has no kernel for {format} on {target}: build it with WAVETILE_ARCH={target}, and without WAVETILE_KERNELS"
                     ),
                 };
-                Product::Own(
-                    lent::Product::new(device, &stated.describe()?, instances)?
-                        .ok_or_else(|| Error::Unsupported(missing()))?,
-                )
+                let product = lent::Product::new(device, &stated.describe()?, instances)?;
+                Product::Own(Box::new(product.ok_or_else(|| Error::Unsupported(missing()))?))
             }
         };
         let kernels = staging
@@ -235,12 +233,15 @@ impl Sequence<OPERANDS> for Launches {
     }
 }
 
-/// Scales of E8M0, four to a word.
+/// Scales of E8M0, four to a word. Each matrix of runs becomes a column.
 fn in_words(scales: Matrices) -> Matrices {
-    let Geometry { cols, row_stride, .. } = scales.geometry;
+    let (Geometry { rows, cols, row_stride, .. }, dtype) = (scales.geometry, DType::F32);
     match scales.dtype {
+        DType::U8 if scales.count > 1 => {
+            Matrices { dtype, geometry: Geometry::col_major(rows * (cols / 4), scales.count), count: 1, ..scales }
+        }
         DType::U8 => Matrices {
-            dtype: DType::F32,
+            dtype,
             geometry: Geometry { cols: cols / 4, row_stride: row_stride / 4, ..scales.geometry },
             ..scales
         },

@@ -153,15 +153,19 @@ impl Quantized {
             false => write_rows(&ordered, &form, &mut words),
         }
         let (n, groups) = (self.shape[0], self.groups);
-        let scale =
-            |row: usize, col: usize| self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits());
+        let scale = |row: usize, col: usize| {
+            self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits())
+        };
         let byte = |row: usize, col: usize| if row < n && col < groups { self.bytes[row * groups + col] } else { 0 };
         let (span, spans) = (SCALED_SPAN as usize, SPANS as usize);
         fill(&mut words, parts.narrow, |row, col| match self.format {
             Format::Fp8Block if target.facts().has_copy_engine => {
                 scale((row / spans + row % spans) * span / BLOCK_SIDE as usize, col)
             }
-            Format::Mxfp4 | Format::Mxfp8 => u32::from_le_bytes([0, 1, 2, 3].map(|it| byte(row, 4 * col + it))),
+            Format::Mxfp4 | Format::Mxfp8 => {
+                let run = form.run();
+                u32::from_le_bytes([0, 1, 2, 3].map(|it| byte(4 * row / run, col * run + 4 * row % run + it)))
+            }
             _ => scale(row, col),
         });
         fill(&mut words, parts.wide, |row, col| match form.wide_family() {

@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use wavetile_kernel::gemm::quantized::{BLOCK, prebuilt::BLOCK_SIDE};
+use wavetile_kernel::hopper::LINE_BYTES;
 
 use super::{Form, Format, Weights};
 use crate::error::require;
@@ -22,6 +23,7 @@ pub struct Problem {
     pub(super) x_strides: Option<[usize; 2]>,
     /// The strides of x's scales, if it is quantised already.
     pub(super) x_scales: Option<[usize; 2]>,
+    pub(super) has_runs: bool,
     pub(super) y_type: DType,
     pub(super) y_stride: usize,
     pub(super) bias: Option<DType>,
@@ -44,6 +46,7 @@ impl Problem {
             x_type: dtype,
             x_strides: None,
             x_scales: None,
+            has_runs: false,
             y_type: dtype,
             y_stride: form.shape[0],
             bias: None,
@@ -66,6 +69,25 @@ impl Problem {
     /// | `mxfp4`, `mxfp8` | u8, with the even k in the low half; OCP's e4m3 | E8M0 as u8, for each 32 of K |
     pub fn quantized_x(self, codes: DType, scale_strides: [usize; 2]) -> Problem {
         Problem { x_type: codes, x_scales: Some(scale_strides), ..self }
+    }
+
+    /// Takes MX's scales in the order that gfx950 reads fastest, whatever their strides: those for the first 128 bytes of
+    /// each row of codes, then those for the next 128. A row is a multiple of 128 bytes, x is aligned, and other chips
+    /// refuse it.
+    pub fn x_scales_in_runs(self) -> Problem {
+        Problem { has_runs: true, ..self }
+    }
+
+    pub(super) fn may_have_runs(&self) -> bool {
+        let is_whole = self.form.shape[1] * self.form.format.bits() == self.form.row_bytes() * 8;
+        self.form.is_microscaled() && self.x_scales.is_some() && is_whole && !self.unaligned
+    }
+
+    /// MX's scales in runs, with a matrix for each line of codes.
+    pub(super) fn runs(&self) -> Footprint {
+        let (run, lines) = (self.form.run(), self.form.row_bytes() / LINE_BYTES as usize);
+        let strides = Strides { row: run, col: 1, batch: self.m.saturating_mul(run) };
+        Footprint { dtype: DType::U8, strides, sizes: [lines, self.m, run] }
     }
 
     /// y's type, which may also be f32, and the elements from one of its rows to the next.
@@ -109,7 +131,11 @@ impl Problem {
         };
         [
             matrix(self.x_type, cols, self.x_strides.unwrap_or([cols, 1])),
-            self.x_scales.map_or(Footprint::packed(scale_type, 0), |strides| matrix(scale_type, groups, strides)),
+            match self.x_scales {
+                Some(_) if self.has_runs => self.runs(),
+                Some(strides) => matrix(scale_type, groups, strides),
+                None => Footprint::packed(scale_type, 0),
+            },
             Footprint::packed(DType::U8, self.form.bytes()),
             self.bias.map_or(Footprint::packed(self.y_type, 0), |dtype| Footprint::packed(dtype, n)),
             matrix(self.y_type, n, [self.y_stride, 1]),
@@ -147,6 +173,10 @@ impl Problem {
             _ => ("OCP's e4m3 or the chip's own", x == DType::E4m3 || x == super::staging::e4m3_of(self.form.target)),
         };
         require!(fits, "with {format} weights this x must be {wanted}, not {x}");
+        require!(
+            !self.has_runs || self.may_have_runs(),
+            "scales in runs are for an aligned x in MX on gfx950, whose rows are a multiple of 128 bytes"
+        );
         let is_float = |dtype| matches!(dtype, DType::F16 | DType::Bf16 | DType::F32);
         require!(
             is_float(y) && (x.size() == 1 || y == x || y == DType::F32),

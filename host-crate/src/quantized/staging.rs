@@ -31,7 +31,7 @@ impl Place {
         Place { base, matrix: Matrices { dtype, address: offset, geometry, count: 1, stride: 0 } }
     }
 
-    fn of_operand(base: usize, Footprint { dtype, strides, sizes: [_, rows, cols] }: Footprint) -> Place {
+    fn of_operand(base: usize, Footprint { dtype, strides, sizes: [count, rows, cols] }: Footprint) -> Place {
         let mut geometry = geometry(strides, rows, cols);
         // The stride to a row or a column that is not there may be any, so it is the handiest.
         if rows <= 1 {
@@ -40,7 +40,10 @@ impl Place {
         if cols <= 1 {
             geometry.col_stride = 1;
         }
-        Place::new(base, 0, dtype, geometry)
+        Place {
+            base,
+            matrix: Matrices { dtype, address: 0, geometry, count: count as u32, stride: strides.batch as u64 },
+        }
     }
 
     pub fn at(&self, bases: &Bases) -> Matrices {
@@ -132,7 +135,11 @@ impl Staging {
         };
         let of_codes = Geometry::row_major(rows, bytes as u32);
         let Some(mut scales) = self.scales else {
-            let to = [self.reserve(dtype, of_codes), self.reserve(scale_type, of_scales)];
+            let mut to = [self.reserve(dtype, of_codes), self.reserve(scale_type, of_scales)];
+            if form.is_microscaled() {
+                to[1].matrix =
+                    Matrices { address: to[1].matrix.address, ..Place::of_operand(2, problem.runs()).matrix };
+            }
             self.steps.push(Step::Quantize { from: self.x, to });
             (self.x, self.scales) = (to[0], Some(to[1]));
             return;
@@ -154,7 +161,7 @@ impl Staging {
             Format::Fp8Block => true,
             _ => rows == 1 || row_stride <= 1,
         };
-        if problem.unaligned || !(fits && is_near && cols == of_scales.cols) {
+        if !problem.has_runs && (problem.unaligned || !(fits && is_near && cols == of_scales.cols)) {
             scales = self.copied(scales, scale_type, of_scales);
         } else if format == Format::Fp8Block && is_on_hopper {
             scales.matrix.geometry = Geometry { rows: of_scales.rows, ..given };
@@ -222,8 +229,9 @@ impl Step {
                         activations::quantize_blocks(x, bytes, write(scales).typed().matrix(0), fixed, in_powers),
                     ),
                     Format::Mxfp4 | Format::Mxfp8 => {
-                        let grid = tile_count(TILE, [problem.m as u32, scales.matrix.geometry.cols * BLOCK]);
-                        (grid, activations::quantize_mx(x, bytes, write(scales).typed().matrix(0), is_fp4))
+                        let Matrices { geometry, count, .. } = scales.matrix;
+                        let grid = tile_count(TILE, [geometry.rows, count * geometry.cols * BLOCK]);
+                        (grid, activations::quantize_mx(x, bytes, write(scales).typed(), is_fp4))
                     }
                     _ => (
                         problem.m as u32,

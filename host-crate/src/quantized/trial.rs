@@ -35,7 +35,7 @@ impl Layer {
     /// Its scales lie as the kernels that quantise leave them.
     pub fn problem(&self, form: Form, m: usize, y_type: DType) -> Problem {
         let problem = Problem::of(form, m, self.wide_x.unwrap_or(DType::Bf16)).y(y_type, form.shape[0]);
-        match self.format {
+        let problem = match self.format {
             _ if self.wide_x.is_some() => problem,
             Format::Int4 => problem,
             Format::Fp8Block => problem.quantized_x(e4m3_of(form.target), [1, m.next_multiple_of(4)]),
@@ -43,7 +43,8 @@ impl Layer {
             Format::Int8Channel => problem.quantized_x(DType::I8, [1, 1]),
             Format::Mxfp4 => problem.quantized_x(DType::U8, [problem.columns().2, 1]),
             Format::Mxfp8 => problem.quantized_x(DType::E4m3, [problem.columns().2, 1]),
-        }
+        };
+        if problem.may_have_runs() { problem.x_scales_in_runs() } else { problem }
     }
 
     pub fn weights(&self, shape @ [n, _]: [usize; 2]) -> Result<Quantized> {
@@ -57,7 +58,7 @@ impl Layer {
         // Drawing each code from a table is much quicker than from a normal distribution.
         let normal = random::<E4m3>(256, Values::Normal(1.0), 1)
             .into_iter()
-            .map(|it| bytemuck::cast(it))
+            .map(bytemuck::cast)
             .map(|it: u8| if it == 0x80 { 0 } else { it });
         let table: Vec<u8> =
             if format.bits() == 4 || format == Format::Int8Channel { (0..=255).collect() } else { normal.collect() };
@@ -128,8 +129,8 @@ impl Trial<'_> {
                 .transpose()?;
             return Ok(quantized.map_or(values, |it| (0..k).map(|col| it.exact(0, col)).collect()));
         }
-        let group = self.weights.group;
-        let scale = |col: usize| match scales.get([0, row, col / group]) {
+        let (group, [_, _, run]) = (self.weights.group, self.problem.footprints()[1].sizes);
+        let scale = |col: usize| match scales.get([col / group / run, row, col / group % run]) {
             byte if scales.dtype == DType::U8 => (byte - 127.0).exp2(),
             scale => scale,
         };

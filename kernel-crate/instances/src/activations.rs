@@ -4,7 +4,7 @@ use wavetile_kernel::arch::loops::rolled;
 use wavetile_kernel::gemm::quantized::{BLOCK, Format, Mxfp4, e8m0, prebuilt::BLOCK_SIDE};
 use wavetile_kernel::layout::Interleaved;
 use wavetile_kernel::prelude::*;
-use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
+use wavetile_kernel::tile::{AnyBatch, AnyBatchMut, BatchMut};
 use wavetile_kernel::{E4m3, E4m3Fnuz};
 
 pub const SYMBOLS: [&str; 5] = ["quantize_blocks", "quantize_rows", "quantize_mx", "widen_mx", "copy_columns"];
@@ -112,17 +112,18 @@ fn to_e2m1(value: f32) -> u8 {
     (math::round(steps) + before) as u8 | (value.to_bits() >> 28 & 8) as u8
 }
 
-/// To MXFP4, or else to MXFP8 in OCP's e4m3.
+/// To MXFP4, or else to MXFP8 in OCP's e4m3. The matrices of `scales` share out the columns.
 #[kernel(waves = WAVES, overlap)]
-pub fn quantize_mx(wg: Workgroup, x: AnyBatch, mut codes: ViewMut<u8>, mut scales: ViewMut<u8>, is_fp4: bool) {
-    let [top, left] = wg.tile_origin(TILE, [scales.rows(), scales.cols() * BLOCK]);
+pub fn quantize_mx(wg: Workgroup, x: AnyBatch, mut codes: ViewMut<u8>, mut scales: BatchMut<u8>, is_fp4: bool) {
+    let run = scales.geometry().cols;
+    let [top, left] = wg.tile_origin(TILE, [codes.rows(), scales.count() * run * BLOCK]);
     rolled(MX_PARTS, (), |(), part| {
         let left = left + part * BLOCK;
         let values = load::<MxBlock>(x, [top, left]);
         let exponents = magnitudes(&values).reduce_rows(u32::max) >> 23;
         let bytes =
             exponents.map(|it| if it == 255 { 255 } else { it.saturating_sub(if is_fp4 { 2 } else { 8 }) as u8 });
-        scales.window([top, left / BLOCK]).store(&bytes);
+        scales.reborrow().matrix(left / BLOCK / run).window([top, left / BLOCK % run]).store(&bytes);
         let values = values * bytes.map(|byte| e8m0(254u8.wrapping_sub(byte)));
         match is_fp4 {
             true => codes.window([top, left / 2]).store(&values.map(to_e2m1).pack()),

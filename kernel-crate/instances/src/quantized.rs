@@ -32,6 +32,11 @@ pub enum Family {
     Mxfp8Twice,
 }
 
+/// `words` as elements of another size, along the axis that is contiguous.
+fn recut<T: Element>(words: View<'_, f32>) -> View<'_, T> {
+    if words.geometry().col_stride == 1 { words.recut() } else { words.transposed().recut().transposed() }
+}
+
 /// Declares a kernel of a portable pipeline, and evaluates to its [`Instance`].
 macro_rules! portable {
     (
@@ -118,7 +123,7 @@ macro_rules! scaled {
                 $body::<Loop, $($word,)? _, _>(&wg, lds, inputs, [of_a, of_b], ending)
             },
             |a, b, scales, work| {
-                let [of_a, of_b] = scales.map(|it| it.matrix(0).recut());
+                let [of_a, of_b] = scales.map(|it| recut(it.matrix(0)));
                 ((a, b, of_a, of_b), work.vetted::<$a, $a>(&This::TILING, a, b, $widens))
             }
         )
@@ -167,7 +172,7 @@ const LIST: &[(Family, &[&[Instance]])] = &[
     (Family::Mxfp8, &[weights_only!(("f16_mxfp8", f16, f16) Mxfp8 u8), weights_only!(("bf16_mxfp8", bf16, f16) Mxfp8 u8)]),
     (Family::Int4InUnits, &[
         in_units!(("f16_int4", f16, f16, f16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
-        in_units!(("bf16_int4", bf16, bf16, bf16) GroupedInt4<128>: [16, 128, 256] [16, 128, 128] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
+        in_units!(("bf16_int4", bf16, bf16, bf16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
     ]),
     (Family::Int4InUnitsOf32, &[
         in_units!(("f16_int4g32", f16, f16, f16) GroupedInt4<32>: [16, 128, 256] [96, 128, 128] [160, 128, 128]),
@@ -175,13 +180,13 @@ const LIST: &[(Family, &[&[Instance]])] = &[
     ]),
     (Family::Mxfp4InUnits, &[
         in_units!(("f16_mxfp4", f16, f16, f16) FoldedFp4: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128] [256, 128, 128]),
-        in_units!(("bf16_mxfp4", bf16, bf16, f16) FoldedFp4: [16, 128, 256] [16, 128, 128] [32, 128, 128] [96, 128, 128] [160, 128, 128] [256, 128, 128]),
+        in_units!(("bf16_mxfp4", bf16, bf16, f16) FoldedFp4: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128] [256, 128, 128]),
     ]),
     (Family::Blocks, &[
         hopper_in_blocks!(
             Swapped [16, 64, 128], Swapped [32, 64, 128], Swapped [64, 64, 128],
-            Persistent [128, 160, 128], Persistent [128, 128, 128], Persistent [128, 64, 128], Persistent [64, 128, 128],
-            Persistent [64, 64, 128], Trimmed [144, 128, 128],
+            Persistent [128, 128, 128], Persistent [128, 64, 128], Persistent [64, 128, 128],
+            Persistent [64, 64, 128],
         ),
         &[
             scaled!(("fp8_block_fnuz", E4m3Fnuz) in_blocks [] f32, false: EightWaves [192, 256, 128] [2, 4] FNUZ),
@@ -194,8 +199,8 @@ const LIST: &[(Family, &[&[Instance]])] = &[
     ]),
     (Family::Mxfp4Twice, &[microscaled!(("mxfp4", E4m3) u64:
         Relay [256, 192, 128] [2, 4], Relay [192, 256, 128] [2, 4], Relay [128, 256, 128] [2, 4], Relay [128, 192, 128] [2, 4],
-        Ring [128, 128, 128] [2, 4], Ring [64, 128, 128] [2, 2], Ring [64, 64, 128] [2, 2], Ring [32, 64, 128] [2, 2],
-        Decode [16, 64, 128] [1, 4], Decode [16, 32, 128] [1, 2],
+        Ring [128, 128, 128] [2, 2], Ring [96, 128, 128] [2, 2], Ring [64, 128, 256] [2, 4], Ring [64, 64, 256] [2, 2],
+        Ring [32, 64, 256] [2, 2], Decode [16, 64, 128] [1, 4], Decode [16, 32, 128] [1, 2],
     )]),
     (Family::Mxfp8Twice, &[microscaled!(("mxfp8", E4m3) u32:
         Relay [192, 256, 128] [2, 4], Ring [128, 128, 128] [2, 4], Ring [64, 64, 128] [2, 2], Decode [16, 64, 128] [1, 4],

@@ -146,6 +146,10 @@ impl<S: Staging> Consumer<S> {
                 });
                 ptx::close_products();
                 if (block + 1) % blocks_in_a_group > 0 {
+                    // Two workgroups share a CU's registers, which then hold two blocks.
+                    if S::ROWS[1] == 16 && block > 0 {
+                        ptx::wait_for_products::<1>();
+                    }
                     return;
                 }
                 ptx::wait_for_products::<0>();

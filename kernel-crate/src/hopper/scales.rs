@@ -44,7 +44,8 @@ impl<'a> Scales<'a> {
         let side = S::SCALED_ROWS?;
         // A tile that lies wholly outside takes any.
         let lengths = self.tables.map(|table| table.geometry().rows);
-        let first = [origin[side].min(lengths[0] - 4), (origin[1 - side] / SCALED_SPAN * SPANS).min(lengths[1] - SPANS)];
+        let first =
+            [origin[side].min(lengths[0] - 4), (origin[1 - side] / SCALED_SPAN * SPANS).min(lengths[1] - SPANS)];
         Some(Strands { scales: *self, first })
     }
 }

@@ -255,6 +255,8 @@ pub enum Lie {
     Padded(usize),
     ColumnMajor,
     ScalesColumnMajor,
+    /// MX's scales, as `x_scales_in_runs` takes them.
+    ScalesInRuns,
     /// One element past an aligned address.
     Unaligned,
 }
@@ -311,8 +313,15 @@ impl<'a> Call<'a> {
             }
             X::Coded(x) => {
                 let ((codes, width), dtype, groups) = (x.packed(), x.scale_type(), group_and_count(x.format, k).1);
-                let (scales, strides) = operand(dtype, [m, groups], of_scales, &encode(dtype, &x.scales));
+                let (in_runs, mut values) = (matches!(self.lie, Lie::ScalesInRuns), x.scales.clone());
+                if in_runs {
+                    let run = groups * 128 / width;
+                    let of_line = |line: usize| x.scales.chunks(run).skip(line).step_by(groups / run).flatten();
+                    values = (0..groups / run).flat_map(of_line).copied().collect();
+                }
+                let (scales, strides) = operand(dtype, [m, groups], of_scales, &encode(dtype, &values));
                 let problem = Problem::new(weights, m, DType::Bf16).quantized_x(x.dtype, strides);
+                let problem = if in_runs { problem.x_scales_in_runs() } else { problem };
                 (problem, operand(x.dtype, [m, width], self.lie, &codes), scales)
             }
         };

@@ -12,7 +12,7 @@ use crate::quantized::{Plan, Problem};
 
 impl Bench<'_> {
     pub(super) fn measure_layer(&self, shape: &Shape, layer: Layer, blank: &Record) -> Outcome<Vec<Record>> {
-        let (Bench { args, device, .. }, plain) = (self, shape.problem.describe()?);
+        let (Bench { args, device, .. }, plain) = (self, shape.plain().describe()?);
         if args.tune || args.host_cost {
             return Err(Failure::usage(format!("--tune and --host-cost do not take a layer of {}", layer.format)));
         }

@@ -1,7 +1,7 @@
 //! The rows that state a quantised layer. Their problem is the plain product that it is compared with.
 
 use super::{Precision, Shape, words};
-use crate::gemm::{Bias, Description};
+use crate::gemm::{self, Bias, Description};
 use crate::quantized::trial::Layer;
 use crate::quantized::{Form, Problem};
 use crate::{DType, Target};
@@ -39,6 +39,15 @@ pub fn check(shape: &Shape) -> Result<(), String> {
 }
 
 impl Shape {
+    /// The plain product that stands beside its layer. Beside bf16 inputs a result of f16 becomes bf16.
+    pub fn plain(&self) -> gemm::Problem {
+        let mut plain = self.problem;
+        if let Description { a_type: DType::Bf16, c_type: c @ DType::F16, .. } = &mut plain.unchecked {
+            *c = DType::Bf16;
+        }
+        plain
+    }
+
     /// Its `layer`, with weights of this form.
     pub fn quantized(&self, layer: Layer, form: Form) -> Problem {
         let Description { m, c_type, bias, split_k, .. } = self.problem.unchecked;

@@ -52,7 +52,12 @@ impl Description {
         );
         let is_taken = |c: DType| match a {
             DType::F64 => c == a,
-            _ => c == product.result || c == DType::F32 || c.is_fp8() || (a.size() == 1 || self.b_share.is_some()) && is_half(c),
+            _ => {
+                c == product.result
+                    || c == DType::F32
+                    || c.is_fp8()
+                    || (a.size() == 1 || self.b_share.is_some()) && is_half(c)
+            }
         };
         let results = || DType::ALL.iter().filter(|&&it| is_taken(it) && !it.is_fp8()).map(|it| it.name());
         let or_fp8 = if a == DType::F64 { "" } else { " or an 8-bit float" };

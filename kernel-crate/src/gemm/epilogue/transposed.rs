@@ -195,7 +195,8 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
     fn write_any(&mut self, (number, sums): (u32, Tile<f32, Band<S>>)) {
         // What depends on a shuffle stays here. `ptxas` would keep every address in registers through the products.
         let Spot { matrix, at } = self.spot_of(number);
-        let (spot, block) = (Spot { matrix: uniform(matrix), at: at.map(uniform) }, self.outbox.exchange::<_, Block<S>>(&sums));
+        let (spot, block) =
+            (Spot { matrix: uniform(matrix), at: at.map(uniform) }, self.outbox.exchange::<_, Block<S>>(&sums));
         let fused = &mut self.output.0;
         if const { !has_integers::<S>() } {
             self.output.write(spot, &block)

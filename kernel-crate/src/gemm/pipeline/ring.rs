@@ -32,16 +32,17 @@ impl<G: Gemm> Scalable for Ring<G> {
         let mut sums = Tile::zero();
         let lds = lend(lds, |(first, second, third)| {
             let first = (a.fill_first(first.0), b.fill_first(first.1));
-            let (mut scales, mut next) = (scaling.fetch_first(), fill_after(0, second));
+            let (fetched, mut next) = (scaling.fetch_first(), fill_after(0, second));
             let (mut coming, mut later) = (scaling.fetch_after(0), fill_after(1, third));
             b.started();
             expect_near::<G>(steps);
             let mut ready = team.barrier(wait(first, 2 * (a_loads + b_loads) + C::LOADS));
+            let mut scales = C::arrived(&fetched);
             for step in 0..steps {
-                C::multiply_staged(&mut sums, &ready.0, &ready.1, &C::arrived(&scales));
+                C::multiply_staged(&mut sums, &ready.0, &ready.1, &scales);
                 let free;
                 (free, ready) = team.barrier((ready, wait(next, a_loads + b_loads)));
-                (scales, coming) = (coming, scaling.fetch_after(step + 1));
+                (scales, coming) = (C::arrived(&coming), scaling.fetch_after(step + 1));
                 (next, later) = (later, fill_after(step + 2, free));
             }
             // The last loads only write zeros, but they must land before the epilogue takes the LDS.

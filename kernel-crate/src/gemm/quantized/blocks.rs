@@ -12,6 +12,9 @@ pub const SIDE: u32 = 128;
 /// The most blocks along a step's K, and along a tile's N.
 const MOST: usize = 2;
 
+/// For each block of a step's K, the scales of A's rows and of B's blocks.
+type Fetched<G> = [(Tile<f32, Rows<Acc<G>>>, [f32; MOST]); MOST];
+
 pub(super) struct Blocks<'a, G> {
     /// A's by row and block of K, and B's by block of N and of K.
     tables: [Table<'a, f32>; 2],
@@ -34,7 +37,7 @@ impl<'a, G: Gemm> Blocks<'a, G> {
     }
 
     #[inline]
-    fn fetch(&self, step: u32) -> [(Tile<f32, Rows<Acc<G>>>, [f32; MOST]); MOST] {
+    fn fetch(&self, step: u32) -> Fetched<G> {
         let (mut fetched, [top, left]) = ([(Tile::zero(), [0.0; MOST]); MOST], self.item.origin);
         unroll(Self::DEEP, |slice| {
             let (block, (rows, columns)) =
@@ -47,7 +50,7 @@ impl<'a, G: Gemm> Blocks<'a, G> {
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Scaling<G> for Blocks<'_, G> {
-    type Fetched = [(Tile<f32, Rows<Acc<G>>>, [f32; MOST]); MOST];
+    type Fetched = Fetched<G>;
     type Scales = Self::Fetched;
 
     const LOADS: u32 = Self::DEEP * (Acc::<G>::MAP.along(Owner::Reg, Axis::Row) + Self::ACROSS);

@@ -58,7 +58,8 @@ impl Format for Int4 {
         let zeros = base | ((parameter & 15) * 0x0001_0001);
         [0, 4, 8, 12].map(|shift| {
             let (word, mask) = (word >> shift, 0x000f_000f);
-            let codes = if const { Target::CURRENT.is_amd() } { word & mask | base } else { ptx::and_or(word, mask, base) };
+            let codes =
+                if const { Target::CURRENT.is_amd() } { word & mask | base } else { ptx::and_or(word, mask, base) };
             if is_f16 { arch::subtract_f16_pairs(codes, zeros) } else { ptx::subtract_bf16_pairs(codes, zeros) }
         })
     }

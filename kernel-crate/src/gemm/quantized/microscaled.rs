@@ -27,7 +27,6 @@ pub(super) struct Microscaled<'a, G, W> {
 impl<'a, G: Gemm, W: Element> Microscaled<'a, G, W> {
     const DEEP: u32 = G::TILING.tile[2] / LINE;
 
-    /// K is whole steps.
     #[inline]
     pub fn new(scales: [View<'a, W>; 2], item: Item) -> Self {
         Self { tables: scales.map(Table::new), item, gemm: PhantomData }

@@ -64,6 +64,6 @@ scaled! {
 }
 
 scaled! {
-    /// MX by MX, with a word of scales for each 128 bytes of a row. K is whole steps.
+    /// MX by MX, with a word of scales for each 128 bytes of a row. K is a multiple of that.
     microscaled<W> W, Microscaled
 }
