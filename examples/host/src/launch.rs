@@ -3,9 +3,9 @@
 use example_kernels::attention::{self, Heads};
 use example_kernels::fused::{self, Finish, Layer};
 use example_kernels::rms_norm::{self, Norm};
-use example_kernels::{add, gemm, softmax, transpose};
+use example_kernels::{add, gemm, softmax, table, transpose};
 use wavetile::{Error, Result, Stream};
-use wavetile_kernel::gemm::{Gemm, Work};
+use wavetile_kernel::gemm::{Gemm, Work, quantized::Weights};
 use wavetile_kernel::launch::Call;
 use wavetile_kernel::prelude::*;
 
@@ -52,6 +52,12 @@ pub fn gemm(stream: &Stream, a: Batch<f16>, b: Batch<f16>, c: BatchMut<f16>) -> 
 pub fn quantised_layer(stream: &Stream, x: View<f16>, weights: View<i8>, finish: Finish) -> Result<()> {
     let schedule = Layer::TILING.schedule(1, [x.rows(), weights.cols(), x.cols()]);
     stream.launch(&KERNELS, schedule.items(), fused::quantised_layer(x, weights, finish, Work::new(schedule)))
+}
+
+/// Queues `y = x W'` for weights whose codes pick from a table.
+pub fn table_layer(stream: &Stream, x: View<f16>, weights: Weights<f16>, y: ViewMut<f16>) -> Result<()> {
+    let schedule = table::FewRows::TILING.schedule(1, [x.rows(), y.cols(), x.cols()]);
+    stream.launch(&KERNELS, schedule.items(), table::table_layer(x, weights, y, Work::new(schedule)))
 }
 
 /// An element type that attention is built for.

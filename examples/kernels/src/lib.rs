@@ -11,4 +11,5 @@ pub mod fused;
 pub mod gemm;
 pub mod rms_norm;
 pub mod softmax;
+pub mod table;
 pub mod transpose;

@@ -1,9 +1,10 @@
-//! The two GEMMs.
+//! The GEMMs.
 
 use example_host::launch;
 use example_host::reference::{self, compare, random};
 use example_kernels::fused::Finish;
 use wavetile::f16;
+use wavetile_kernel::gemm::quantized::Weights;
 
 use crate::support::{cases, on_every_device};
 
@@ -44,6 +45,32 @@ fn the_quantised_layer_takes_any_size() {
                 (device.upload(&scale)?, device.upload(&residual)?, device.alloc_uninit(m * n)?);
             let finish = Finish { scale: scale.view(n)?, residual: residual.view([m, n])?, y: y.view_mut([m, n])? };
             launch::quantised_layer(stream, x.view([m, k])?, weights.view([n, k])?.transposed(), finish)?;
+            Ok(compare(&y.to_vec()?, &expected)?)
+        });
+    }
+}
+
+#[test]
+fn a_format_of_ones_own_is_its_levels_times_its_scales() {
+    const SIZES: [f64; 8] = [1.0, 13.0, 25.0, 38.0, 53.0, 72.0, 96.0, 127.0];
+    for (size @ [m, n, k], group) in [([1, 1, 32], 32), ([5, 70, 416], 32), ([33, 130, 320], 64)] {
+        let (padded, groups) = (usize::next_multiple_of(n, 16), k / group);
+        let (x, bytes) = (random::<f16>(1, m * k, 1.0), random::<i8>(2, n * k / 2, 129.0));
+        let scales = random::<f16>(3, groups * padded, 0.01);
+        let weight = |row: usize, col: usize| {
+            let code = bytes[(row * k + col) / 2] as u8 >> (col % 2 * 4);
+            let sign = if code & 8 == 0 { 1.0 } else { -1.0 };
+            sign * SIZES[usize::from(code & 7)] * scales[col / group * padded + row].to_f64()
+        };
+        let weights: Vec<f64> = (0..n * k).map(|at| weight(at / k, at % k)).collect();
+        let expected = reference::product(&x, &weights, size);
+        let words: Vec<_> = bytes.chunks(4).map(|it| u32::from_le_bytes([0, 1, 2, 3].map(|at| it[at] as u8))).collect();
+        on_every_device(size, |device, stream| {
+            let (x, words, scales) = (device.upload(&x)?, device.upload(&words)?, device.upload(&scales)?);
+            let weights =
+                Weights::new(words.view([n, k / 8])?, scales.view([groups, padded])?.transposed(), group as u32);
+            let mut y = device.alloc_uninit(m * n)?;
+            launch::table_layer(stream, x.view([m, k])?, weights, y.view_mut([m, n])?)?;
             Ok(compare(&y.to_vec()?, &expected)?)
         });
     }
