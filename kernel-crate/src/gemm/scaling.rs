@@ -7,6 +7,9 @@ use crate::layout::{Distribution, Map};
 use crate::tile::{Readable, Team, Tile};
 use core::marker::PhantomData;
 
+/// A slice of A and one of B.
+pub type Operands<'a, G, DA, DB> = (&'a Tile<<G as Gemm>::A, DA>, &'a Tile<<G as Gemm>::B, DB>);
+
 /// How one tile's products are added to its sums. Steps are numbered as a [`Source`]'s.
 pub trait Scaling<G: Gemm> {
     /// A step's scales on their way from memory, and once they have come.
@@ -28,7 +31,7 @@ pub trait Scaling<G: Gemm> {
     fn add<DA: Distribution, DB: Distribution>(
         sums: &mut Accumulator<G>,
         part: [u32; 2],
-        operands: (&Tile<G::A, DA>, &Tile<G::B, DB>),
+        operands: Operands<'_, G, DA, DB>,
         slice: (&Self::Scales, u32),
     );
 
@@ -79,7 +82,7 @@ impl<G: Gemm> Scaling<G> for Unscaled {
     fn add<DA: Distribution, DB: Distribution>(
         sums: &mut Accumulator<G>,
         part: [u32; 2],
-        (a, b): (&Tile<G::A, DA>, &Tile<G::B, DB>),
+        (a, b): Operands<'_, G, DA, DB>,
         _: (&(), u32),
     ) {
         sums.mma_part(part, a, b)

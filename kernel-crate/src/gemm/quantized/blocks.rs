@@ -1,7 +1,7 @@
 //! The scaling of 8-bit floats in blocks: of A by 1x128, and of B by 128x128.
 
 use crate::arch::loops::unroll;
-use crate::gemm::scaling::Scaling;
+use crate::gemm::scaling::{Operands, Scaling};
 use crate::gemm::{Acc, Accumulator, Gemm, Item};
 use crate::layout::{Axis, Distribution, Owner, Rows};
 use crate::tile::{Operand, Table, Tile, View};
@@ -75,7 +75,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Scaling<G> for Blocks<'_, G> {
     fn add<DA: Distribution, DB: Distribution>(
         sums: &mut Accumulator<G>,
         part: [u32; 2],
-        operands: (&Tile<G::A, DA>, &Tile<G::B, DB>),
+        operands: Operands<'_, G, DA, DB>,
         (scales, slice): (&Self::Scales, u32),
     ) {
         const { assert!(DA::MAP.cols() == SIDE && DB::MAP.rows() <= SIDE, "a product is one block of B") };

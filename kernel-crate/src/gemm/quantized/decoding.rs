@@ -3,7 +3,7 @@
 use super::{BLOCK, Format, Weights};
 use crate::arch::loops::unroll;
 use crate::gemm::input::Errand;
-use crate::gemm::scaling::Scaling;
+use crate::gemm::scaling::{Operands, Scaling};
 use crate::gemm::{Acc, Accumulator, Gemm, Item, Scalable, SideA, SideB, Source, Stage, Strip, Unchanged};
 use crate::layout::{Axis, Distribution, Map, Owner, Rows, Transposed};
 use crate::tile::{Filling, Operand, Runs, Sweep, Table, Team, Tile, View};
@@ -148,7 +148,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>, F: Format, Then> Scaling<G> for Decoding<'_
     fn add<DA: Distribution, DB: Distribution>(
         sums: &mut Accumulator<G>,
         part: [u32; 2],
-        operands: (&Tile<G::A, DA>, &Tile<G::B, DB>),
+        operands: Operands<'_, G, DA, DB>,
         (scales, block): (&Self::Scales, u32),
     ) {
         const { assert!(DA::MAP.cols() == BLOCK, "this pipeline multiplies more than a block of K at once") };

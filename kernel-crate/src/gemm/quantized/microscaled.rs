@@ -2,7 +2,7 @@
 
 use crate::Element;
 use crate::arch::{self, WAVE_SIZE, loops::unroll};
-use crate::gemm::scaling::Scaling;
+use crate::gemm::scaling::{Operands, Scaling};
 use crate::gemm::{Acc, Accumulator, Gemm, Item, SideA, SideB, Slice};
 use crate::layout::{Distribution, Owner, Rows};
 use crate::tile::{Operand, Table, Tile, View};
@@ -80,7 +80,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>, W: Element + Into<u64>> Scaling<G> for Micr
     fn add<DA: Distribution, DB: Distribution>(
         sums: &mut Accumulator<G>,
         part: [u32; 2],
-        operands: (&Tile<G::A, DA>, &Tile<G::B, DB>),
+        operands: Operands<'_, G, DA, DB>,
         (scales, slice): (&Self::Scales, u32),
     ) {
         let (a, b) = &scales[slice as usize];

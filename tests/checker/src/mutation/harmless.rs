@@ -42,8 +42,9 @@ pub fn reason(change: Change, line: &AssemblyLine, next: &AssemblyLine) -> Optio
 
 /// The reason for a mutant that no problem runs.
 pub fn unreached(change: Change, line: &AssemblyLine) -> Option<&'static str> {
-    let is_gather = change == Lgkmcnt && source_text(line)?.contains(".gather_or(");
-    is_gather.then_some("it lies on LLVM's way out of the epilogue from the trap for an operand of the wrong type")
+    let text = source_text(line)?;
+    let may_trap = change == Lgkmcnt && [".gather_or(", ".typed()"].iter().any(|call| text.contains(call));
+    may_trap.then_some("it lies on LLVM's way out of the epilogue, by the trap for an operand of the wrong type")
 }
 
 fn source_text(line: &AssemblyLine) -> Option<String> {
