@@ -103,9 +103,9 @@ macro_rules! widened {
 }
 
 macro_rules! weights_only {
-    ($types:tt $format:ident $parameter:ty) => {
+    ($types:tt $format:ident $parameter:ty, $large:tt) => {
         &[
-            widened!($types $format $parameter: FourWaves [128, 128, 64] [1, 4] MFMA),
+            widened!($types $format $parameter: FourWaves $large [1, 4] MFMA),
             widened!($types $format $parameter: FourWaves [64, 64, 128] [1, 4] MMA_SYNC),
             widened!($types $format $parameter: Decode [16, 64, 128] [1, 4] ALL),
         ]
@@ -167,9 +167,18 @@ macro_rules! in_units {
 #[rustfmt::skip]
 const LIST: &[(Family, &[&[Instance]])] = &[
     // Kernels for bf16 also write f16, since activations in MX are widened to bf16.
-    (Family::Int4, &[weights_only!(("f16_int4", f16, f16) Int4 u32), weights_only!(("bf16_int4", bf16, bf16) Int4 u32)]),
-    (Family::Mxfp4, &[weights_only!(("f16_mxfp4", f16, f16) Mxfp4 u8), weights_only!(("bf16_mxfp4", bf16, f16) Mxfp4 u8)]),
-    (Family::Mxfp8, &[weights_only!(("f16_mxfp8", f16, f16) Mxfp8 u8), weights_only!(("bf16_mxfp8", bf16, f16) Mxfp8 u8)]),
+    (Family::Int4, &[
+        weights_only!(("f16_int4", f16, f16) Int4 u32, [96, 128, 64]),
+        weights_only!(("bf16_int4", bf16, bf16) Int4 u32, [96, 128, 64]),
+    ]),
+    (Family::Mxfp4, &[
+        weights_only!(("f16_mxfp4", f16, f16) Mxfp4 u8, [128, 128, 64]),
+        weights_only!(("bf16_mxfp4", bf16, f16) Mxfp4 u8, [128, 128, 64]),
+    ]),
+    (Family::Mxfp8, &[
+        weights_only!(("f16_mxfp8", f16, f16) Mxfp8 u8, [128, 128, 64]),
+        weights_only!(("bf16_mxfp8", bf16, f16) Mxfp8 u8, [128, 128, 64]),
+    ]),
     (Family::Int4InUnits, &[
         in_units!(("f16_int4", f16, f16, f16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
         in_units!(("bf16_int4", bf16, bf16, bf16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),

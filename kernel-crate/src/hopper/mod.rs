@@ -25,6 +25,7 @@ pub(crate) use doubles::sums_in_f64;
 pub(crate) use grouping::Grouping;
 pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};
+pub(crate) use packed::give_first_turn;
 #[doc(hidden)]
 pub use packed::{FoldedFp4, GroupedInt4, Packing, UNIT, unit_lines};
 pub use producer::Producer;

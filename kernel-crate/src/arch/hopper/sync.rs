@@ -69,6 +69,19 @@ pub fn signal_warpgroup() {
     unsafe { ptx!("bar.arrive 1, 256;",) }
 }
 
+/// Waits until the other of two warpgroups has passed the turn to number `own`, which is 0 or 1.
+#[inline]
+pub fn wait_for_turn(own: u32) {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("bar.sync {}, 256;", in(reg32) 2 + own,) }
+}
+
+#[inline]
+pub fn pass_turn(own: u32) {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("bar.arrive {}, 256;", in(reg32) 3 - own,) }
+}
+
 /// Waits until the kernels before this one have ended, and their writes can be seen.
 #[inline]
 pub fn wait_for_earlier_kernels() {

@@ -10,9 +10,9 @@ use crate::Element;
 use crate::arch::{hopper::copied, loops::rolled};
 use crate::gemm::epilogue::transposed::band_bytes;
 use crate::gemm::{Gemm, Item};
-use crate::hopper::{Consumer, LINE_BYTES, Packing, Ring, Staging, Sums, UNIT, unit_lines};
+use crate::hopper::{Consumer, LINE_BYTES, Packing, Ring, Staging, Sums, UNIT, give_first_turn, unit_lines};
 use crate::layout::Rows;
-use crate::tile::{Operand, Tile, Workgroup};
+use crate::tile::{Operand, Team, Tile, Workgroup};
 use core::marker::PhantomData;
 
 /// The pipeline for weights in units that `P` packs. Its tile has 128 columns, and a K of one or two units.
@@ -60,6 +60,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Widening<G, P> {
             };
             factors.map_or(sums, |factors| sums * factors)
         };
+        give_first_turn::<Self, P>(wg.wave());
         run_swapped::<Self, T, ANY_HALF>(wg, ring, (Job { output, ..job }, None), (span, rows), product)
     }
 
