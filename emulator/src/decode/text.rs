@@ -150,7 +150,7 @@ impl Instruction {
             let selects = modifiers.op_sel & ((1 << sources) - 1) | modifiers.op_sel >> 3 << sources;
             parts.bits("op_sel", selects, sources + 1, 0);
         } else if sources > 1 {
-            let usual = if packed && !opcode.is(Trait::Matrix) { 7 } else { 0 };
+            let usual = if packed && !opcode.is(Trait::Matrix) || self.form == Form::Scaled { 7 } else { 0 };
             parts.bits("op_sel", modifiers.op_sel, sources, 0);
             let has_no_halves = opcode.name.starts_with("v_dot") && !opcode.src[0].packed;
             parts.bits("op_sel_hi", if has_no_halves { usual } else { modifiers.op_sel_hi }, sources, usual);
