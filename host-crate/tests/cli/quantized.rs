@@ -171,6 +171,20 @@ fn bench_verifies_layers_and_its_report_reads_back_as_the_same_rows() {
     assert_eq!(records(&folder, "plan --shapes r.csv --json"), records(&folder, "plan --shapes s.csv --json"));
 }
 
+/// Each K is an odd number of lines, so that a deep tile's first step is short.
+#[test]
+fn every_kernel_of_a_layer_is_right_whole_and_split() {
+    let folder = Folder::new();
+    let types = ["fp8_block,", "mxfp4,", "mxfp8,", "fp16,int4", "bf16,int4", "fp16,mxfp4", "fp16,mxfp8"];
+    folder.write("s.csv", format!("m,n,k,dtype,b_dtype\n{}", types.map(|it| format!("19,70,608,{it}\n")).concat()));
+    for chip in wavetile::Kernels::prebuilt().targets().into_iter().filter(|chip| chip.is_amd()) {
+        let flags = "--all-instances --split-k 1,2 --verify --check --json";
+        let results =
+            column(&records(&folder, &format!("bench --shapes s.csv --device emu:{chip} {flags}")), "verification");
+        assert!(results.len() > types.len() && results.iter().all(|it| it == "pass"), "{chip}: {results:?}");
+    }
+}
+
 #[test]
 fn bench_gives_fp16_from_activations_in_blocks() {
     let folder = Folder::new();

@@ -3,7 +3,7 @@
 use wavetile::gemm::Strides;
 use wavetile::quantized::{Activations, Addresses, Format, Plan, Problem, Quantized, Tensor, Weights};
 use wavetile::reference::{Tolerance, Values, random};
-use wavetile::{DType, Device, E4m3, E4m3Fnuz, Element, Stream, Target};
+use wavetile::{DType, Device, E4m3, E4m3Fnuz, Element, Stream, Target, f16};
 use wavetile_kernel::with_element;
 
 use super::operand::{Fill, GUARD_BYTES, Operand, decode};
@@ -288,7 +288,10 @@ fn operand(dtype: DType, [rows, cols]: [usize; 2], lie: Lie, bytes: &[u8]) -> (O
 impl<'a> Call<'a> {
     /// `m` random rows of `dtype`, which y has too.
     pub fn new(weights: &'a Known, m: usize, dtype: DType) -> Call<'a> {
-        let x = X::Wide(dtype, reals(m * weights.matrix.shape()[1], Values::Normal(1.0), 7));
+        // gfx90a reads f16's subnormals as zero.
+        let normal = |value: f64| if value.abs() < f16::MIN_POSITIVE.to_f64() { 0.0 } else { value };
+        let values = reals(m * weights.matrix.shape()[1], Values::Normal(1.0), 7);
+        let x = X::Wide(dtype, values.into_iter().map(normal).collect());
         Call { weights, m, x, lie: Lie::Packed, y_type: dtype, y_padding: 0, bias: None, split_k: None }
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Microscaled<'a, G, W> {
     /// Each side's, by row and line.
     tables: [Table<'a, W>; 2],
     item: Item,
+    /// The lines by which the first step is short.
+    lacking: u32,
     gemm: PhantomData<G>,
 }
 
@@ -29,15 +31,17 @@ impl<'a, G: Gemm, W: Element> Microscaled<'a, G, W> {
 
     #[inline]
     pub fn new(scales: [View<'a, W>; 2], item: Item) -> Self {
-        Self { tables: scales.map(Table::new), item, gemm: PhantomData }
+        let end = (item.first_step + item.steps) * Self::DEEP;
+        let lacking = if Self::DEEP > 1 { end.saturating_sub(scales[0].cols()) } else { 0 };
+        Self { tables: scales.map(Table::new), item, lacking, gemm: PhantomData }
     }
 
     #[inline]
     fn fetch(&self, step: u32) -> [Both<W, G>; LINES] {
         let mut fetched = [(Tile::zero(), Tile::zero()); LINES];
+        let first = (self.item.first_step + step) * Self::DEEP - if step > 0 { self.lacking } else { 0 };
         unroll(Self::DEEP, |slice| {
-            let line = (self.item.first_step + step) * Self::DEEP + slice;
-            let scales = |side: usize, row: u32| self.tables[side].get([self.item.origin[side] + row, line]);
+            let scales = |side: usize, row: u32| self.tables[side].get([self.item.origin[side] + row, first + slice]);
             fetched[slice as usize] =
                 (Tile::from_fn(|[row, _]| scales(0, row)), Tile::from_fn(|[row, _]| scales(1, row)));
         });
