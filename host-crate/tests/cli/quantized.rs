@@ -177,7 +177,7 @@ fn every_kernel_of_a_layer_is_right_whole_and_split() {
     let folder = Folder::new();
     let types = ["fp8_block,", "mxfp4,", "mxfp8,", "fp16,int4", "bf16,int4", "fp16,mxfp4", "fp16,mxfp8"];
     folder.write("s.csv", format!("m,n,k,dtype,b_dtype\n{}", types.map(|it| format!("19,70,608,{it}\n")).concat()));
-    for chip in wavetile::Kernels::prebuilt().targets().into_iter().filter(|chip| chip.is_amd()) {
+    for chip in wavetile::Kernels::prebuilt().targets().iter().filter(|chip| chip.is_amd()) {
         let flags = "--all-instances --split-k 1,2 --verify --check --json";
         let results =
             column(&records(&folder, &format!("bench --shapes s.csv --device emu:{chip} {flags}")), "verification");
