@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 Row = dict[str, str]
-FORMATS = ["bf16", "int8_channel", "fp8_channel"]
+FORMATS = ["bf16", "int8_channel", "fp8_channel", "fp8_block", "mxfp4"]
 # M, N, K and waves.
 TILES = [(256, 256, 64, 8), (256, 128, 64, 8), (128, 128, 64, 4), (64, 64, 128, 4), (32, 32, 256, 4), (16, 32, 256, 2)]
 TILES_TRIED = 3
