@@ -1,7 +1,7 @@
 //! A format of our own for the library's GEMM: 4-bit codes that pick from a table, with a scale of f16 for each group.
 
 use wavetile_kernel::gemm::quantized::{self, Format, Weights};
-use wavetile_kernel::gemm::{Decode, Gemm, Order, Output, Pipeline, Spot, Tiling, Work};
+use wavetile_kernel::gemm::{FourWaves, Gemm, Order, Output, Pipeline, Spot, Tiling, Work};
 use wavetile_kernel::prelude::*;
 
 /// A weight is its code's level times its group's scale.
@@ -44,11 +44,11 @@ impl Output<f32> for Rounded<'_> {
 #[kernel(waves = FewRows::TILING.wave_count())]
 pub fn table_layer(
     wg: Workgroup,
-    #[lds] lds: <Decode<FewRows> as Pipeline>::Lds,
+    #[lds] lds: <FourWaves<FewRows> as Pipeline>::Lds,
     x: View<f16>,
     weights: Weights<f16>,
     y: ViewMut<f16>,
     work: Work,
 ) {
-    quantized::run::<Decode<FewRows>, Levels>(&wg, lds, x, weights, Rounded(y), work);
+    quantized::run::<FourWaves<FewRows>, Levels>(&wg, lds, x, weights, Rounded(y), work);
 }

@@ -106,8 +106,9 @@ macro_rules! weights_only {
     ($types:tt $format:ident $parameter:ty, $large:tt) => {
         &[
             widened!($types $format $parameter: FourWaves $large [1, 4] MFMA),
-            widened!($types $format $parameter: FourWaves [64, 64, 128] [1, 4] MMA_SYNC),
-            widened!($types $format $parameter: Decode [16, 64, 128] [1, 4] ALL),
+            widened!($types $format $parameter: Decode [16, 64, 128] [1, 4] MFMA),
+            widened!($types $format $parameter: FourWaves [64, 64, 64] [1, 4] MMA_SYNC),
+            widened!($types $format $parameter: Decode [16, 64, 64] [1, 4] MMA_SYNC),
         ]
     };
 }

@@ -2,7 +2,10 @@
 
 use super::ring::Turn;
 use super::{Grouping, LINE_BYTES, Label, Ring, Staging, Strands, Tensor};
-use crate::arch::{self, hopper as ptx, loops::unroll};
+use crate::arch::{
+    hopper as ptx,
+    loops::{rolled, unroll},
+};
 
 /// The thread that fills a [`Ring`]. Dropping it waits for the other workgroups that still signal to this one.
 pub struct Producer<S: Staging> {
@@ -46,14 +49,19 @@ impl<S: Staging> Producer<S> {
         if is_packed::<S>(side) {
             return copy([line + step * S::PACKED_LINES, 0], 0);
         }
-        unroll(S::DEEP * S::ROWS[side] / lines, |panel| {
+        let mut copy_panel = |panel: u32| {
             let at = if S::K_CONTIGUOUS[side] {
                 [line, k + panel * Ring::<S>::DEPTH / S::DEEP]
             } else {
                 [line + k, along + panel * lines]
             };
             copy(at, panel * lines * LINE_BYTES)
-        });
+        };
+        match S::DEEP * S::ROWS[side] / lines {
+            panels @ ..=4 => unroll(panels, copy_panel),
+            // Unrolled, the place of each would keep a register.
+            panels => rolled(panels, (), |(), panel| copy_panel(panel)),
+        }
     }
 
     /// Starts bringing into L2 what [`fill`](Self::fill) would load of one operand. It is harmless at any time.
@@ -164,7 +172,7 @@ impl<S: Staging> Drop for Producer<S> {
     #[inline]
     fn drop(&mut self) {
         if self.grouping.span != [1, 1] {
-            arch::loops::rolled(S::STAGES, (), |(), _| _ = self.next_free());
+            rolled(S::STAGES, (), |(), _| _ = self.next_free());
         }
     }
 }

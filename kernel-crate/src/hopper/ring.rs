@@ -36,6 +36,9 @@ pub trait Staging {
     /// If each stage has scales, the operand that has one for each row. The other has one for each 128.
     #[doc(hidden)]
     const SCALED_ROWS: Option<usize> = None;
+    /// Whether the producer needs 40 registers and not 24, which leaves each consumer 232 and not 240.
+    #[doc(hidden)]
+    const HAS_BUSY_PRODUCER: bool = false;
 }
 
 /// What the producer tells the consumers along with a stage.
@@ -199,16 +202,16 @@ impl<S: Staging> OpenRing<S> {
         let (Self { wave, grouping, .. }, consumers) = (&self, Ring::<S>::CONSUMER_WAVES);
         let trades_registers = self.waves == 3 * GROUP_WAVES && consumers == 2 * GROUP_WAVES;
         if *wave >= consumers {
-            match (trades_registers, S::SCALED_ROWS) {
-                (true, None) => ptx::shed_registers::<24>(),
-                (true, Some(_)) => ptx::shed_registers::<40>(),
+            match (trades_registers, S::HAS_BUSY_PRODUCER) {
+                (true, false) => ptx::shed_registers::<24>(),
+                (true, true) => ptx::shed_registers::<40>(),
                 (false, _) => {}
             }
             return roles(Role::Producer((*wave == consumers && ptx::elect()).then(|| self.producer())));
         }
-        match (trades_registers, S::SCALED_ROWS) {
-            (true, None) => ptx::claim_registers::<240>(),
-            (true, Some(_)) => ptx::claim_registers::<232>(),
+        match (trades_registers, S::HAS_BUSY_PRODUCER) {
+            (true, false) => ptx::claim_registers::<240>(),
+            (true, true) => ptx::claim_registers::<232>(),
             (false, _) => {}
         }
         let (empty, shares) = (self.ring.barrier(S::STAGES), grouping.span != [1, 1]);

@@ -35,6 +35,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Persistent<G> {
         if stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], 4096) == Self::STAGES { 4096 } else { 2048 };
     const HAS_LABELS: bool = true;
     const SCALED_ROWS: Option<usize> = if G::BLOCK_SCALES.is_some() { Some(0) } else { None };
+    const HAS_BUSY_PRODUCER: bool = true;
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {

@@ -6,7 +6,7 @@
 
 use super::multiply::in_warpgroups;
 use super::swapped::{run_swapped, trimmed};
-use super::{Job, RingFacts, block_scales, stage_bytes, stages, waves};
+use super::{Job, RingFacts, stage_bytes, stages, waves};
 use crate::Element;
 use crate::arch::hopper::copied;
 use crate::gemm::epilogue::transposed::band_bytes;
@@ -25,7 +25,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Trimmed<G> {
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(1), true];
     const STAGES: u32 = stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], Self::OUTBOX_BYTES);
     const OUTBOX_BYTES: u32 = band_bytes(Self::ROWS[1]);
-    const SCALED_ROWS: Option<usize> = if G::BLOCK_SCALES.is_some() { Some(1) } else { None };
+    const HAS_BUSY_PRODUCER: bool = true;
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Trimmed<G> {
@@ -47,8 +47,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Trimmed<G> {
                 in_warpgroups::<Self, LESS>(consumer, steps, 0, |_| ()).map(copied::<LESS>)
             })
         };
-        let (output, scales) = block_scales::<G>(job.output);
-        run_swapped::<Self, T, ANY_HALF>(wg, ring, (Job { output, ..job }, scales), (span, rows), product)
+        run_swapped::<Self, T, ANY_HALF>(wg, ring, (job, None), (span, rows), product)
     }
 }
 

@@ -64,9 +64,11 @@ impl<G: Gemm> Pipeline for Direct<G> {
             (other, (a_filling, b_filling))
         };
         // Two steps a round make every LDS address a constant. After an odd count, the last step multiplies zeros.
-        for round in 0..steps.div_ceil(2) {
-            let (odd_ready, even_filling) = multiply(2 * round, even, odd);
-            (even, odd) = multiply(2 * round + 1, odd_ready, even_filling);
+        let mut step = 0;
+        while step < steps {
+            let (odd_ready, even_filling) = multiply(step, even, odd);
+            (even, odd) = multiply(step + 1, odd_ready, even_filling);
+            step += 2;
         }
         turns.end();
 
