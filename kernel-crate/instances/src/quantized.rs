@@ -41,6 +41,7 @@ fn recut<T: Element>(words: View<'_, f32>) -> View<'_, T> {
 macro_rules! portable {
     (
         ($name:literal, $a:ty, $c:ty) $kind:ident [$m:tt, $n:tt, $k:tt] [$down:tt, $across:tt] $targets:expr, $widens:tt, $bits:expr,
+        $lds_type:ty,
         |$wg:ident, $lds:ident, $ending:ident, $($argument:ident: $ty:ty),*| $body:expr,
         |$x:ident, $weights:ident, $scales:ident, $work:ident| $arguments:expr
     ) => {{
@@ -51,7 +52,8 @@ macro_rules! portable {
 
         instance!(@gemm $a, $a, rc, Tiling::new($m, $n, $k).waves($down, $across), true);
         type Loop = gemm::$kind<This>;
-        type Lds = <Loop as Pipeline>::Lds;
+        type Stages = <Loop as Pipeline>::Lds;
+        type Lds = $lds_type;
         const NAME: &str = concat!("gemm_", $name, "_rc_", $m, "x", $n, "x", $k, instance!(@name $kind));
         const ANY_HALF: bool = $crate::instance::writes_any_half(<$a>::DTYPE, <$c>::DTYPE);
 
@@ -91,7 +93,7 @@ macro_rules! widened {
     (($name:literal, $a:ty, $c:ty) $format:ident $parameter:ty: $kind:ident $tile:tt $waves:tt $targets:expr) => {{
         use wavetile_kernel::gemm::quantized::{Format, Weights};
         portable!(
-            ($name, $a, $c) $kind $tile $waves $targets, false, Some(<$format>::BITS as f32 + 0.25),
+            ($name, $a, $c) $kind $tile $waves $targets, false, Some(<$format>::BITS as f32 + 0.25), Stages,
             |wg, lds, ending, a: View<$a>, b: Weights<$parameter>| widened::<Loop, $format, _, _>(&wg, lds, (a, b), ending),
             |a, codes, scales, work| {
                 let parameters = scales[1].matrix(0).transposed().recut().transposed();
@@ -114,14 +116,18 @@ macro_rules! weights_only {
 }
 
 macro_rules! scaled {
+    (@lds landing $word:ty) => { (Stages, Slots<This, $word>) };
+    (@lds $body:ident $scale:ty) => { Stages };
+    (@tuple landing $lds:ident) => { $lds };
+    (@tuple $body:ident $lds:ident) => { ($lds,) };
     (($name:literal, $a:ty) $body:ident [$($word:ty)?] $scale:ty, $widens:tt: $kind:ident $tile:tt $waves:tt $targets:expr) => {{
         use wavetile_kernel::gemm::Input;
         use wavetile_kernel::tile::AnyBatch;
         portable!(
-            ($name, $a, f16) $kind $tile $waves $targets, $widens, None,
+            ($name, $a, f16) $kind $tile $waves $targets, $widens, None, scaled!(@lds $body $scale),
             |wg, lds, ending, a: AnyBatch, b: AnyBatch, of_a: View<$scale>, of_b: View<$scale>| {
                 let inputs = (instance!(@input $widens a $a), instance!(@input $widens b $a));
-                $body::<Loop, $($word,)? _, _>(&wg, lds, inputs, [of_a, of_b], ending)
+                $body::<Loop, $($word,)? _, _>(&wg, scaled!(@tuple $body lds), inputs, [of_a, of_b], ending)
             },
             |a, b, scales, work| {
                 let [of_a, of_b] = scales.map(|it| recut(it.matrix(0)));
@@ -156,8 +162,11 @@ macro_rules! hopper_in_blocks {
 }
 
 macro_rules! microscaled {
-    ($types:tt $word:ty: $($kind:ident $tile:tt $waves:tt,)*) => {
-        &[$(scaled!($types microscaled [$word] $word, false: $kind $tile $waves MICROSCALING),)*]
+    ($types:tt $word:ty: $($kind:ident $tile:tt $waves:tt),*; $(Decode $small:tt $few:tt,)*) => {
+        &[
+            $(scaled!($types landing [$word] $word, false: $kind $tile $waves MICROSCALING),)*
+            $(scaled!($types microscaled [$word] $word, false: Decode $small $few MICROSCALING),)*
+        ]
     };
 }
 
@@ -208,12 +217,13 @@ const LIST: &[(Family, &[&[Instance]])] = &[
         in_blocks!(("fp8_block", E4m3) OCP),
     ]),
     (Family::Mxfp4Twice, &[microscaled!(("mxfp4", E4m3) u64:
-        Relay [256, 192, 128] [2, 4], Relay [192, 256, 128] [2, 4], Relay [128, 256, 128] [2, 4], Relay [128, 192, 128] [2, 4],
+        Direct [256, 256, 128] [2, 4], Relay [256, 192, 128] [2, 4], Relay [192, 256, 128] [2, 4],
+        Relay [128, 256, 128] [2, 4], Relay [128, 192, 128] [2, 4],
         Ring [128, 128, 128] [2, 2], Ring [96, 128, 128] [2, 2], Ring [64, 128, 256] [2, 4], Ring [64, 64, 256] [2, 2],
-        Ring [32, 64, 256] [2, 2], Decode [16, 64, 128] [1, 4], Decode [16, 32, 128] [1, 2],
+        Ring [32, 64, 256] [2, 2]; Decode [16, 64, 128] [1, 4], Decode [16, 32, 128] [1, 2],
     )]),
     (Family::Mxfp8Twice, &[microscaled!(("mxfp8", E4m3) u32:
-        Relay [192, 256, 128] [2, 4], Ring [128, 128, 128] [2, 4], Ring [64, 64, 128] [2, 2], Decode [16, 64, 128] [1, 4],
+        Relay [192, 256, 128] [2, 4], Ring [128, 128, 128] [2, 4], Ring [64, 64, 128] [2, 2]; Decode [16, 64, 128] [1, 4],
     )]),
 ];
 

@@ -93,6 +93,13 @@ none:
   unreachable
 }
 
+define void @__wavetile_load_word_to_lds(<4 x i32> %descriptor, i32 %offset, i32 %shift, ptr %to) {
+  %lds = addrspacecast ptr %to to ptr addrspace(3)
+  %address = ptrtoint ptr addrspace(3) %lds to i32
+  call void asm sideeffect "s_nop 4\0Abuffer_load_dword $3, $0, $1 offen lds", "s,s,{m0},v,~{memory}"(<4 x i32> %descriptor, i32 %shift, i32 %address, i32 %offset) nounwind willreturn
+  ret void
+}
+
 define i32 @__wavetile_pin_value(i32 %value) {
   %same = call i32 asm sideeffect "", "=v,0"(i32 %value)
   ret i32 %same

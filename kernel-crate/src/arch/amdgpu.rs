@@ -61,6 +61,7 @@ unsafe extern "unadjusted" {
     fn __wavetile_workgroup_count(axis: u32) -> u32;
     fn __wavetile_read_transposed(from: *const u8) -> Pair;
     fn __wavetile_load_to_lds(descriptor: Chunk, offsets: Chunk, count: u32, shift: u32, once: u32, to: *mut u8);
+    fn __wavetile_load_word_to_lds(descriptor: Chunk, offset: u32, shift: u32, to: *mut u8);
 }
 
 #[inline]
@@ -210,6 +211,16 @@ pub unsafe fn load_to_lds(from: Region, offsets: [u32; 4], count: u32, to: *mut 
     let offsets = bits([offset(0), offset(1), offset(2), offset(3)]);
     // SAFETY: the caller's contract.
     unsafe { __wavetile_load_to_lds(descriptor(base, from.open), offsets, count, from.shift, (from.caching == Caching::Once) as u32, to) }
+}
+
+/// As one load of [`load_to_lds`], of 4 bytes a lane.
+///
+/// # Safety
+/// As [`load_or_zero`], and `to` is the same in every lane and starts 256 bytes of LDS.
+#[inline]
+pub unsafe fn load_word_to_lds(from: Region, offset: u32, to: *mut u8) {
+    // SAFETY: the caller's contract.
+    unsafe { __wavetile_load_word_to_lds(descriptor(from.base, from.open), offset, from.shift, to) }
 }
 
 #[inline]

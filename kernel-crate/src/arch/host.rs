@@ -65,6 +65,7 @@ gpu_only! {
     unsafe fn load_or_zero(Region, u32, u32) -> Chunk;
     unsafe fn store_shared(Region, u32, Chunk);
     unsafe fn load_to_lds(Region, [u32; 4], u32, *mut u8);
+    unsafe fn load_word_to_lds(Region, u32, *mut u8);
     unsafe fn read_block(*const u8, bool) -> Chunk;
 }
 

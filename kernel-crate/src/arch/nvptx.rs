@@ -145,7 +145,7 @@ pub unsafe fn load_or_zero(from: Region, offset: u32, bytes: u32) -> Chunk {
     chunk
 }
 
-/// Only AMD's chips call these three.
+/// Only AMD's chips call these four.
 #[inline]
 pub fn select_bytes(_: [u32; 2], _: u32) -> u32 {
     unreachable!()
@@ -153,6 +153,11 @@ pub fn select_bytes(_: [u32; 2], _: u32) -> u32 {
 
 #[inline]
 pub fn widen_fp4_pair(_: DType, _: u32) -> u32 {
+    unreachable!()
+}
+
+#[inline]
+pub unsafe fn load_word_to_lds(_: Region, _: u32, _: *mut u8) {
     unreachable!()
 }
 

@@ -108,6 +108,27 @@ impl<'a, T: Element> Table<'a, T> {
         bytes.get([select_unpredictable(is_inside, offset, OUTSIDE), 0])
     }
 
+    /// Starts loading word `word` of the element at `[row, first + col]` into LDS, lane after lane from `to`. Unless
+    /// `is_ragged`, all lanes get zeros if any of the `cols` columns from `first` is outside. The whole wave shares `first`.
+    ///
+    /// # Safety
+    /// The element has that word, `col` is under `cols`, and `to` is as `arch::load_word_to_lds` wants it.
+    #[inline]
+    pub unsafe fn load_to_lds(
+        &self,
+        [row, col, word]: [u32; 3],
+        [first, cols]: [u32; 2],
+        is_ragged: bool,
+        to: *mut u8,
+    ) {
+        let has = |col: u32| (first < self.shape[1]) & (first.wrapping_add(col) < self.shape[1]);
+        let offset = row.wrapping_mul(self.strides[0]).wrapping_add(col * self.strides[1] + 4 * word);
+        let offset = select_unpredictable((row < self.shape[0]) & (!is_ragged | has(col)), offset, OUTSIDE);
+        let (shift, open) = (first.wrapping_mul(self.strides[1]), is_ragged | has(cols - 1));
+        // SAFETY: the caller's contract, and `new` has seen that it is near enough.
+        unsafe { arch::load_word_to_lds(Region { base: self.base, shift, open, caching: Caching::Usual }, offset, to) }
+    }
+
     /// The part of a column that starts at `[row, col]`.
     ///
     /// # Safety

@@ -44,27 +44,26 @@ impl<G: Gemm> Scalable for Relay<G> {
         const { assert!(G::TILING.tile[2] as usize * size_of::<G::A>() == 128, "this pipeline needs a K of 128 bytes") };
         let ([m, n, _], [a_loads, b_loads]) = (G::TILING.tile, loads_in_a_step::<G, _, _>(a, b));
         let wait = |(a, b): (Stage<SideA<G>, Filling>, Stage<SideB<G>, Filling>), later| (a.wait(later), b.wait(later));
-        let mut sums = Tile::zero();
+        let (mut sums, loads) = (Tile::zero(), a_loads + b_loads + C::LOADS);
         let lds = lend(lds, |(first, second, free)| {
             let first = (a.fill_first(first.0), b.fill_first(first.1));
-            let mut coming = scaling.fetch_first();
-            let next = (a.fill_near(0, second.0), b.fill_near(0, second.1));
+            let mut fetched = scaling.fetch_first();
+            let (next, mut coming) = ((a.fill_near(0, second.0), b.fill_near(0, second.1)), scaling.fetch_after(0));
             b.started();
             expect_near::<G>(steps);
-            let mut stages = Stages::<G> { ready: team.barrier(wait(first, a_loads + b_loads)), next, free };
+            let mut stages = Stages::<G> { ready: team.barrier(wait(first, loads)), next, free };
 
             let turns = Staggered::begin(team);
             let mut multiply = |Stages { ready: (a_ready, b_ready), next, free }: Stages<G>, step: u32| {
                 let top = read::<_, Half<SideA<G>>>(&a_ready, [0, 0]); // (M / 2, K)
                 let all = read::<_, Whole<SideB<G>>>(&b_ready, [0, 0]); // (N, K)
-                let scales = C::arrived(&coming);
-                coming = scaling.fetch_after(step);
-                let a_later = a.fill_near(step + 1, free);
+                let (scales, a_later) = (C::arrived(&fetched), a.fill_near(step + 1, free));
+                (fetched, coming) = (coming, scaling.fetch_after(step + 1));
                 let b_free = turns.compute_evenly(b_ready, || C::add(&mut sums, [0, 0], (&top, &all), (&scales, 0)));
 
                 let bottom = read::<_, Half<SideA<G>>>(&a_ready, [m / 2, 0]);
                 let b_later = b.fill_near(step + 1, b_free);
-                let next = wait(next, C::LOADS + a_loads + b_loads);
+                let next = wait(next, loads);
                 let (ready, free) =
                     turns.compute_evenly((next, a_ready), || C::add(&mut sums, [1, 0], (&bottom, &all), (&scales, 0)));
                 Stages { ready, next: (a_later, b_later), free }

@@ -27,26 +27,29 @@ impl<G: Gemm> Scalable for Ring<G> {
         scaling: &C,
     ) -> (Accumulator<G>, Self::Lds) {
         let [a_loads, b_loads] = loads_in_a_step::<G, _, _>(a, b);
-        let fill_after = |step, (to_a, to_b): Step<G, Writable>| (a.fill_near(step, to_a), b.fill_near(step, to_b));
+        let loads = a_loads + b_loads + C::LOADS;
+        let fill_after = |step, (to_a, to_b): Step<G, Writable>| {
+            ((a.fill_near(step, to_a), b.fill_near(step, to_b)), scaling.fetch_after(step))
+        };
         let wait = |(a, b): Step<G, Filling>, later_loads: u32| (a.wait(later_loads), b.wait(later_loads));
         let mut sums = Tile::zero();
         let lds = lend(lds, |(first, second, third)| {
             let first = (a.fill_first(first.0), b.fill_first(first.1));
-            let (fetched, mut next) = (scaling.fetch_first(), fill_after(0, second));
-            let (mut coming, mut later) = (scaling.fetch_after(0), fill_after(1, third));
+            let fetched = scaling.fetch_first();
+            let (mut next, mut later) = (fill_after(0, second), fill_after(1, third));
             b.started();
             expect_near::<G>(steps);
-            let mut ready = team.barrier(wait(first, 2 * (a_loads + b_loads) + C::LOADS));
+            let mut ready = team.barrier(wait(first, 2 * loads));
             let mut scales = C::arrived(&fetched);
             for step in 0..steps {
                 C::multiply_staged(&mut sums, &ready.0, &ready.1, &scales);
                 let free;
-                (free, ready) = team.barrier((ready, wait(next, a_loads + b_loads)));
-                (scales, coming) = (C::arrived(&coming), scaling.fetch_after(step + 1));
+                (free, ready) = team.barrier((ready, wait(next.0, loads)));
+                scales = C::arrived(&next.1);
                 (next, later) = (later, fill_after(step + 2, free));
             }
             // The last loads only write zeros, but they must land before the epilogue takes the LDS.
-            let (next, later) = (wait(next, 0), wait(later, 0));
+            let (next, later) = (wait(next.0, 0), wait(later.0, 0));
             (team.barrier(ready), next, later)
         });
         (sums, lds)

@@ -9,43 +9,52 @@ use crate::tile::{Operand, Table, Tile, View};
 use core::marker::PhantomData;
 
 /// The bytes of a row that are multiplied at once.
-const LINE: u32 = 128;
+pub(super) const LINE: u32 = 128;
 /// The most lines in a step.
-const LINES: usize = 4;
+pub(super) const LINES: usize = 4;
 
-type RowsOf<S> = Rows<Slice<S>>;
-type Both<T, G> = (Tile<T, RowsOf<SideA<G>>>, Tile<T, RowsOf<SideB<G>>>);
+pub(super) type RowsOf<S> = Rows<Slice<S>>;
+pub(super) type Both<T, G> = (Tile<T, RowsOf<SideA<G>>>, Tile<T, RowsOf<SideB<G>>>);
 
 /// `W` is the scales of a line: `u32` for e4m3, and `u64` for e2m1.
 pub(super) struct Microscaled<'a, G, W> {
     /// Each side's, by row and line.
-    tables: [Table<'a, W>; 2],
-    item: Item,
+    pub tables: [Table<'a, W>; 2],
+    pub item: Item,
     /// The lines by which the first step is short.
     lacking: u32,
     gemm: PhantomData<G>,
 }
 
 impl<'a, G: Gemm, W: Element> Microscaled<'a, G, W> {
-    const DEEP: u32 = G::TILING.tile[2] / LINE;
+    pub const DEEP: u32 = G::TILING.tile[2] / LINE;
 
     #[inline]
     pub fn new(scales: [View<'a, W>; 2], item: Item) -> Self {
         let end = (item.first_step + item.steps) * Self::DEEP;
-        let lacking = if Self::DEEP > 1 { end.saturating_sub(scales[0].cols()) } else { 0 };
+        let lacking = if Self::DEEP > 1 { arch::scalar(end.saturating_sub(scales[0].cols())) } else { 0 };
         Self { tables: scales.map(Table::new), item, lacking, gemm: PhantomData }
     }
 
     #[inline]
-    fn fetch(&self, step: u32) -> [Both<W, G>; LINES] {
-        let mut fetched = [(Tile::zero(), Tile::zero()); LINES];
-        let first = (self.item.first_step + step) * Self::DEEP - if step > 0 { self.lacking } else { 0 };
-        unroll(Self::DEEP, |slice| {
-            let scales = |side: usize, row: u32| self.tables[side].get([self.item.origin[side] + row, first + slice]);
-            fetched[slice as usize] =
-                (Tile::from_fn(|[row, _]| scales(0, row)), Tile::from_fn(|[row, _]| scales(1, row)));
+    pub fn first_line(&self, step: u32, is_first: bool) -> u32 {
+        (self.item.first_step + step) * Self::DEEP - if is_first { 0 } else { self.lacking }
+    }
+
+    /// A step's `scales` of each side, row of the tile, and line.
+    #[inline]
+    pub fn each(scales: impl Fn(usize, u32, u32) -> W) -> [Both<W, G>; LINES] {
+        let mut all = [(Tile::zero(), Tile::zero()); LINES];
+        unroll(Self::DEEP, |line| {
+            all[line as usize] =
+                (Tile::from_fn(|[row, _]| scales(0, row, line)), Tile::from_fn(|[row, _]| scales(1, row, line)));
         });
-        fetched
+        all
+    }
+
+    #[inline]
+    fn fetch(&self, first: u32) -> [Both<W, G>; LINES] {
+        Self::each(|side, row, line| self.tables[side].get([self.item.origin[side] + row, first + line]))
     }
 }
 
@@ -59,12 +68,12 @@ impl<G: Gemm<A: Operand<Acc = f32>>, W: Element + Into<u64>> Scaling<G> for Micr
 
     #[inline]
     fn fetch_first(&self) -> Self::Fetched {
-        self.fetch(0)
+        self.fetch(self.first_line(0, true))
     }
 
     #[inline]
     fn fetch_after(&self, step: u32) -> Self::Fetched {
-        self.fetch(step + 1)
+        self.fetch(self.first_line(step + 1, false))
     }
 
     /// Each of a row's four lanes keeps every fourth scale.

@@ -7,6 +7,7 @@
 mod blocks;
 mod decoding;
 mod formats;
+mod landing;
 mod microscaled;
 #[doc(hidden)]
 pub mod prebuilt;
