@@ -24,10 +24,14 @@ mod error;
 pub mod fuzz;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+#[cfg(feature = "moe")]
+pub mod grouped;
 #[cfg(feature = "gemm")]
 mod harness;
 #[cfg(feature = "tune")]
 mod links;
+#[cfg(feature = "moe")]
+pub mod moe;
 #[cfg(feature = "gemm")]
 mod operator;
 #[cfg(feature = "quantized")]

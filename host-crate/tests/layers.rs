@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&str; 25] = [
+const LAYERS: [&str; 27] = [
     "error",
     "links",
     "device",
@@ -27,6 +27,8 @@ const LAYERS: [&str; 25] = [
     "gemm::lent",
     "gemm",
     "quantized",
+    "grouped",
+    "moe",
     "reference",
     "cli",
     "fuzz",

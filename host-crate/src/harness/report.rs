@@ -17,6 +17,19 @@ pub struct Mismatch {
 }
 
 impl Mismatch {
+    /// `None` if `actual` is what something within `slack` of `expected` rounds to.
+    #[cfg(all(feature = "quantized", feature = "reference"))]
+    pub(crate) fn unless_near(
+        grid: super::rounding::Grid,
+        index: [usize; 3],
+        actual: f64,
+        expected: f64,
+        slack: f64,
+    ) -> Option<Mismatch> {
+        let is_right = grid.excess(actual, expected) <= slack;
+        (!is_right).then(|| Mismatch { index, actual, expected, allowed: grid.half_ulp(actual, expected) + slack })
+    }
+
     /// The error as a multiple of what is allowed, or as it is where nothing is. NaN is the worst.
     fn severity(&self) -> f64 {
         let error = (self.actual - self.expected).abs() / if self.allowed > 0.0 { self.allowed } else { 1.0 };

@@ -19,6 +19,30 @@ pub(crate) struct Requirement {
     pub alignment: Alignment,
 }
 
+#[cfg(feature = "moe")]
+impl Requirement {
+    /// An operand that is aligned to its elements. With no footprint, the problem lacks it.
+    pub fn new(name: &'static str, access: Access, footprint: impl Into<Option<Footprint>>) -> Requirement {
+        let (footprint, access) =
+            footprint.into().map_or((Footprint::packed(DType::U8, 0), Access::Absent), |it| (it, access));
+        Requirement { name, footprint, access, alignment: Alignment::Element }
+    }
+
+    /// The same on a 16-byte boundary, unless the problem has said that it may be `unaligned`.
+    pub fn in_vectors(self, unaligned: bool) -> Requirement {
+        let advice = ": say so with Problem::unaligned before planning";
+        Requirement { alignment: if unaligned { Alignment::Unaligned } else { Alignment::Vector { advice } }, ..self }
+    }
+
+    /// Refuses an operand that is too large, or that is written and overlaps itself.
+    pub fn check(&self) -> crate::Result<()> {
+        let Requirement { name, footprint, access, .. } = self;
+        crate::error::require!(footprint.bytes() <= MAX_BYTES, "{name} would span more than 2^56 bytes");
+        crate::error::require!(!(access.writes() && footprint.may_overlap_itself()), "the elements of {name} overlap");
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Access {
     /// This problem lacks it, and its footprint is empty.
@@ -63,6 +87,19 @@ pub(crate) struct Footprint {
 impl Footprint {
     pub fn packed(dtype: DType, count: usize) -> Footprint {
         Footprint { dtype, strides: Strides::row_major(1, count), sizes: [1, 1, count] }
+    }
+
+    /// One matrix whose rows are contiguous.
+    #[cfg(feature = "moe")]
+    pub fn of_rows(dtype: DType, [rows, cols]: [usize; 2], row: usize) -> Footprint {
+        Footprint { dtype, strides: Strides { row, col: 1, batch: 0 }, sizes: [1, rows, cols] }
+    }
+
+    /// All of it at `address`, with the strides that suit kernels where an axis has one element. Its sizes are below 2^32.
+    #[cfg(feature = "moe")]
+    pub fn at(&self, address: u64) -> super::Matrices {
+        let [count, rows, cols] = self.sizes;
+        super::Matrices::of(self.dtype, address, self.strides.normalized(count, rows, cols), [0; 3], self.sizes)
     }
 
     /// The elements from the first to the last. It saturates, as [`bytes`](Self::bytes) does.

@@ -27,6 +27,30 @@ impl Matrices {
         Matrices { dtype, address, geometry, count, stride: strides.batch as u64 }
     }
 
+    /// An operand that a kernel is not given.
+    #[cfg(feature = "moe")]
+    pub const fn none(dtype: DType) -> Matrices {
+        Matrices { dtype, address: 0, geometry: Geometry::row_major(0, 0), count: 0, stride: 0 }
+    }
+
+    /// The bits of the first matrix.
+    ///
+    /// # Safety
+    /// As [`read`](Self::read).
+    #[cfg(feature = "moe")]
+    pub unsafe fn view<T: crate::Element>(&self) -> wavetile_kernel::tile::View<'static, T> {
+        // SAFETY: the caller's contract.
+        unsafe { self.read() }.bits().matrix(0)
+    }
+
+    /// # Safety
+    /// As [`read`](Self::read).
+    #[cfg(feature = "moe")]
+    pub unsafe fn view_mut<T: crate::Element>(&self) -> wavetile_kernel::tile::ViewMut<'static, T> {
+        // SAFETY: the caller's contract.
+        unsafe { self.write() }.bits().matrix(0)
+    }
+
     pub fn transposed(self) -> Matrices {
         Matrices { geometry: self.geometry.transposed(), ..self }
     }

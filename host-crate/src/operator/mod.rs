@@ -21,4 +21,6 @@ pub(crate) use cheapest::Cheapest;
 pub(crate) use footprint::{Access, Alignment, Footprint, MAX_BYTES, Requirement, VECTOR_BYTES};
 pub(crate) use matrices::{Matrices, geometry};
 pub(crate) use planned::{Planned, Sequence, Workspace};
+#[cfg(feature = "quantized")]
+pub(crate) use planned::{Untyped, untyped};
 pub use strides::Strides;

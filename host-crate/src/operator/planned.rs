@@ -104,6 +104,27 @@ impl<S: Sequence<N>, const N: usize> Planned<S, N> {
         unsafe { self.launch_raw(stream, operands.map(address), address(workspace)) }
     }
 
+    /// As [`launch`](Self::launch), once each buffer is seen to have its operand's type too.
+    ///
+    /// # Safety
+    /// As there.
+    #[cfg(feature = "quantized")]
+    pub unsafe fn launch_typed(
+        &self,
+        stream: &Stream,
+        operands: [Option<Untyped<'_>>; N],
+        workspace: Option<Slice<'_, u8>>,
+    ) -> Result<()> {
+        for (given, Requirement { name, footprint: Footprint { dtype: wanted, .. }, .. }) in
+            operands.iter().zip(self.operands())
+        {
+            let dtype = given.map_or(*wanted, |it| it.1);
+            require!(dtype == *wanted, "{name} must be {wanted}, not {dtype}");
+        }
+        // SAFETY: the caller's contract.
+        unsafe { self.launch(stream, operands.map(|it| Some(it?.0)), workspace) }
+    }
+
     /// Queues the sequence, unless an address is null or misaligned, or what is written shares a byte with another
     /// operand. The checks take bounded time and, on success, allocate nothing.
     ///
@@ -130,6 +151,15 @@ impl<S: Sequence<N>, const N: usize> Planned<S, N> {
         // SAFETY: the caller's contract, and the addresses meet the requirements.
         unsafe { sequence.launch(stream, operands, workspace) }
     }
+}
+
+/// A buffer's bytes, and the type that it had.
+#[cfg(feature = "quantized")]
+pub(crate) type Untyped<'a> = (Slice<'a, u8>, DType);
+
+#[cfg(feature = "quantized")]
+pub(crate) fn untyped<'a, T: crate::Element>(slice: impl Into<Slice<'a, T>>) -> Option<Untyped<'a>> {
+    Some((slice.into().bytes(), T::DTYPE))
 }
 
 fn checked(operand: &Requirement, address: u64, bytes: u64) -> Result<u64> {

@@ -63,10 +63,7 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Result<Option<Strin
 /// with scales that lie far apart.
 fn unusual(mut weights: super::Quantized, for_product: bool) -> super::Quantized {
     match weights.format {
-        Format::Int4 => {
-            let groups = weights.groups;
-            weights.group_of = Some((0..weights.shape[1]).map(|col| (col * col % groups) as u32).collect());
-        }
+        Format::Int4 => weights = weights.shuffled(),
         Format::Mxfp4 | Format::Mxfp8 if for_product => weights.bytes[0] = 60,
         Format::Mxfp4 | Format::Mxfp8 => weights.activations = Activations::Dynamic,
         _ => {}

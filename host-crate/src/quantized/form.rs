@@ -28,6 +28,8 @@ pub struct Form {
     pub(super) sorted: Option<usize>,
     /// Whether the codes lie in Hopper's units.
     pub(super) in_units: bool,
+    /// Whether it is one of a stack of experts, whose kernels take every chip's plainest form.
+    pub(super) is_stacked: bool,
 }
 
 /// A matrix of 32-bit words, as its rows and columns, with a stride for each.
@@ -84,7 +86,7 @@ impl Form {
     }
 
     pub(super) fn is_microscaled(&self) -> bool {
-        matches!(self.format, Format::Mxfp4 | Format::Mxfp8) && self.target.facts().has_microscaling
+        matches!(self.format, Format::Mxfp4 | Format::Mxfp8) && self.target.facts().has_microscaling && !self.is_stacked
     }
 
     /// MX's scales for one line of codes.
@@ -135,6 +137,8 @@ impl Form {
             strides: if by_rows { [cols, 1] } else { [1, rows] },
         };
         let narrow = match self.format {
+            Format::Fp8Block if self.is_stacked => plane([rows, lines], false),
+            Format::Fp8Channel | Format::Int8Channel if self.is_stacked => plane([rows, 1], false),
             Format::Fp8Channel | Format::Int8Channel => plane([n, 1], true),
             Format::Fp8Block if self.target.facts().has_copy_engine => {
                 plane([SPANS as usize * n.div_ceil(SCALED_SPAN as usize), lines], false)
@@ -186,6 +190,7 @@ impl Form {
                 group,
                 sorted,
                 in_units,
+                is_stacked: false,
             })
         };
         read().ok_or_else(|| Error::InvalidArgument("these numbers describe no prepared weights".into()))?.checked()

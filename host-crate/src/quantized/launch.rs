@@ -39,7 +39,9 @@ fn of_channels(form: &Form, m: usize, y_type: DType) -> gemm::Problem {
 /// Whether the codes lie as a prepared B in blocks.
 pub(super) fn is_in_blocks(form: &Form) -> bool {
     let is_plain = matches!(form.format, Format::Fp8Channel | Format::Int8Channel);
-    is_plain && of_channels(form, 1, DType::F32).describe().is_ok_and(|it| lent::is_in_blocks(&it, form.target))
+    is_plain
+        && !form.is_stacked
+        && of_channels(form, 1, DType::F32).describe().is_ok_and(|it| lent::is_in_blocks(&it, form.target))
 }
 
 /// The product of the staged x.
@@ -174,7 +176,7 @@ impl Launches {
 }
 
 impl Plane {
-    fn at(&self, weights: u64, dtype: DType) -> Matrices {
+    pub(super) fn at(&self, weights: u64, dtype: DType) -> Matrices {
         let ([rows, cols], [row_stride, col_stride]) =
             (self.shape.map(|it| it as u32), self.strides.map(|it| it as u64));
         Matrices {

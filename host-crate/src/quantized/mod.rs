@@ -28,6 +28,8 @@ mod plan;
 mod prepare;
 mod problem;
 mod rounding;
+#[cfg(feature = "moe")]
+pub(crate) mod stack;
 mod staging;
 #[cfg(feature = "reference")]
 pub(crate) mod trial;

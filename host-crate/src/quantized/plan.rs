@@ -7,7 +7,7 @@ use super::problem::{Key, OPERANDS};
 use super::{Problem, Weights};
 use crate::error::require;
 use crate::gemm::Instance;
-use crate::operator::{Cache, Planned, VECTOR_BYTES};
+use crate::operator::{Cache, Planned, Untyped, VECTOR_BYTES, untyped};
 use crate::{Device, Element, Result, Slice, SliceMut, Stream};
 
 /// A [`Problem`] with its kernels chosen and loaded. A launch allocates nothing and waits for nothing, so a graph can
@@ -23,7 +23,7 @@ pub struct Plan {
 pub struct Operands<'a> {
     weights: &'a Weights,
     /// With the type of each.
-    slices: [Option<(Slice<'a, u8>, crate::DType)>; OPERANDS - 1],
+    slices: [Option<Untyped<'a>>; OPERANDS - 1],
     y: (SliceMut<'a, u8>, crate::DType),
     workspace: Option<SliceMut<'a, u8>>,
 }
@@ -35,20 +35,19 @@ impl<'a> Operands<'a> {
         weights: &'a Weights,
         y: impl Into<SliceMut<'a, Y>>,
     ) -> Self {
-        let slices =
-            [Some((x.into().bytes(), X::DTYPE)), None, Some((weights.memory.as_slice(), crate::DType::U8)), None];
+        let slices = [untyped(x), None, untyped(&weights.memory), None];
         Operands { weights, slices, y: (y.into().bytes(), Y::DTYPE), workspace: None }
     }
 
     /// The scales of an x that is quantised already.
     pub fn x_scales<T: Element>(mut self, scales: impl Into<Slice<'a, T>>) -> Self {
-        self.slices[1] = Some((scales.into().bytes(), T::DTYPE));
+        self.slices[1] = untyped(scales);
         self
     }
 
     /// The bias.
     pub fn bias<T: Element>(mut self, bias: impl Into<Slice<'a, T>>) -> Self {
-        self.slices[3] = Some((bias.into().bytes(), T::DTYPE));
+        self.slices[3] = untyped(bias);
         self
     }
 
@@ -111,13 +110,8 @@ impl Plan {
         let Operands { weights, slices: [x, scales, codes, bias], y, workspace } = operands;
         require!(weights.form == self.problem.form, "the plan is for {:?}, not {:?}", self.problem.form, weights.form);
         let typed = [x, scales, codes, bias, Some((y.0.as_slice(), y.1))];
-        for (given, wanted) in typed.iter().zip(self.planned.operands()) {
-            let (name, wanted) = (wanted.name, wanted.footprint.dtype);
-            let dtype = given.map_or(wanted, |it| it.1);
-            require!(dtype == wanted, "{name} must be {wanted}, not {dtype}");
-        }
         // SAFETY: what is written was lent mutably.
-        unsafe { self.planned.launch(stream, typed.map(|it| Some(it?.0)), workspace.as_ref().map(SliceMut::as_slice)) }
+        unsafe { self.planned.launch_typed(stream, typed, workspace.as_ref().map(SliceMut::as_slice)) }
     }
 
     /// Queues the layer on bare addresses. Those that are null or misaligned are refused, as is a y or a workspace that

@@ -1,5 +1,6 @@
 //! Laying weights out as one chip's kernels read them.
 
+use wavetile_instances::activations::takes_fnuz;
 use wavetile_instances::quantized::Family;
 use wavetile_kernel::gemm::quantized::{BLOCK, prebuilt::BLOCK_SIDE};
 use wavetile_kernel::hopper::{SCALED_SPAN, SPANS, UNIT};
@@ -10,7 +11,7 @@ use crate::harness::memory;
 use crate::{Buffer, Device, Result, Target};
 
 /// In the place of a column of padding.
-const NO_COLUMN: u32 = u32::MAX;
+pub(super) const NO_COLUMN: u32 = u32::MAX;
 
 /// Quantised weights on a device, in the form that its kernels read.
 #[derive(Debug)]
@@ -50,13 +51,15 @@ impl Weights {
 pub(super) struct Ordered<'a> {
     pub matrix: &'a Quantized,
     /// The matrix's own column for each, unless it is the same.
-    columns: Option<Vec<u32>>,
+    pub columns: Option<Vec<u32>>,
+    /// Whether the rows of its two halves take turns.
+    pub interleaves: bool,
 }
 
 impl Ordered<'_> {
     /// Sorts the columns of int4 unless each block of them is in one group already, and gives a K that no group divides.
-    fn new(matrix: &Quantized) -> (Ordered<'_>, u32) {
-        let unsorted = Ordered { matrix, columns: None };
+    pub fn new(matrix: &Quantized) -> (Ordered<'_>, u32) {
+        let unsorted = Ordered { matrix, columns: None, interleaves: false };
         if matrix.format != Format::Int4 {
             return (unsorted, BLOCK);
         } else if matrix.groups <= 1 {
@@ -69,7 +72,12 @@ impl Ordered<'_> {
         let padded = |to: u32| members.iter().map(|it| it.len().next_multiple_of(to as usize)).sum::<usize>();
         let group = if padded(UNIT) < padded(BLOCK) + UNIT as usize { UNIT } else { BLOCK };
         members.iter_mut().for_each(|it| it.resize(it.len().next_multiple_of(group as usize), NO_COLUMN));
-        (Ordered { matrix, columns: Some(members.concat()) }, group)
+        (Ordered { columns: Some(members.concat()), ..unsorted }, group)
+    }
+
+    /// The matrix's own row for one of its rows.
+    fn row(&self, row: usize) -> usize {
+        if self.interleaves { row % 2 * (self.matrix.shape[0] / 2) + row / 2 } else { row }
     }
 
     /// The matrix's group that a column is in, unless it is padding.
@@ -82,7 +90,7 @@ impl Ordered<'_> {
     /// Fills `to`, which is zeros, with a row's codes.
     pub fn copy_row(&self, row: usize, to: &mut [u8]) {
         let length = self.matrix.row_bytes();
-        let from = &self.matrix.codes[row * length..][..length];
+        let from = &self.matrix.codes[self.row(row) * length..][..length];
         let Some(columns) = &self.columns else { return to[..length].copy_from_slice(from) };
         let code = |col: u32| from.get(col as usize / 2).map_or(0, |byte| byte >> (col % 2 * 4) & 15);
         to.iter_mut().zip(columns.chunks_exact(2)).for_each(|(byte, pair)| *byte = code(pair[0]) | code(pair[1]) << 4);
@@ -91,7 +99,7 @@ impl Ordered<'_> {
     /// The parameter of int4 at a column: the scale to 20 bits, which costs under half of the least error allowed.
     pub fn int4_parameter(&self, row: usize, col: usize) -> u32 {
         self.group_at(col).map_or(0, |group| {
-            let (at, matrix) = (row * self.matrix.groups + group, self.matrix);
+            let (at, matrix) = (self.row(row) * self.matrix.groups + group, self.matrix);
             let half = if matrix.scales[at].abs() < f32::MAX / 2.0 { 8 } else { 0 };
             let bits = if matrix.scales[at].is_nan() { f32::NAN } else { matrix.scales[at] }.to_bits();
             (bits + half) & !15 | u32::from(matrix.bytes[at])
@@ -144,21 +152,37 @@ impl Quantized {
             group,
             sorted,
             in_units,
+            is_stacked: false,
         }
         .checked()?;
-        let parts = form.parts();
-        let mut words = memory::zeroed::<u32>(parts.bytes / 4)?;
-        match in_units {
-            true => units::write(&ordered, &form, &mut words),
-            false => write_rows(&ordered, &form, &mut words),
+        let mut words = memory::zeroed::<u32>(form.bytes() / 4)?;
+        self.lay_out(&ordered, &form, &mut words);
+        Ok((form, words))
+    }
+
+    /// Fills `words`, which are zeros.
+    pub(super) fn lay_out(&self, ordered: &Ordered<'_>, form: &Form, words: &mut [u32]) {
+        let (parts, Form { target, group, .. }) = (form.parts(), *form);
+        match form.in_units {
+            true => units::write(ordered, form, words),
+            false => write_rows(ordered, form, words),
         }
         let (n, groups) = (self.shape[0], self.groups);
         let scale = |row: usize, col: usize| {
             self.scales.get(row * groups + col).filter(|_| col < groups).map_or(0, |it| it.to_bits())
         };
-        let byte = |row: usize, col: usize| if row < n && col < groups { self.bytes[row * groups + col] } else { 0 };
+        let byte = |row: usize, col: usize| {
+            if row < n && col < groups { self.bytes[ordered.row(row) * groups + col] } else { 0 }
+        };
         let (span, spans) = (SCALED_SPAN as usize, SPANS as usize);
-        fill(&mut words, parts.narrow, |row, col| match self.format {
+        fill(words, parts.narrow, |row, col| match self.format {
+            _ if form.is_stacked && row >= n => 0,
+            format if form.is_stacked => {
+                let row = ordered.row(row) / if format == Format::Fp8Block { BLOCK_SIDE as usize } else { 1 };
+                // As FNUZ, the bytes of x and of the weights are each worth half.
+                let factor = if format != Format::Int8Channel && takes_fnuz(target) { 4.0 } else { 1.0 };
+                (f32::from_bits(scale(row, col)) * factor).to_bits()
+            }
             Format::Fp8Block if target.facts().has_copy_engine => {
                 scale((row / spans + row % spans) * span / BLOCK_SIDE as usize, col)
             }
@@ -168,14 +192,13 @@ impl Quantized {
             }
             _ => scale(row, col),
         });
-        fill(&mut words, parts.wide, |row, col| match form.wide_family() {
+        fill(words, parts.wide, |row, col| match form.wide_family() {
             Some(Family::Int4) if row < n => ordered.int4_parameter(row, col * group as usize),
             Some(Family::Int4) => 0,
             Some(Family::Mxfp4InUnits) => units::factor(self, row).to_bits(),
             _ => u32::from_le_bytes([0, 1, 2, 3].map(|it| byte(4 * row + it, col))),
         });
-        fill(&mut words, parts.columns, |_, col| ordered.columns.as_ref().map_or(0, |it| it[col]));
-        Ok((form, words))
+        fill(words, parts.columns, |_, col| ordered.columns.as_ref().map_or(0, |it| it[col]));
     }
 }
 

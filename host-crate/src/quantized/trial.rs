@@ -47,9 +47,13 @@ impl Layer {
         if problem.may_have_runs() { problem.x_scales_in_runs() } else { problem }
     }
 
-    pub fn weights(&self, shape @ [n, _]: [usize; 2]) -> Result<Quantized> {
+    pub fn weights(&self, shape: [usize; 2]) -> Result<Quantized> {
+        self.seeded_weights(shape, 1)
+    }
+
+    pub fn seeded_weights(&self, shape @ [n, _]: [usize; 2], seed: u64) -> Result<Quantized> {
         let (empty @ Quantized { format, groups, .. }, mut source) =
-            (Quantized::unfilled(self.format, shape)?, Source::new(1));
+            (Quantized::unfilled(self.format, shape)?, Source::new(seed));
         let scaled_rows = match format {
             Format::Fp8Block => n.div_ceil(BLOCK),
             Format::Mxfp4 | Format::Mxfp8 => 0,
@@ -79,6 +83,19 @@ impl Layer {
             _ => Vec::new(),
         };
         Ok(Quantized { codes, scales, bytes, ..empty })
+    }
+}
+
+impl Quantized {
+    pub(crate) fn checkpoint_bytes(&self) -> usize {
+        let (bytes, scales) = (self.bytes.len(), self.scales.len());
+        self.codes.len() + if self.format == Format::Int4 { bytes * 5 / 2 } else { bytes + 4 * scales }
+    }
+
+    /// The same in groups that are shuffled, if it is int4.
+    pub(crate) fn shuffled(self) -> Quantized {
+        let group_of = (0..self.shape[1]).map(|col| (col * col % self.groups) as u32);
+        Quantized { group_of: (self.format == Format::Int4).then(|| group_of.collect()), ..self }
     }
 }
 
@@ -112,9 +129,7 @@ impl Trial<'_> {
     /// One pass over each operand, with the weights as a checkpoint has them.
     pub fn work(&self) -> Work {
         let ([x, scales, _, _, y], [n, k]) = (self.problem.footprints(), self.weights.shape);
-        let Quantized { format, codes, scales: factors, bytes, .. } = self.weights;
-        let parameters = if *format == Format::Int4 { bytes.len() * 5 / 2 } else { bytes.len() + 4 * factors.len() };
-        let bytes = x.bytes() + scales.bytes() + codes.len() + parameters + y.bytes();
+        let bytes = x.bytes() + scales.bytes() + self.weights.checkpoint_bytes() + y.bytes();
         Work { flop: 2.0 * self.problem.m as f64 * n as f64 * k as f64, bytes: bytes as f64 }
     }
 
@@ -145,7 +160,7 @@ impl Trial<'_> {
 }
 
 /// The first and the last of `length`, and others by a fixed seed, up to `most`.
-fn sample(length: usize, most: usize) -> Vec<usize> {
+pub(crate) fn sample(length: usize, most: usize) -> Vec<usize> {
     let mut source = Source::new(length as u64);
     match length <= most {
         true => (0..length).collect(),
@@ -180,14 +195,8 @@ impl harness::Judge<OPERANDS> for Trial<'_> {
                 let terms = x.iter().zip(&weights).map(|(x, weight)| x * weight);
                 let (expected, magnitude) =
                     terms.fold((added, added.abs()), |(sum, size), term| (sum + term, size + term.abs()));
-                let (index, slack) = ([0, *row, col], share * magnitude);
-                let (actual, is_right) = (y.get(index), grid.excess(y.get(index), expected) <= slack);
-                report.record((!is_right).then(|| Mismatch {
-                    index,
-                    actual,
-                    expected,
-                    allowed: grid.half_ulp(actual, expected) + slack,
-                }));
+                let index = [0, *row, col];
+                report.record(Mismatch::unless_near(grid, index, y.get(index), expected, share * magnitude));
             }
         }
         Ok(report)

@@ -133,7 +133,7 @@ pub fn quantize_mx(wg: Workgroup, x: AnyBatch, mut codes: ViewMut<u8>, mut scale
 }
 
 /// From MXFP4, or else MXFP8, whose columns end where `to` has `cols`.
-#[kernel(waves = WAVES, targets = *crate::chips::NO_MICROSCALING, overlap)]
+#[kernel(waves = WAVES, overlap)]
 pub fn widen_mx(wg: Workgroup, codes: View<u8>, scales: View<u8>, mut to: ViewMut<bf16>, cols: u32, is_fp4: bool) {
     let [top, left] = wg.tile_origin(TILE, to.shape());
     rolled(MX_PARTS, (), |(), part| {

@@ -29,7 +29,6 @@ pub const ALL: &[Target] = Target::all();
 pub const MFMA: &[Target] = chips!(|it| has_mfma(it));
 pub const MMA_SYNC: &[Target] = chips!(|it| matches!(it.facts().matrix, Matrix::MmaSync));
 pub const MICROSCALING: &[Target] = chips!(|it| it.facts().has_microscaling);
-pub const NO_MICROSCALING: &[Target] = chips!(|it| !it.facts().has_microscaling);
 pub const HOPPER: &[Target] = chips!(|it| it.facts().has_copy_engine);
 /// The largest tiles load straight into LDS where they can, and else by waves that take turns, if the registers allow.
 pub const DIRECT: &[Target] = chips!(|it| has_mfma(it) && it.facts().loads_into_lds);

@@ -4,6 +4,10 @@
 #[doc(hidden)]
 pub mod activations;
 mod chips;
+#[doc(hidden)]
+pub mod experts;
+#[doc(hidden)]
+pub mod grouped;
 mod hopper;
 mod inference;
 mod instance;

@@ -138,7 +138,7 @@ macro_rules! scaled {
 }
 
 /// Chips with no 8-bit floats widen them.
-const NO_FP8: &[Target] =
+pub(crate) const NO_FP8: &[Target] =
     chips!(|it| it.facts().product(E4m3::DTYPE).is_none() && it.facts().product(E4m3Fnuz::DTYPE).is_none());
 
 macro_rules! in_blocks {

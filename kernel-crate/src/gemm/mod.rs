@@ -35,6 +35,8 @@
 mod divisor;
 mod driver;
 mod epilogue;
+#[doc(hidden)]
+pub mod grouped;
 pub mod hopper;
 mod input;
 mod joining;

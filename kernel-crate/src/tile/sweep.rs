@@ -24,17 +24,17 @@ pub struct Sweep<'a, T: Element, D> {
 
 /// Where one step's loads go.
 #[derive(Clone, Copy)]
-struct Step {
+pub(super) struct Step {
     from: Region,
     /// Columns inside the view, where some may not be.
-    width: Option<u32>,
+    pub width: Option<u32>,
 }
 
-struct Fill<T, D, U, L>(PhantomData<(T, D, U, L)>);
+pub(super) struct Fill<T, D, U, L>(PhantomData<(T, D, U, L)>);
 
 impl<T: Element, D: Distribution, U: Element, L: Arrangement> Fill<T, D, U, L> {
     /// The waves that fill the LDS tile. The public functions name this, so that an error shows their caller's line.
-    const WAVES: u32 = {
+    pub const WAVES: u32 = {
         assert!(T::DTYPE.is(U::DTYPE), "a load into LDS cannot change the element type");
         if !Target::CURRENT.facts().loads_into_lds {
             Message::new(Target::CURRENT.name()).text(" has no 16-byte loads into LDS; gfx950 and sm_90 have").fail()
@@ -96,8 +96,8 @@ impl<'a, T: Element> Batch<'a, T> {
 }
 
 impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
-    const RUN: Run = Window::<T, D>::RUN;
-    const AXIS: usize = Window::<T, D>::AXIS;
+    pub(super) const RUN: Run = Window::<T, D>::RUN;
+    pub(super) const AXIS: usize = Window::<T, D>::AXIS;
     const SIZE: u32 = size_of::<T>() as u32;
 
     /// Load instructions for one tile.
@@ -165,13 +165,13 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
     }
 
     #[inline]
-    fn first(&self) -> Step {
+    pub(super) fn first(&self) -> Step {
         let from = Region { base: self.view.data.as_ptr().cast(), shift: 0, open: true, caching: self.caching };
         Step { from, width: Some(self.width(0)) }
     }
 
     #[inline]
-    fn after(&self, step: u32) -> Step {
+    pub(super) fn after(&self, step: u32) -> Step {
         let stride = if Self::AXIS == 1 { 1 } else { self.view.geometry.col_stride as usize };
         let second = self.view.data.as_ptr().wrapping_add((self.width(0) as usize).wrapping_mul(stride));
         let base = second.wrapping_add((step as usize).wrapping_mul(Coords::<D>::SHAPE[1] as usize * stride)).cast();
@@ -190,11 +190,19 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
 
     #[inline]
     fn load(&self, step: Step) -> Tile<T, D> {
+        // SAFETY: they are its own offsets.
+        unsafe { Self::load_at(step, |_, at, more| self.offset(step, at, more)) }
+    }
+
+    /// # Safety
+    /// Given a load's number and its place in two parts, `offset` gives `OUTSIDE`, or a run of a view that [`fits`](Self::fits).
+    #[inline]
+    pub(super) unsafe fn load_at(step: Step, offset: impl Fn(u32, [u32; 2], [u32; 2]) -> u32) -> Tile<T, D> {
         // SAFETY: the loop fills every run.
         let (mut tile, origin) = (unsafe { Tile::uninit() }, Coords::<D>::origin());
         unroll(Self::LOADS, |index| {
             let reg = Self::RUN.start(index);
-            let offset = self.offset(step, origin, Coords::<D>::offset(reg));
+            let offset = offset(index, origin, Coords::<D>::offset(reg));
             // SAFETY: by `fits`, a run that starts inside the view is aligned, whole and near enough to the base.
             unsafe {
                 let chunk = arch::load_or_zero(step.from, offset, Self::RUN.len * Self::SIZE);
@@ -245,6 +253,27 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
 
     #[inline]
     fn fill<U: Element, L: Arrangement>(&self, step: Step, lds: Lds<U, L>) -> Lds<U, L, Filling> {
+        // SAFETY: they are its own offsets.
+        unsafe { self.fill_at(step, lds, |_, at, more| self.offset(step, at, more)) }
+    }
+
+    /// The row that this lane's load number `load` into LDS is from, if rows are contiguous.
+    #[inline]
+    pub(super) fn filled_row(load: u32) -> u32 {
+        let (group, waves) = const { (gcd(Self::LOADS, 4), D::MAP.count(Owner::Wave)) };
+        let before = (load / group * waves + arch::thread_id() / WAVE_SIZE % waves) * group + load % group;
+        (before * WAVE_SIZE + lane()) * 16 / (Coords::<D>::SHAPE[1] * Self::SIZE)
+    }
+
+    /// # Safety
+    /// As [`load_at`](Self::load_at).
+    #[inline]
+    pub(super) unsafe fn fill_at<U: Element, L: Arrangement>(
+        &self,
+        step: Step,
+        lds: Lds<U, L>,
+        offset: impl Fn(u32, [u32; 2], [u32; 2]) -> u32,
+    ) -> Lds<U, L, Filling> {
         let waves = Fill::<T, D, U, L>::WAVES;
         // A wave fills neighbouring bytes with a group of loads.
         let (group, load_bytes, line_bytes) =
@@ -263,7 +292,7 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
                 // The hardware writes lane after lane, so the swizzle is applied to what each lane reads.
                 let swizzle = Lds::<U, L>::SWIZZLE;
                 let byte = ((first % line_bytes) ^ swizzle.mask(line)) ^ ((more % line_bytes) ^ swizzle.mask(lines));
-                offsets[index as usize] = self.offset(step, place(line, byte), place(lines, 0));
+                offsets[index as usize] = offset(round * group + index, place(line, byte), place(lines, 0));
             });
             // SAFETY: as in `load`; the assertions of `Fill` put each wave's bytes inside the LDS tile.
             unsafe { arch::load_to_lds(step.from, offsets, group, arch::lds(lds.offset + start + of_wave)) }
@@ -289,6 +318,11 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
     /// more from the view's start, it may read zeros or another tile.
     #[inline]
     pub(crate) fn fill_near<U: Element, L: Arrangement>(&self, step: u32, lds: Lds<U, L>) -> Lds<U, L, Filling> {
+        self.fill(self.near(step), lds)
+    }
+
+    #[inline]
+    pub(super) fn near(&self, step: u32) -> Step {
         let (this, bytes) = (self.after(step), Coords::<D>::SHAPE[1] * Self::SIZE);
         let shift = step.wrapping_mul(bytes);
         let near = Region {
@@ -297,6 +331,6 @@ impl<'a, T: Element, D: Distribution> Sweep<'a, T, D> {
             open: shift < self.last_step.wrapping_mul(bytes),
             ..this.from
         };
-        self.fill(if Self::AXIS == 1 { Step { from: near, ..this } } else { this }, lds)
+        if Self::AXIS == 1 { Step { from: near, ..this } } else { this }
     }
 }

@@ -50,6 +50,7 @@ pub fn run(device: &Device, step: &Step) -> Step {
     let wrong_if = |fault: Option<String>| (if fault.is_some() { Status::Wrong } else { Status::Pass }, fault);
     let outcome = match step.kind {
         Kind::Kernel => crate::quantized::exact::check(device, &step.name)
+            .or_else(|| crate::moe::exact::check(device, &step.name))
             .unwrap_or_else(|| gemm::exact::check(device, &step.name))
             .map(|fault| (wrong_if(fault), Map::new())),
         Kind::Instruction => instructions::compare(device, &step.name).map(|data| ((Status::Recorded, None), data)),

@@ -23,6 +23,8 @@ pub(crate) use instance::named as instance_named;
 pub use instance::{Instance, instances};
 use invariant::Invariance;
 pub(super) use prepared::BLOCK_COLUMNS;
+#[cfg(feature = "moe")]
+pub(crate) use tiled::dies;
 use wavetile_instances::Launcher;
 
 use super::problem::{Description, Problem};

@@ -92,7 +92,7 @@ fn limited(model: &Model, whole: u64, parts: u64) -> Split {
 }
 
 /// Drivers do not report a device's dies, and a partition or a cut-down chip has fewer than the whole one.
-fn dies(target: Target, compute_units: u32) -> u32 {
+pub(crate) fn dies(target: Target, compute_units: u32) -> u32 {
     let fits =
         |&dies: &u32| compute_units.is_multiple_of(dies) && compute_units <= dies * target.facts().most_cus_on_a_die;
     [1, 2, 4, 6, 8].into_iter().filter(|&dies| dies <= target.dies()).find(fits).unwrap_or(1)

@@ -71,7 +71,7 @@ pub(super) fn in_integers(problem: &Description, term: impl Fn(Operand) -> Optio
 
 /// The function's value, and its steepest slope anywhere.
 #[inline]
-fn activate(activation: Activation, x: f64) -> (f64, f64) {
+pub(crate) fn activate(activation: Activation, x: f64) -> (f64, f64) {
     use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
     match activation {
         Activation::None => (x, 1.0),

@@ -15,6 +15,8 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::cast_slice;
 #[cfg(any(test, feature = "cli"))]
+#[cfg(feature = "moe")]
+pub(crate) use formula::activate;
 pub(crate) use judge::{Checker, Judge};
 use product::Factors;
 use standard::Standard;

@@ -74,6 +74,19 @@ impl Quantized {
         Ok(Quantized { codes, ..matrix })
     }
 
+    /// What a row of activations is worth in `format`, if its scales are those that the row `extremes` would get.
+    #[cfg(all(feature = "moe", feature = "reference"))]
+    pub(crate) fn requantized(format: Format, values: &[f32], extremes: &[f32]) -> Result<Vec<f64>> {
+        let (row, mut all) = (Quantized::unfilled(format, [1, values.len()])?, Scales::default());
+        let mut codes = vec![0; row.row_bytes()];
+        let groups = values.chunks(row.group).zip(extremes.chunks(row.group));
+        for ((values, extremes), codes) in groups.zip(codes.chunks_mut(row.group * format.bits() / 8)) {
+            round_group(format, values, amax(extremes), codes, &mut all);
+        }
+        let row = Quantized { codes, scales: all.scales, bytes: all.bytes, ..row };
+        Ok((0..values.len()).map(|col| row.exact(0, col)).collect())
+    }
+
     /// Writes the codes of whole rows, which in `fp8_block` are one row of blocks.
     fn round_rows(&self, first_row: usize, values: &[f32], codes: &mut [u8]) -> Result<Scales> {
         let k = self.shape[1];

@@ -24,7 +24,7 @@ pub enum Activation {
 
 /// Applies the activation whose discriminant is `code`.
 #[inline]
-pub(super) fn activate<D: Distribution>(code: u32, tile: &mut Tile<f32, D>) {
+pub(in crate::gemm) fn activate<D: Distribution>(code: u32, tile: &mut Tile<f32, D>) {
     if code == Activation::Relu as u32 {
         *tile = tile.map(|x| if x < 0.0 { 0.0 } else { x });
     } else if code == Activation::Gelu as u32 {

@@ -4,7 +4,7 @@
 //! brings its sums there by one of three routes: [`through_lds`], [`in_registers`] where LDS is busy with the next tile,
 //! or [`transposed`]. [`in_one_go`] shortens the first for the usual scales and bias.
 
-mod activation;
+pub(super) mod activation;
 mod fused;
 pub(super) mod in_one_go;
 pub(super) mod in_registers;

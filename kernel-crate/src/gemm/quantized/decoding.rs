@@ -33,7 +33,7 @@ impl<G: Gemm, F: Format> Distribution for Values<G, F> {
     const MAP: Map = Words::<G, F>::MAP.interleaved(32 / F::BITS);
 }
 
-type Columns<G> = Rows<Transposed<Acc<G>>>;
+pub(in crate::gemm) type Columns<G> = Rows<Transposed<Acc<G>>>;
 
 /// The rows of the weights, and the range of K, that one tile multiplies.
 struct Decoding<'a, G: Gemm, F: Format, Then> {
@@ -162,13 +162,27 @@ pub(super) fn multiply<P: Scalable<Gemm: Gemm<A: Operand<Acc = f32>>>, F: Format
     team: &impl Team,
     lds: P::Lds,
     (a, weights): (View<'_, <P::Gemm as Gemm>::A>, Weights<'_, F::Parameter>),
-    Item { origin: [top, row], first_step, steps, .. }: Item,
+    item: Item,
     then: impl Errand,
 ) -> (Accumulator<P::Gemm>, P::Lds) {
-    let ([m, n, k], in_a_word) = (<P::Gemm as Gemm>::TILING.tile, 32 / F::BITS);
-    assert!(a.cols().is_multiple_of(BLOCK) & (a.cols() / in_a_word == weights.codes.cols()));
+    let [m, _, k] = <P::Gemm as Gemm>::TILING.tile;
+    let rows = Strip::new(a.part([item.origin[0], item.first_step * k], [m, item.steps * k]), Unchanged);
+    multiply_by::<P, F>(team, lds, (&rows, a.cols()), weights, item, then)
+}
+
+/// As [`multiply`], with any source of the item's rows of an A that has `cols`.
+#[inline]
+pub(in crate::gemm) fn multiply_by<P: Scalable<Gemm: Gemm<A: Operand<Acc = f32>>>, F: Format>(
+    team: &impl Team,
+    lds: P::Lds,
+    (a, cols): (&impl Source<SideA<P::Gemm>>, u32),
+    weights: Weights<'_, F::Parameter>,
+    Item { origin: [_, row], first_step, steps, .. }: Item,
+    then: impl Errand,
+) -> (Accumulator<P::Gemm>, P::Lds) {
+    let ([_, n, k], in_a_word) = (<P::Gemm as Gemm>::TILING.tile, 32 / F::BITS);
+    assert!(cols.is_multiple_of(BLOCK) & (cols / in_a_word == weights.codes.cols()));
     let (first, depth) = (first_step * k, steps * k);
-    let a = Strip::<SideA<P::Gemm>, _, _>::new(a.part([top, first], [m, depth]), Unchanged);
     let codes = weights.codes.part([row, first / in_a_word], [n, depth / in_a_word]).sweep();
     let b = Decoding::<P::Gemm, F, _> {
         starts: [first, first + codes.width(0) * in_a_word],
@@ -178,5 +192,5 @@ pub(super) fn multiply<P: Scalable<Gemm: Gemm<A: Operand<Acc = f32>>>, F: Format
         row,
         then,
     };
-    P::multiply_scaled(team, lds, steps, &a, &b, &b)
+    P::multiply_scaled(team, lds, steps, a, &b, &b)
 }

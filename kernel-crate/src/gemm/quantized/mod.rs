@@ -5,7 +5,7 @@
 //! are those of any other GEMM.
 
 mod blocks;
-mod decoding;
+pub(super) mod decoding;
 mod formats;
 mod landing;
 mod microscaled;

@@ -1,0 +1,82 @@
+//! From sorted rows back to tokens, and from tokens to sorted rows where a product cannot gather them.
+
+use super::float_at;
+use wavetile_kernel::arch::loops::rolled;
+use wavetile_kernel::gemm::grouped::{Choices, NO_EXPERT, narrow, widen};
+use wavetile_kernel::prelude::*;
+use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
+
+/// The columns of a row that a wave takes.
+pub const COMBINED: u32 = 512;
+pub const COMBINING_WAVES: u32 = 4;
+/// The rows whose loads are in flight together.
+const TOGETHER: u32 = 4;
+
+distribution! {
+    Stretch: [1, COMBINED] = Map::coalesced(1, COMBINED, 8, 1);
+}
+
+/// This wave's row of a matrix of that many `cols`, and its first column.
+#[inline]
+fn place(wg: &Workgroup, cols: u32) -> [u32; 2] {
+    let (number, across) = (wg.index() * COMBINING_WAVES + wg.wave(), cols.div_ceil(COMBINED).max(1));
+    [number / across, number % across * COMBINED]
+}
+
+/// Adds up each token's `rows` by their `weights`, slot after slot and in f32, each with its expert's `bias`. Then it adds
+/// the token's row of `shared`. With no `places`, a slot's number is its row.
+#[kernel(waves = COMBINING_WAVES, overlap)]
+#[expect(clippy::too_many_arguments, reason = "each is an operand")]
+pub fn combine_slots(
+    wg: Workgroup,
+    choices: Choices,
+    weights: AnyBatch,
+    places: View<u32>,
+    #[aligned] rows: View<u16>,
+    #[aligned] shared: View<u16>,
+    bias: View<u16>,
+    y: AnyBatchMut,
+) {
+    let (at @ [token, col], k, is_bf16) = (place(&wg, y.geometry().cols), weights.geometry().cols, y.is(DType::Bf16));
+    let row_of = |matrix: View<u16>, row: u32| matrix.rows_at::<Stretch>(&Tile::splat(row), col).load();
+    let (mut sums, of_shared) = (Tile::<f32, Stretch>::zero(), row_of(shared, token));
+    rolled(k.div_ceil(WAVE_SIZE), (), |(), turn| {
+        let own @ [_, slot] = [token, turn * WAVE_SIZE + wg.lane()];
+        let (expert, weight, row) = (choices.expert(own), float_at(weights, own), places.get(own).unwrap_or(slot));
+        // A slot that is skipped may have any weight, and has no row.
+        let (weight, row) = if expert == NO_EXPERT { (0.0, u32::MAX) } else { (weight, row) };
+        rolled((k - turn * WAVE_SIZE).min(WAVE_SIZE).div_ceil(TOGETHER), (), |(), batch| {
+            let mut loaded = [Tile::zero(); TOGETHER as usize];
+            unroll(TOGETHER, |within| {
+                loaded[within as usize] = row_of(rows, wg.shuffle(row, batch * TOGETHER + within))
+            });
+            unroll(TOGETHER, |within| {
+                let (mut values, lane) = (widen(loaded[within as usize], is_bf16), batch * TOGETHER + within);
+                if bias.rows() > 0 {
+                    values += widen(row_of(bias, wg.shuffle(expert, lane)), is_bf16);
+                }
+                sums += values * wg.shuffle(weight, lane);
+            });
+        });
+    });
+    y.bits().matrix(0).window(at).store(&narrow(sums + widen(of_shared, is_bf16), is_bf16));
+}
+
+/// Makes a row of `to` for each slot in `order`, or for each slot if that is empty. It has those columns of the row of
+/// `from` that the slot's expert lists. That row is the slot's token if `from_tokens`, and else has `to`'s number.
+#[kernel(waves = COMBINING_WAVES, overlap)]
+pub fn gather_columns(
+    wg: Workgroup,
+    choices: Choices,
+    order: View<u32>,
+    from: View<u16>,
+    from_tokens: bool,
+    columns: View<u32>,
+    mut to: ViewMut<u16>,
+) {
+    let (at @ [row, col], k) = (place(&wg, to.cols()), choices.ids.geometry().cols.max(1));
+    let slot = order.get([0, row]).unwrap_or(row);
+    let expert = if columns.rows() == 1 { 0 } else { choices.expert([slot / k, slot % k]) };
+    let columns = columns.window::<Stretch>([expert, col]).load_or(u32::MAX);
+    to.window(at).store(&from.elements_at(&columns.map(|col| (if from_tokens { slot / k } else { row }, col))).load());
+}
