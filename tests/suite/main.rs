@@ -8,10 +8,12 @@ mod arithmetic;
 mod attribute;
 mod devices;
 mod drivers;
+mod experts;
 #[cfg(not(feature = "link-hip"))]
 mod fake_hip;
 #[cfg(not(feature = "link-hip"))]
 mod first_machine;
+mod grouped;
 mod hard_cases;
 mod invariance;
 mod launches;
@@ -22,6 +24,7 @@ mod properties;
 mod quantized;
 mod released;
 mod results;
+mod routing;
 mod soundness;
 mod support;
 mod tuner;

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use wavetile::gemm::PlanCache;
-use wavetile::{Buffer, SliceMut, quantized};
+use wavetile::{Buffer, SliceMut, grouped, moe, quantized};
 
 use crate::status::{Result, Status, guarded, invalid, null};
 
@@ -15,6 +15,8 @@ pub struct Device {
     pub plans: PlanCache,
     /// Weights share them, and may outlive this.
     pub layer_plans: Arc<quantized::PlanCache>,
+    pub group_plans: grouped::PlanCache,
+    pub expert_plans: moe::PlanCache,
     name: CString,
     /// By address.
     allocations: Mutex<BTreeMap<u64, Buffer<u8>>>,
@@ -55,7 +57,15 @@ pub unsafe extern "C" fn wavetile_open(name: *const c_char, device: Option<&mut 
         }
         let name = CString::new(&*opened.info().id).unwrap_or_default();
         let (plans, layer_plans) = (PlanCache::new(&opened), Arc::new(quantized::PlanCache::new(&opened)));
-        *device = Box::into_raw(Box::new(Device { plans, layer_plans, name, allocations: Mutex::default() }));
+        let (group_plans, expert_plans) = (grouped::PlanCache::new(&opened), moe::PlanCache::new(&opened));
+        *device = Box::into_raw(Box::new(Device {
+            plans,
+            layer_plans,
+            group_plans,
+            expert_plans,
+            name,
+            allocations: Mutex::default(),
+        }));
         Ok(())
     })
 }

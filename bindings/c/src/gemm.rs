@@ -26,7 +26,7 @@ pub enum Type {
     F64 = 10,
     /// For quantised layers: pairs of fp4 codes, and E8M0 scales.
     U8 = 11,
-    /// For a checkpoint's tensors.
+    /// For a checkpoint's tensors, and the ids of experts.
     I64 = 12,
 }
 
@@ -151,6 +151,23 @@ pub fn dtype(name: impl std::fmt::Display, code: i32) -> Result<DType> {
     Ok(known.ok_or_else(|| invalid(format!("{name} is {code}, which is no wavetile_type")))?.1)
 }
 
+pub fn activation(code: i32) -> Result<gemm::Activation> {
+    let known = ACTIVATIONS.iter().find(|known| known.0 as i32 == code);
+    known.map(|it| it.1).ok_or_else(|| invalid(format!("activation is {code}, which is no wavetile_activation")))
+}
+
+/// The stride of the rows of a matrix of that many `cols`, which must be contiguous.
+pub fn row_stride(name: &str, strides: Strides, cols: usize) -> Result<usize> {
+    match cols > 1 && strides.col != 1 {
+        true => Err(invalid(format!("{name}.col_stride is {}, but must be 1", strides.col))),
+        false => Ok(strides.row),
+    }
+}
+
+pub fn require_type(name: &str, given: DType, wanted: DType) -> Result {
+    if given == wanted { Ok(()) } else { Err(invalid(format!("{name}.type must be {wanted}, not {given}"))) }
+}
+
 pub fn check_workspace(needed: usize, workspace: *mut c_void, bytes: usize) -> Result {
     let given = if workspace.is_null() { 0 } else { bytes };
     if given < needed {
@@ -196,7 +213,18 @@ impl Scales {
 const FIRST_SIZE: usize = 264;
 
 impl Gemm {
+    /// # Safety
+    /// `gemm` is null, or its `size` is true.
+    pub(crate) unsafe fn read(gemm: *const Gemm) -> Result<Gemm> {
+        // SAFETY: the caller's promise, and any bits are a `Gemm`.
+        unsafe { sized::read(gemm, "gemm", FIRST_SIZE) }
+    }
+
     fn plan(&self, device: &Device) -> Result<Arc<Plan>> {
+        Ok(device.plans.get(&self.problem()?)?)
+    }
+
+    pub(crate) fn problem(&self) -> Result<Problem> {
         let (a, b, c) = (self.a.read("a")?, self.b.read("b")?, self.c.read("c")?);
         let bias = (!self.bias.data.is_null()).then(|| self.bias.read("bias")).transpose()?;
         let c_in = (!self.c_in.data.is_null()).then(|| self.c_in.read("c_in")).transpose()?;
@@ -207,9 +235,6 @@ impl Gemm {
             return Err(invalid(format!("c_in.type must be {wanted}, not {given}")));
         }
         let factor = |narrow: f32, wide: f64| if wide == 0.0 { narrow.into() } else { wide };
-        let Some(&(_, activation)) = ACTIVATIONS.iter().find(|known| known.0 as i32 == self.activation) else {
-            return Err(invalid(format!("activation is {}, which is no wavetile_activation", self.activation)));
-        };
         let split_k = count("split_k", self.split_k.into())? as u32;
         let problem =
             Problem::with_types([a.0, b.0, c.0], count("m", self.m)?, count("n", self.n)?, count("k", self.k)?)
@@ -227,10 +252,10 @@ impl Gemm {
                 .bias(bias.map(|bias| Bias::Strided(bias.1)))
                 .scale_a(self.scale_a.read("scale_a")?)
                 .scale_b(self.scale_b.read("scale_b")?)
-                .activation(activation)
+                .activation(activation(self.activation)?)
                 .split_k((split_k != 0).then_some(split_k))
                 .unaligned(self.a.is_unaligned(), self.b.is_unaligned());
-        Ok(device.plans.get(&problem)?)
+        Ok(problem)
     }
 }
 
@@ -248,8 +273,8 @@ pub unsafe extern "C" fn wavetile_gemm_workspace_size(
     guarded(|| {
         let bytes = bytes.ok_or_else(|| null("bytes"))?;
         *bytes = 0;
-        // SAFETY: the caller's promise, and any bits are a `Gemm`.
-        let gemm = unsafe { sized::read(gemm, "gemm", FIRST_SIZE) }?;
+        // SAFETY: the caller's promise.
+        let gemm = unsafe { Gemm::read(gemm) }?;
         *bytes = gemm.plan(device.ok_or_else(|| null("device"))?)?.workspace_bytes();
         Ok(())
     })
@@ -271,8 +296,8 @@ pub unsafe extern "C" fn wavetile_gemm_strided_batched(
     stream: *mut c_void,
 ) -> Status {
     guarded(|| {
-        // SAFETY: the caller's promise, and any bits are a `Gemm`.
-        let gemm = unsafe { sized::read(gemm, "gemm", FIRST_SIZE) }?;
+        // SAFETY: the caller's promise.
+        let gemm = unsafe { Gemm::read(gemm) }?;
         let plan = gemm.plan(device.ok_or_else(|| null("device"))?)?;
         check_workspace(plan.workspace_bytes(), workspace, workspace_bytes)?;
         let mut at = Addresses::new(gemm.a.data as u64, gemm.b.data as u64, gemm.c.data as u64);

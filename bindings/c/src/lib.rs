@@ -2,8 +2,11 @@
 
 mod device;
 mod gemm;
+mod grouped;
 mod linear;
+mod moe;
 mod quantized;
+mod routing;
 mod sized;
 mod status;
 

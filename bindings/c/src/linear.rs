@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wavetile::quantized::{self, Addresses, Plan, PlanCache, Problem};
 
 use crate::device::Device;
-use crate::gemm::{Input, Output, check_workspace, count};
+use crate::gemm::{Input, Output, check_workspace, count, row_stride};
 use crate::quantized::{Quantized, create, describe, destroy};
 use crate::sized;
 use crate::status::{Result, Status, guarded, invalid, null};
@@ -47,9 +47,6 @@ const FIRST_SIZE: usize = 184;
 impl Layer {
     fn plan(&self, Weights { weights, plans, .. }: &Weights) -> Result<Arc<Plan>> {
         let ((x_type, of_x), (y_type, of_y), n) = (self.x.read("x")?, self.y.read("y")?, weights.shape()[0]);
-        if n > 1 && of_y.col != 1 {
-            return Err(invalid(format!("y.col_stride is {}, but must be 1", of_y.col)));
-        }
         let bias = (!self.bias.data.is_null()).then(|| self.bias.read("bias")).transpose()?;
         if bias.is_some_and(|(_, strides)| strides.row != 0 || n > 1 && strides.col != 1) {
             return Err(invalid("a layer's bias has a row_stride of 0 and a col_stride of 1".into()));
@@ -57,7 +54,7 @@ impl Layer {
         let split_k = u32::try_from(count("split_k", self.split_k)?).unwrap_or(u32::MAX);
         let mut problem = Problem::new(weights, count("m", self.m)?, x_type)
             .x_strides([of_x.row, of_x.col])
-            .y(y_type, of_y.row)
+            .y(y_type, row_stride("y", of_y, n)?)
             .bias(bias.map(|bias| bias.0))
             .split_k((split_k != 0).then_some(split_k))
             .unaligned(self.x.is_unaligned() || self.x_scales.is_unaligned());

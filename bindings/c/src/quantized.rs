@@ -40,7 +40,7 @@ fn check<T>(name: &str, start: *const T, len: usize) -> Result {
 
 /// # Safety
 /// `start` is null, or has `len` elements that nothing changes during `'a`.
-unsafe fn slice<'a, T>(name: &str, start: *const T, len: usize) -> Result<&'a [T]> {
+pub unsafe fn slice<'a, T>(name: &str, start: *const T, len: usize) -> Result<&'a [T]> {
     check(name, start, len)?;
     // SAFETY: the caller's promise, and that check.
     Ok(if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } })

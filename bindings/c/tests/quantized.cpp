@@ -16,13 +16,6 @@ using Floats = std::vector<float>;
 using Bytes = std::vector<uint8_t>;
 const Floats UNTOUCHED(M * Y_STRIDE, 7);
 
-template <class T> T *upload(const std::vector<T> &values) {
-    void *copy = nullptr;
-    OK(wavetile_alloc(device, values.size() * sizeof(T), &copy));
-    OK(wavetile_write(device, copy, values.data(), values.size() * sizeof(T)));
-    return static_cast<T *>(copy);
-}
-
 // Row n holds 1.5 x 2^n.
 wavetile_quantized *quantized(const char *format) {
     Floats values(N * K);

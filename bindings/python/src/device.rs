@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyBufferError, PyRuntimeWarning};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use wavetile::gemm::{Array, PlanCache};
-use wavetile::{Buffer, Stream};
+use wavetile::{Buffer, Stream, grouped, moe, quantized};
 
 use crate::error::{Result, value_error};
 use crate::operand::{Access, Operand};
@@ -17,7 +17,9 @@ use crate::{dlpack, dtype, fork};
 #[pyclass(frozen, module = "wavetile")]
 pub struct Device {
     pub plans: PlanCache,
-    pub layers: wavetile::quantized::PlanCache,
+    pub layers: quantized::PlanCache,
+    pub groups: grouped::PlanCache,
+    pub experts: moe::PlanCache,
 }
 
 #[pymethods]
@@ -32,7 +34,12 @@ impl Device {
             let warning = CString::new(format!("wavetile: {warning}")).unwrap_or_default();
             PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &warning, 1)?;
         }
-        Ok(Device { plans: PlanCache::new(&device), layers: wavetile::quantized::PlanCache::new(&device) })
+        Ok(Device {
+            plans: PlanCache::new(&device),
+            layers: quantized::PlanCache::new(&device),
+            groups: grouped::PlanCache::new(&device),
+            experts: moe::PlanCache::new(&device),
+        })
     }
 
     /// What `device=` takes, such as `hip:0` or `emu:gfx942`.

@@ -5,12 +5,15 @@ mod dlpack;
 mod dtype;
 mod error;
 mod fork;
+mod grouped;
 mod host;
 mod kernel;
 mod linear;
 mod matmul;
+mod moe;
 mod operand;
 mod quantized;
+mod routing;
 mod rows;
 mod signature;
 
@@ -25,11 +28,14 @@ mod native {
     #[pymodule_export]
     use crate::{
         device::{Device, GpuArray},
+        grouped::{grouped_shape, multiply_each, multiply_groups},
         kernel::{Kernel, tune, winner},
         linear::Form,
         matmul::{multiply, result_of, usual_output},
+        moe::{StackForm, expert_layer},
         operand::Operand,
         quantized::{Layout, Matrix, to_fnuz},
+        routing::{route, sort_slots},
     };
     use crate::{dtype, error::Result, fork};
 

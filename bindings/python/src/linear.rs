@@ -8,12 +8,9 @@ use wavetile::quantized::{self, Addresses, Problem};
 
 use crate::device::{Device, Workspace};
 use crate::error::{Result, type_error, value_error};
-use crate::operand::{Access, Operand, is_packed};
+use crate::operand::{ALIGNMENT, Access, Operand};
 use crate::rows::Rows;
 use crate::{dlpack, dtype};
-
-/// What [`Problem::unaligned`] is about.
-const ALIGNMENT: u64 = 16;
 
 /// How prepared weights lie on one chip.
 #[pyclass(frozen, module = "wavetile._native")]
@@ -96,15 +93,10 @@ impl Form {
 
         let work = |queue: &wavetile::Stream| {
             let (_, scale_type, groups) = typed(0, [0, 1], [0, 1]).columns();
-            let (x, y) = (x.on(gpu, "x", Access::Read)?, y.on(gpu, "y", Access::Overwrite)?);
+            let (x, y) = (x.on(gpu, "x", Access::Read)?, y.packed_on(gpu, "y", Access::Overwrite)?);
             let scales = x_scale.map(|scales| scales.on(gpu, "x_scale", Access::Read)).transpose()?;
-            let bias = bias.map(|bias| bias.on(gpu, "bias", Access::Read)).transpose()?;
-            let weights = weights.on(gpu, "the weights", Access::Read)?;
-            for (name, it) in [("bias", bias.as_ref()), ("the weights", Some(&weights)), ("y", Some(&y))] {
-                if it.is_some_and(|it| !is_packed(&it.array)) {
-                    return Err(value_error(format!("{name} must be contiguous")));
-                }
-            }
+            let bias = bias.map(|bias| bias.packed_on(gpu, "bias", Access::Read)).transpose()?;
+            let weights = weights.packed_on(gpu, "the weights", Access::Read)?;
             let of_scales = scales.as_ref().map(|it| broadcast(&it.array, scale_type, leading, groups)).transpose()?;
             let strides = [x.array.strides(), of_scales.as_deref().unwrap_or(x.array.strides())];
             let rows = Rows::of(shape, strides);

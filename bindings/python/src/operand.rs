@@ -8,10 +8,12 @@ use pyo3::types::PyCapsule;
 use wavetile::gemm::Array;
 use wavetile::{Buffer, DType, Device, Slice, SliceMut};
 
-use crate::error::{Result, value_error};
+use crate::error::{Result, type_error, value_error};
 use crate::host::HostArray;
 use crate::rows::Rows;
 use crate::{dlpack, dtype};
+
+pub const ALIGNMENT: u64 = 16;
 
 /// An array's place, type, shape and strides. It keeps the array's memory alive.
 #[pyclass(frozen, module = "wavetile._native")]
@@ -162,6 +164,28 @@ impl Operand {
         }
     }
 
+    pub fn require_type(&self, name: &str, allowed: &[DType]) -> Result<()> {
+        if allowed.contains(&self.dtype()) {
+            return Ok(());
+        }
+        let allowed: Vec<_> = allowed.iter().copied().map(dtype::name).collect();
+        Err(type_error(format!("{name} must be {}, not {}", allowed.join(" or "), dtype::name(self.dtype()))))
+    }
+
+    pub fn require_like(&self, name: &str, dtype: DType, shape: &[usize]) -> Result<()> {
+        self.require_type(name, &[dtype])?;
+        match self.shape() == shape {
+            true => Ok(()),
+            false => Err(value_error(format!("{name} must have the shape {shape:?}, not {:?}", self.shape()))),
+        }
+    }
+
+    /// As [`on`](Self::on), for one that must be row-major with no gaps.
+    pub fn packed_on(&self, device: &Device, name: &str, access: Access) -> Result<Resident<'_>> {
+        let resident = self.on(device, name, access)?;
+        if is_packed(&resident.array) { Ok(resident) } else { Err(value_error(format!("{name} must be contiguous"))) }
+    }
+
     pub fn on(&self, device: &Device, name: &str, access: Access) -> Result<Resident<'_>> {
         if access != Access::Read && !self.writable {
             return Err(value_error(format!("{name} is read-only")));
@@ -243,6 +267,16 @@ impl Operand {
 pub fn is_packed(array: &Array) -> bool {
     let mut axes = dlpack::row_major(array.shape()).zip(array.strides());
     array.shape().contains(&0) || axes.all(|((length, packed), &stride)| length == 1 || stride == packed)
+}
+
+/// Whether it starts off the boundary that fast loads need.
+pub fn is_unaligned(array: &Array) -> bool {
+    !array.address().is_multiple_of(ALIGNMENT)
+}
+
+/// It is 0 for an operand that a call lacks.
+pub fn address_of(resident: &Option<Resident<'_>>) -> u64 {
+    resident.as_ref().map_or(0, |it| it.array.address())
 }
 
 impl Resident<'_> {

@@ -1,15 +1,17 @@
 //! Quantised matrices on the host, and their way to a device.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use wavetile::gemm::Array;
 use wavetile::quantized::{self, Activations, Format, Quantized, Tensor};
-use wavetile::{Buffer, DType, E4m3, Element, bf16, f16};
+use wavetile::{Buffer, DType, E4m3, Element, bf16, f16, moe};
 
 use crate::device::Device;
 use crate::error::{Result, type_error, value_error};
 use crate::linear::Form;
+use crate::moe::{StackForm, gating_named};
 use crate::operand::Operand;
 use crate::{dtype, fork};
 
@@ -48,20 +50,47 @@ impl Treatment {
     }
 }
 
-/// A quantised matrix in the host's memory.
+/// A quantised matrix in the host's memory, or one of each expert.
 #[pyclass(frozen, module = "wavetile._native")]
-pub struct Matrix(Quantized);
+pub struct Matrix {
+    /// There is at least one, and all have its format and shape.
+    each: Vec<Arc<Quantized>>,
+    is_stack: bool,
+}
 
 impl Matrix {
+    /// `make` takes the number of each of the `experts`, or 0 if this is a single matrix.
     fn made(
-        py: Python<'_>,
-        activations: Option<Treatment>,
-        make: impl FnOnce() -> Result<Quantized> + Send,
+        experts: Option<usize>,
+        activations: Option<Activations>,
+        make: impl Fn(usize) -> Result<Quantized>,
     ) -> Result<Matrix> {
-        let activations = activations.map(Treatment::activations).transpose()?;
-        let matrix = detached(py, make)?;
-        Ok(Matrix(if let Some(activations) = activations { matrix.with_activations(activations)? } else { matrix }))
+        let treated = |number: usize| {
+            let matrix = make(number)?;
+            Ok(Arc::new(if let Some(it) = activations { matrix.with_activations(it)? } else { matrix }))
+        };
+        Matrix::of((0..experts.unwrap_or(1)).map(treated).collect::<Result<_>>()?, experts.is_some())
     }
+
+    fn of(each: Vec<Arc<Quantized>>, is_stack: bool) -> Result<Matrix> {
+        let kind = |matrix: &Quantized| format!("{} of {:?}", matrix.format(), matrix.shape());
+        let first = kind(each.first().ok_or_else(|| value_error("there must be at least one expert".into()))?);
+        match each.iter().position(|it| kind(it) != first) {
+            Some(at) => Err(value_error(format!("expert {at} is {}, and the first is {first}", kind(&each[at])))),
+            None => Ok(Matrix { each, is_stack }),
+        }
+    }
+}
+
+/// The length of the first axis of a layer's codes, if that is one of experts.
+fn experts_of(tensors: &[(String, Located)]) -> Option<usize> {
+    let usual_axes = |name: &str| match name {
+        "blocks" => Some(3),
+        "weight" | "qweight" | "weight_packed" => Some(2),
+        _ => None,
+    };
+    let mut shapes = tensors.iter().map(|(name, Located(array, _))| (usual_axes(name), array.get().shape()));
+    shapes.find(|(usual, shape)| usual.is_some_and(|axes| shape.len() == axes + 1)).map(|(_, shape)| shape[0])
 }
 
 #[pymethods]
@@ -74,62 +103,108 @@ impl Matrix {
         config: &str,
         activations: Option<Treatment>,
     ) -> Result<Matrix> {
-        Matrix::made(py, activations, || {
+        let (activations, experts) = (activations.map(Treatment::activations).transpose()?, experts_of(&tensors));
+        detached(py, || {
             let bytes = tensors.iter().map(|(_, array)| array.read()).collect::<Result<Vec<_>>>()?;
-            let tensors = tensors.iter().zip(&bytes).map(|((name, Located(array, _)), bytes)| {
-                Tensor::new(name, array.get().dtype(), array.get().shape(), bytes)
-            });
-            Ok(Quantized::from_checkpoint(&tensors.collect::<Vec<_>>(), config)?)
+            Matrix::made(experts, activations, |expert| {
+                let tensors = tensors.iter().zip(&bytes).map(|((name, Located(array, _)), bytes)| {
+                    let (dtype, shape) = (array.get().dtype(), array.get().shape());
+                    let is_common =
+                        shape.len() == 1 && matches!(name.as_str(), "g_idx" | "weight_g_idx" | "weight_shape");
+                    match experts.filter(|count| shape.first() == Some(count) && !is_common).map(|it| bytes.len() / it)
+                    {
+                        Some(each) => Tensor::new(name, dtype, &shape[1..], &bytes[expert * each..][..each]),
+                        None => Tensor::new(name, dtype, shape, bytes),
+                    }
+                });
+                Ok(Quantized::from_checkpoint(&tensors.collect::<Vec<_>>(), config)?)
+            })
         })
     }
 
     #[staticmethod]
     fn quantize(py: Python<'_>, weight: Located, format: &str, activations: Option<Treatment>) -> Result<Matrix> {
-        fn of<T: Element>(weight: &Located, shape: [usize; 2], format: Format) -> Result<Quantized> {
-            Ok(Quantized::quantize(&elements::<T>(&weight.read()?), shape, format)?)
+        fn of<T: Element>(bytes: &[u8], shape: [usize; 2], format: Format) -> Result<Quantized> {
+            Ok(Quantized::quantize(&elements::<T>(bytes), shape, format)?)
         }
         let format = Format::from_name(format).ok_or_else(|| {
             let names: Vec<_> = Format::all().iter().map(|format| format.name()).collect();
             value_error(format!("there is no format '{format}', only {}", names.join(", ")))
         })?;
-        let (dtype, shape) = (weight.0.get().dtype(), weight.0.get().shape());
-        let shape = shape.try_into().map_err(|_| value_error(format!("weight must be [N, K], not {shape:?}")))?;
-        Matrix::made(py, activations, || match dtype {
-            DType::F16 => of::<f16>(&weight, shape, format),
-            DType::Bf16 => of::<bf16>(&weight, shape, format),
-            DType::F32 => of::<f32>(&weight, shape, format),
-            DType::F64 => of::<f64>(&weight, shape, format),
-            _ => Err(type_error(format!(
-                "weight must be float16, bfloat16, float32 or float64, not {}",
-                dtype::name(dtype)
-            ))),
+        let (dtype, activations) = (weight.0.get().dtype(), activations.map(Treatment::activations).transpose()?);
+        let (experts, shape) = match *weight.0.get().shape() {
+            [n, k] => (None, [n, k]),
+            [experts, n, k] => (Some(experts), [n, k]),
+            ref shape => return Err(value_error(format!("weight must be [N, K] or [E, N, K], not {shape:?}"))),
+        };
+        let quantize = match dtype {
+            DType::F16 => of::<f16>,
+            DType::Bf16 => of::<bf16>,
+            DType::F32 => of::<f32>,
+            DType::F64 => of::<f64>,
+            _ => {
+                let given = dtype::name(dtype);
+                return Err(type_error(format!("weight must be float16, bfloat16, float32 or float64, not {given}")));
+            }
+        };
+        detached(py, || {
+            let (bytes, each) = (weight.read()?, shape[0] * shape[1] * dtype.size());
+            Matrix::made(experts, activations, |expert| quantize(&bytes[expert * each..][..each], shape, format))
         })
+    }
+
+    /// It shares their codes.
+    #[staticmethod]
+    fn stack(experts: Vec<Py<Matrix>>) -> Result<Matrix> {
+        Matrix::of(experts.iter().flat_map(|it| it.get().each.iter().cloned()).collect(), true)
     }
 
     #[getter]
     fn format(&self) -> &'static str {
-        self.0.format().name()
+        self.each[0].format().name()
     }
 
     #[getter]
-    fn shape(&self) -> (usize, usize) {
-        self.0.shape().into()
+    fn shape(&self) -> Vec<usize> {
+        self.is_stack.then_some(self.each.len()).into_iter().chain(self.each[0].shape()).collect()
     }
 
     #[getter]
     fn activations(&self) -> Option<Treatment> {
-        match self.0.activations() {
-            Activations::Static(scale) => Some(Treatment::Static(scale)),
+        let scale = |it: &Arc<Quantized>| if let Activations::Static(scale) = it.activations() { scale } else { 0.0 };
+        match self.each[0].activations() {
+            Activations::Static(_) => self.each.iter().map(scale).reduce(f32::max).map(Treatment::Static),
             other => TREATMENTS.iter().find(|it| it.1 == other).map(|it| Treatment::Named(it.0.into())),
         }
     }
 
     fn dequantize(&self, py: Python<'_>, out: Located) -> Result<()> {
-        detached(py, || out.fill(bytemuck::cast_slice(&self.0.dequantize())))
+        detached(py, || {
+            let values = self.each.iter().map(|it| it.dequantize()).reduce(|mut all, next| {
+                all.extend(next);
+                all
+            });
+            out.fill(bytemuck::cast_slice(&values.unwrap_or_default()))
+        })
     }
 
-    fn laid_out_for(&self, py: Python<'_>, device: &Device) -> Result<Layout> {
-        let (form, words) = detached(py, || self.0.laid_out_for(device.inner().info().target))?;
+    /// With a `gating` they are for an expert layer, and else for a linear one.
+    fn laid_out_for(&self, py: Python<'_>, device: &Device, gating: Option<&str>) -> Result<Layout> {
+        let target = device.inner().info().target;
+        let (form, words) = match gating.map(gating_named).transpose()? {
+            Some(gating) => {
+                let experts = self.each.iter().map(Arc::as_ref);
+                let (form, words) = detached(py, || moe::StackForm::laid_out(experts, gating, target))?;
+                (Py::new(py, StackForm(form))?.into_any(), words)
+            }
+            None if self.is_stack => {
+                return Err(value_error(format!("a linear layer takes [N, K] weights, not {:?}", self.shape())));
+            }
+            None => {
+                let (form, words) = detached(py, || self.each[0].laid_out_for(target))?;
+                (Py::new(py, Form(form))?.into_any(), words)
+            }
+        };
         Ok(Layout { form, words })
     }
 }
@@ -137,7 +212,9 @@ impl Matrix {
 /// The bytes that one chip's kernels read, still on the host.
 #[pyclass(frozen, module = "wavetile._native")]
 pub struct Layout {
-    form: quantized::Form,
+    /// A `Form` or a `StackForm`.
+    #[pyo3(get)]
+    form: Py<PyAny>,
     words: Vec<u32>,
 }
 
@@ -148,11 +225,6 @@ struct Owner {
 
 #[pymethods]
 impl Layout {
-    #[getter]
-    fn form(&self) -> Form {
-        Form(self.form)
-    }
-
     /// Copies them into an array of the caller's.
     fn write(&self, py: Python<'_>, out: Located) -> Result<()> {
         detached(py, || out.fill(bytemuck::cast_slice(&self.words)))

@@ -113,7 +113,7 @@ def test_only_asking_for_a_gradient_fails(backend: str | None) -> None:
     assert torch.equal(y, linear(x.detach(), w))
     with pytest.raises(NotImplementedError, match="has no gradient"):
         y.sum().backward()
-    with pytest.raises(NotImplementedError, match="has no gradient"):
+    with pytest.raises(NotImplementedError, match="only matmul can be used"):
         torch.func.jvp(lambda x: linear(x, w), (x,), (x,))
 
 

@@ -1,7 +1,6 @@
 //! The `wavetile` command, for programs that offer it under their own name. Unlike the rest of this crate, it prints.
 
 pub(crate) mod arrays;
-mod batched_gemm;
 mod bench;
 mod ck;
 mod device;
@@ -11,7 +10,6 @@ mod draw;
 mod estimate;
 mod failure;
 mod flags;
-mod gemm;
 mod inspect;
 mod matmul;
 mod new;
@@ -39,8 +37,13 @@ use crate::{Error, Target};
 #[command(name = "wavetile", bin_name = "wavetile", version, args_override_self = true)]
 #[command(after_help = "Exit codes: 0 on success, 1 for a wrong result or a failed run, 2 for bad usage.")]
 enum Command {
-    BatchedGemm(Box<batched_gemm::Args>),
-    Gemm(gemm::Args),
+    BatchedGemm(Box<ck::batched_gemm::Args>),
+    Gemm(ck::gemm::Args),
+    GemmUniversal(Box<ck::gemm_universal::Args>),
+    GroupedGemm(ck::grouped_gemm::Args),
+    TopkSoftmax(ck::topk_softmax::Args),
+    MoeSorting(ck::moe_sorting::Args),
+    FusedMoe(ck::fused_moe::Args),
     Matmul(matmul::Args),
     Bench(bench::Args),
     Plan(plan::Args),
@@ -55,8 +58,13 @@ enum Command {
 
 fn run(command: Command) -> Outcome {
     match command {
-        Command::BatchedGemm(args) => batched_gemm::run(*args),
-        Command::Gemm(args) => gemm::run(args),
+        Command::BatchedGemm(args) => ck::batched_gemm::run(*args),
+        Command::Gemm(args) => ck::gemm::run(args),
+        Command::GemmUniversal(args) => ck::gemm_universal::run(*args),
+        Command::GroupedGemm(args) => ck::grouped_gemm::run(args),
+        Command::TopkSoftmax(args) => ck::topk_softmax::run(args),
+        Command::MoeSorting(args) => ck::moe_sorting::run(args),
+        Command::FusedMoe(args) => ck::fused_moe::run(args),
         Command::Matmul(args) => matmul::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Plan(args) => plan::run(args),
@@ -71,11 +79,12 @@ fn run(command: Command) -> Outcome {
 }
 
 /// The label and the problem of each row of a shapes file, read as `--shapes` reads it. `target` says what `fp8` means.
-/// A row that states a quantised layer is an error, since no such problem says the same.
+/// A row that states a quantised or an expert layer is an error, since no such problem says the same.
 pub fn read_shapes(path: &Path, target: Target) -> crate::Result<Vec<(String, Problem)>> {
     let shapes = shapes::read_file(path, shapes::Setting { target, precision: None })
         .map_err(|failure| Error::InvalidArgument(failure.to_string()))?;
     let plain = |shape: &shapes::Shape| match shape.layer {
+        _ if shape.mixture.is_some() => Err(Error::Unsupported(format!("{} is an expert layer", shape.label()))),
         None => Ok((shape.label(), shape.problem)),
         Some(layer) => Err(Error::Unsupported(format!("{} is a layer of {}", shape.label(), layer.format))),
     };

@@ -15,12 +15,24 @@ pub(crate) fn job(
     workspace_bytes: usize,
     most_copies: usize,
 ) -> Result<Job> {
+    seeded_job(device, problem, (inputs, 0), workspace_bytes, most_copies)
+}
+
+/// As [`harness::Job::seeded`].
+pub(crate) fn seeded_job(
+    device: &Device,
+    problem: &Description,
+    (inputs, seed): (Inputs, u32),
+    workspace_bytes: usize,
+    most_copies: usize,
+) -> Result<Job> {
     let fill = |operand: Operand| match operand.row().role {
         Role::Scale | Role::LastScale => Fill::Random { values: Values::Uniform(0.5), mean: 1.0 },
         Role::Factor => inputs.fill_factor(problem.dtype(operand), usize::from(operand == Operand::B)),
         _ => inputs.fill(problem.dtype(operand)),
     };
-    let mut job = Job::new(device, problem.requirements(), Operand::ALL.map(fill), workspace_bytes, most_copies)?;
+    let fills = (Operand::ALL.map(fill), seed);
+    let mut job = Job::seeded(device, problem.requirements(), fills, workspace_bytes, most_copies)?;
     if let Some(preparation) = Preparation::of(problem, device.info().target) {
         // SAFETY: the job gives the addresses of B and of a buffer that meets this requirement.
         let prepare = |stream: &_, from, to| unsafe { preparation.launch(stream, from, to) };

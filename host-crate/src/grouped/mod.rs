@@ -28,5 +28,7 @@ mod varied;
 #[doc(hidden)]
 pub use plan::PlanCache;
 pub use plan::{Addresses, Plan};
+#[cfg(feature = "cli")]
+pub(crate) use problem::MOST_GROUPS;
 pub use problem::Problem;
 pub use varied::Products;

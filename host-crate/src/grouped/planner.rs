@@ -1,4 +1,6 @@
 //! Which kernels take a grouped product, and a model that ranks them. Its times are no prediction of a GPU's.
+//!
+//! The constants are those that chose best by the estimate, for 44 random layers on gfx942 and gfx950.
 
 use wavetile_instances::Kind;
 use wavetile_instances::grouped::{Family, Grouped};
@@ -97,7 +99,7 @@ impl Question {
         let (efficiency, in_flight) = match instance.kind {
             Kind::EightWaves => (0.9, 1.0),
             Kind::Relay => (1.0, 2.0),
-            Kind::Decode => (0.5, 3.0),
+            Kind::Decode => (0.7, 2.0),
             _ => (0.65, 1.0),
         };
         let (a_size, b_size) = (self.a.dtype.size() as f32, self.b.dtype.size() as f32);
@@ -110,13 +112,13 @@ impl Question {
 
         let resident = ((target.lds_bytes() / instance.lds_bytes) as f32)
             .min((rates.accumulators / (m * n)).floor())
-            .clamp(1.0, 4.0);
+            .clamp(1.0, 5.0);
         let (tiles, steps) = (down * (cols / n).ceil(), (depth / k).ceil());
         let rounds = (tiles / units).ceil();
         // What a workgroup waits for at its start and its end is hidden only by others on its CU.
         let turns = (rounds / resident).ceil();
-        let busy =
-            rounds * (steps * step + rows * n * 4.0 / rates.l2_bytes) + turns * START_IN_LATENCIES * rates.latency;
+        let busy = rounds * (steps * step + rows * n * 4.0 / rates.l2_bytes + OWN_CYCLES)
+            + turns * START_IN_LATENCIES * rates.latency;
         let waiting = turns * (steps / in_flight + START_IN_LATENCIES) * rates.latency;
         let memory = (used * cols * depth * b_size + down * rows * cols * 2.0) / (rates.memory_bytes * units);
         together([busy, waiting, memory])
@@ -128,7 +130,9 @@ const CODES_IN_A_CYCLE: f32 = 18.0;
 /// What loading single elements costs.
 const MASKED_SLOWDOWN: f32 = 4.0;
 /// Finding the tile, its rows and its first step, and storing it.
-const START_IN_LATENCIES: f32 = 3.0;
+const START_IN_LATENCIES: f32 = 4.0;
+/// The instructions of those, which no other workgroup hides.
+const OWN_CYCLES: f32 = 1500.0;
 
 /// The time of things that overlap, though never perfectly.
 fn together<const N: usize>(times: [f32; N]) -> f32 {

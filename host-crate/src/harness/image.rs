@@ -80,7 +80,15 @@ impl Image {
     pub fn random(footprint: Footprint, fill: Fill, seed: u64) -> Result<Image> {
         let (values, mean) = match fill {
             Fill::Random { values, mean } => (values, mean),
-            Fill::Index { axis } => return Image::of_indices(footprint, axis),
+            Fill::Index { axis } => {
+                // The numbers start again before they leave the type's range.
+                let period = if footprint.dtype.size() == 1 { 1 << 7 } else { 1 << 15 };
+                return Image::from_fn(footprint, |_, place| (place[axis] % period) as f32);
+            }
+            Fill::Ramp { limit, period } => {
+                let half = (period / 2) as f32;
+                return Image::from_fn(footprint, |at, _| ((at % period) as f32 - half) / half * limit);
+            }
         };
         let mut image = Image::zeroed(footprint)?;
         let fill = |bytes: &mut [u8], seed| {
@@ -102,16 +110,15 @@ impl Image {
         Ok(image)
     }
 
-    /// The numbers start again before they leave the type's range.
-    fn of_indices(footprint: Footprint, axis: usize) -> Result<Image> {
+    /// `value` takes an element's number, and its row and column.
+    fn from_fn(footprint: Footprint, value: impl Fn(usize, [usize; 2]) -> f32) -> Result<Image> {
         let mut image = Image::random(footprint, Fill::Random { values: Values::Integers(0), mean: 0.0 }, 0)?;
         let (Strides { row, col, batch }, [count, rows, cols]) = (footprint.strides, footprint.sizes);
-        let period = if footprint.dtype.size() == 1 { 1 << 7 } else { 1 << 15 };
         with_element!(footprint.dtype, T => {
             let elements: &mut [T] = bytemuck::cast_slice_mut(image.bytes_mut());
             for at in 0..count * rows * cols {
                 let (matrix, place) = (at / (rows * cols), [at / cols % rows, at % cols]);
-                elements[matrix * batch + place[0] * row + place[1] * col] = <T as Element>::from_f32((place[axis] % period) as f32);
+                elements[matrix * batch + place[0] * row + place[1] * col] = <T as Element>::from_f32(value(at, place));
             }
         });
         Ok(image)

@@ -77,6 +77,17 @@ impl<const N: usize> Job<N> {
         workspace_bytes: usize,
         most_copies: usize,
     ) -> Result<Self> {
+        Self::seeded(device, operands, (fills, 0), workspace_bytes, most_copies)
+    }
+
+    /// The same, with other random values for each `seed`.
+    pub fn seeded(
+        device: &Device,
+        operands: [Requirement; N],
+        (fills, seed): ([Fill; N], u32),
+        workspace_bytes: usize,
+        most_copies: usize,
+    ) -> Result<Self> {
         let copies = copies(device.info(), &operands).min(most_copies);
         let total = |bytes: fn(&Requirement) -> usize| operands.iter().map(bytes).sum::<usize>();
         let on_device = |bytes: usize| (copies * bytes).saturating_add(workspace_bytes) as u64;
@@ -94,7 +105,8 @@ impl<const N: usize> Job<N> {
             }
             Ok(placed)
         };
-        let operands = operands.into_iter().zip(fills).zip(1..).map(place).collect::<Result<_>>()?;
+        let seeds = u64::from(seed) * N as u64 + 1..;
+        let operands = operands.into_iter().zip(fills).zip(seeds).map(place).collect::<Result<_>>()?;
         Ok(Job { stream, operands, derived: Vec::new(), copies, workspace: device.alloc_uninit(workspace_bytes)? })
     }
 

@@ -26,6 +26,11 @@ pub(crate) enum Fill {
     Index {
         axis: usize,
     },
+    /// Even steps from minus `limit` to plus it, which start again after `period` elements.
+    Ramp {
+        limit: f32,
+        period: usize,
+    },
 }
 
 /// What an operator's inputs are filled with.

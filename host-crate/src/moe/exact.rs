@@ -1,10 +1,10 @@
 //! For each prebuilt kernel of grouped products and expert layers, problems that run it.
 
-use wavetile_instances::experts::SYMBOLS;
 use wavetile_instances::grouped::{Family, Grouped, instances};
 
 use super::trial::{Chosen, Trial};
-use super::{Experts, Plan, Problem, Router, Routing, Score};
+use super::units::{self, Padding};
+use super::{Experts, Plan, Problem, Router, Routing, Score, Sorting};
 use crate::gemm::reference::{Reference, Tolerance};
 use crate::harness::{Inputs, Job, Values, random};
 use crate::operator::Strides;
@@ -34,7 +34,10 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Fault> {
         }
         (_, "route_tokens") => router(device),
         (_, "gather_columns") => layer(device, (DType::Bf16, Some(Format::Int4), true), [5, 264, 136], None),
-        _ if SYMBOLS.contains(&symbol) => layer(device, (DType::Bf16, None, false), [1100, 8, 8], None),
+        (_, "pad_slots") => padded(device),
+        (_, "count_slots" | "sort_slots" | "combine_slots") => {
+            layer(device, (DType::Bf16, None, false), [1100, 8, 8], None)
+        }
         _ => return None,
     })
 }
@@ -111,4 +114,13 @@ fn router(device: &Device) -> Fault {
         }
     }
     Ok(None)
+}
+
+fn padded(device: &Device) -> Fault {
+    let padding = Padding { sorting: Sorting::new(90, 3, 70), unit: 3, cleared: 0 };
+    let (plan, chosen) = (padding.plan(device)?, Chosen::at_random(90, 3, 71, 1));
+    let trial = units::Trial { padding, chosen, entries: None.into() };
+    let job = trial.job(device, 0, plan.workspace_bytes())?;
+    job.launch(&plan, 0)?;
+    Ok(job.verify(&trial, 0, None)?.fault())
 }

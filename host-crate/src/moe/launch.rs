@@ -62,13 +62,13 @@ impl Branch {
 
 /// The launches for some of the tokens.
 pub(crate) struct Piece {
-    sorting: Sorting,
+    pub(super) sorting: Sorting,
     /// The offsets of the sort's outputs and of its workspace. One token's slots need no sort.
     sorted: Option<([u64; 3], u64)>,
     sort: Option<Sort>,
     routed: Branch,
     shared: Option<Branch>,
-    workspace: Workspace,
+    pub(super) workspace: Workspace,
 }
 
 impl Piece {
@@ -113,23 +113,14 @@ impl Piece {
     pub(super) fn stages(&self) -> impl Iterator<Item = &Stage> {
         self.routed.stages.iter().chain(self.shared.iter().flat_map(|it| &it.stages))
     }
+}
 
-    /// The symbols of its kernels, if `product` names each stage's.
-    #[cfg(feature = "cli")]
-    pub(super) fn symbols(&self, product: impl Fn(&Stage) -> Result<&'static str>) -> Result<Vec<&'static str>> {
-        let mut symbols = Vec::from(if self.sorted.is_some() { self.sorting.symbols() } else { &[] });
-        for stage in self.stages() {
-            symbols.extend(stage.staging_symbols().into_iter().chain([product(stage)?]));
-        }
-        symbols.push("combine_slots");
-        Ok(symbols)
-    }
-
-    /// The offsets of the ends, the order and the places, if it sorts.
-    #[cfg(feature = "cli")]
-    pub(super) fn sorted(&self) -> Option<[u64; 3]> {
-        self.sorted.map(|it| it.0)
-    }
+/// Where a piece's products find the sorted slots.
+#[derive(Clone, Copy)]
+pub(super) struct Sorted {
+    /// The addresses of the sort's outputs, if they are not those in the workspace.
+    pub known: Option<[u64; 3]>,
+    pub runs: bool,
 }
 
 pub(crate) struct Launches {
@@ -153,15 +144,20 @@ impl Launches {
         Ok(Launches { problem: *problem, footprints, pieces, combine })
     }
 
+    /// Each piece, with its first token.
+    pub(super) fn each(&self) -> impl Iterator<Item = (&Piece, usize)> {
+        let (tokens, each) = (self.problem.sorting.tokens, self.pieces[0].sorting.tokens);
+        (0..tokens).step_by(each).map(move |first| (&self.pieces[usize::from(first + each > tokens)], first))
+    }
+
     /// # Safety
-    /// As [`Sequence::launch`], and the piece's tokens from the `first` are the problem's.
-    unsafe fn launch_piece(
+    /// As [`Sequence::launch`], for a sort that is `known` too, and the piece is one of [`each`](Self::each).
+    pub(super) unsafe fn launch_piece(
         &self,
         stream: &Stream,
-        piece: &Piece,
-        first: usize,
-        operands: [u64; OPERANDS],
-        workspace: u64,
+        (piece, first): (&Piece, usize),
+        (operands, workspace): ([u64; OPERANDS], u64),
+        Sorted { known, runs }: Sorted,
     ) -> Result<()> {
         let (problem, none) = (&self.problem, Matrices::none);
         let own_rows = |operand: usize| {
@@ -172,11 +168,12 @@ impl Launches {
             .map(|at| if operands[at] == 0 { none(DType::U16) } else { self.footprints[at].at(operands[at]) });
         let (x, y, footprints) = (own_rows(at::X), own_rows(at::Y), piece.sorting.outputs());
         let sorted = piece.sorted.map(|it| it.0.map(|offset| workspace + offset));
-        let [ends, order, places] = [0, 1, 2].map(|at| sorted.map_or(none(DType::I32), |it| footprints[at].at(it[at])));
+        let [ends, order, places] =
+            [0, 1, 2].map(|at| sorted.map_or(none(DType::I32), |it| footprints[at].at(known.unwrap_or(it)[at])));
         // SAFETY: the caller's contract, and the workspace has these parts.
         unsafe {
             let choices = piece.sorting.choices([at::IDS, at::MAP, at::TOKEN_COUNT].map(|at| operands[at]), first);
-            if let (Some(sort), Some(outputs), Some((_, offset))) = (&piece.sort, sorted, piece.sorted) {
+            if let (true, Some(sort), Some(outputs), Some((_, offset))) = (runs, &piece.sort, sorted, piece.sorted) {
                 sort.run(stream, choices, outputs, workspace + offset)?;
             }
             let gate = problem.gate(&problem.experts);
@@ -210,12 +207,8 @@ impl Sequence<OPERANDS> for Launches {
     }
 
     unsafe fn launch(&self, stream: &Stream, operands: [u64; OPERANDS], workspace: u64) -> Result<()> {
-        let (tokens, each) = (self.problem.sorting.tokens, self.pieces[0].sorting.tokens);
-        (0..tokens).step_by(each).try_for_each(|first| {
-            // SAFETY: the caller's contract, and the second piece has the tokens that are left over.
-            unsafe {
-                self.launch_piece(stream, &self.pieces[usize::from(first + each > tokens)], first, operands, workspace)
-            }
-        })
+        let sorted = Sorted { known: None, runs: true };
+        // SAFETY: the caller's contract.
+        self.each().try_for_each(|piece| unsafe { self.launch_piece(stream, piece, (operands, workspace), sorted) })
     }
 }

@@ -23,8 +23,12 @@
 pub(crate) mod exact;
 mod experts;
 mod launch;
+#[cfg(feature = "cli")]
+pub(crate) mod outline;
 mod plan;
-mod problem;
+#[cfg(feature = "cli")]
+pub(crate) mod presorted;
+pub(crate) mod problem;
 #[cfg(feature = "reference")]
 mod reference;
 mod router;
@@ -33,6 +37,8 @@ mod stack;
 mod stage;
 #[cfg(feature = "reference")]
 pub(crate) mod trial;
+#[cfg(feature = "cli")]
+pub(crate) mod units;
 
 pub use experts::{Experts, Gating};
 #[doc(hidden)]

@@ -62,7 +62,7 @@ impl Sorting {
         [Footprint::packed(DType::I32, self.experts), Footprint::packed(DType::I32, self.slots()), places]
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let Sorting { tokens, top_k, experts, id_type, mapped, .. } = *self;
         require!(matches!(id_type, DType::I32 | DType::I64), "the ids must be i32 or i64, not {id_type}");
         require!((1..=MOST_EXPERTS).contains(&experts), "a layer has 1 to {MOST_EXPERTS} experts, not {experts}");
@@ -103,7 +103,7 @@ impl Sorting {
         self.grid().1.bytes()
     }
 
-    pub(super) fn symbols(&self) -> &'static [&'static str] {
+    pub(crate) fn symbols(&self) -> &'static [&'static str] {
         if self.workspace_bytes() == 0 { &["sort_slots"] } else { &["count_slots", "sort_slots"] }
     }
 }

@@ -97,24 +97,24 @@ impl Trial {
     }
 
     /// Values under which x, what lies between the projections, and y are all near 1.
-    pub fn usual_fills(&self) -> [Fill; OPERANDS] {
+    pub fn usual_fills(&self) -> ([Fill; OPERANDS], u32) {
         let normal = |size: usize| Fill::Random { values: Values::Normal((size as f32).sqrt().recip()), mean: 0.0 };
         let (mut fills, Experts { hidden, intermediate, .. }) = ([normal(1); OPERANDS], self.problem.experts);
         for first in [at::EXPERTS, at::SHARED] {
             (fills[first], fills[first + 1]) = (normal(hidden), normal(intermediate));
         }
-        fills
+        (fills, 0)
     }
 
-    /// As [`Job::new`]. The `fills` of the choices and of quantised weights count for nothing.
+    /// As [`Job::seeded`]. The `fills` of the choices and of quantised weights count for nothing.
     pub fn job(
         &self,
         device: &Device,
-        fills: [Fill; OPERANDS],
+        fills: ([Fill; OPERANDS], u32),
         workspace_bytes: usize,
         most_copies: usize,
     ) -> Result<Job<OPERANDS>> {
-        let mut job = Job::new(device, self.problem.requirements(), fills, workspace_bytes, most_copies)?;
+        let mut job = Job::seeded(device, self.problem.requirements(), fills, workspace_bytes, most_copies)?;
         let choices = self.chosen.bytes(&self.problem.sorting);
         let stacks = self.stacks.iter().map(|it| bytemuck::cast_slice(&it.1));
         let places = [at::IDS, at::MAP, at::TOKEN_COUNT, at::EXPERTS, at::EXPERTS + 1, at::SHARED, at::SHARED + 1];
@@ -142,7 +142,8 @@ impl Trial {
         let products = ends[ends.len() - 1] as usize * Trial::products_of_a_slot(&experts)
             + shared.map_or(0, |it| sorting.tokens * Trial::products_of_a_slot(&it));
         let bytes = used * bytes_of_one(&experts, 0) + shared.map_or(0, |it| bytes_of_one(&it, 2));
-        Work { flop: 2.0 * products as f64, bytes: (bytes + 4 * sorting.tokens * experts.hidden) as f64 }
+        let tokens = self.chosen.token_count.map_or(sorting.tokens, |count| count as usize);
+        Work { flop: 2.0 * products as f64, bytes: (bytes + 4 * tokens * experts.hidden) as f64 }
     }
 
     fn most_tokens(&self) -> usize {
@@ -189,7 +190,9 @@ impl harness::Judge<OPERANDS> for Trial {
             let footprint = requirements[at].footprint;
             Matrix { dtype: footprint.dtype, bytes: bytes[at], strides: footprint.strides }
         });
-        let tokens = sample(self.problem.sorting.tokens, self.most_tokens());
+        let Sorting { tokens, .. } = self.problem.sorting;
+        let counted = self.chosen.token_count.map_or(tokens, |count| count as usize);
+        let tokens: Vec<_> = sample(counted, self.most_tokens()).into_iter().chain(counted..tokens).collect();
         let rows = threads::fold(tokens.into_iter(), |mut rows: Vec<_>, token| {
             rows.push((token, self.expected(&matrices, token)));
             rows

@@ -57,6 +57,12 @@ impl<S: Sequence<N>, const N: usize> Planned<S, N> {
         Planned { device: device.clone(), needs: operands.into_iter().chain([workspace]).map(need).collect(), sequence }
     }
 
+    /// The same with a sequence that is made of this one, and needs the same workspace.
+    #[cfg(feature = "cli")]
+    pub fn try_map<T>(self, wrap: impl FnOnce(S) -> Result<T>) -> Result<Planned<T, N>> {
+        Ok(Planned { device: self.device, sequence: self.sequence.map(wrap).transpose()?, needs: self.needs })
+    }
+
     pub fn device(&self) -> &Device {
         &self.device
     }

@@ -26,6 +26,9 @@ pub(crate) struct Layer {
 }
 
 impl Layer {
+    /// No element of random int4 weights is larger.
+    pub const LARGEST_INT4: f64 = 15.0 * 255.0 / 1024.0;
+
     /// The form that [`weights`](Self::weights) take.
     pub fn form(&self, shape: [usize; 2], target: Target) -> Result<Form> {
         let (small, _) = self.weights([1, 2 * BLOCK])?.laid_out_for(target)?;

@@ -3,6 +3,7 @@
 mod bench;
 mod composable_kernel;
 mod draw;
+mod experts;
 mod matmul;
 mod outputs;
 mod plan;

@@ -113,6 +113,7 @@ macro_rules! plain {
         &[
             grouped!($types rc Decode [16, 32, 256] [1, 2] MFMA),
             grouped!($types rc Decode [16, 64, 128] [1, 4] ALL),
+            grouped!($types rc Decode [16, 128, 64] [1, 4] MFMA),
             grouped!($types rc FourWaves [64, 128, 64] [1, 4] MFMA),
             grouped!($types rc FourWaves [128, 128, 64] [2, 4] ALL),
             grouped!($types rc EightWaves [192, 256, 64] [2, 4] TURNS),
@@ -137,12 +138,12 @@ macro_rules! widened {
 }
 
 macro_rules! eight_bit {
-    ($types:tt $chips:ident) => {
-        &[grouped!($types rc Decode [16, 64, 128] [1, 4] $chips), grouped!($types rc FourWaves [128, 128, 128] [2, 4] $chips)]
+    ($types:tt $chips:ident $large:tt) => {
+        &[grouped!($types rc Decode [16, 64, 128] [1, 4] $chips), grouped!($types rc FourWaves $large [2, 4] $chips)]
     };
 }
 
-const TAKE_OCP: &[Target] = chips!(|it| it.facts().product(E4m3::DTYPE).is_some());
+const OCP_IN_64_LANES: &[Target] = chips!(|it| it.facts().product(E4m3::DTYPE).is_some() && it.wave_size() == 64);
 
 #[rustfmt::skip]
 const LIST: &[&[Grouped]] = &[
@@ -154,9 +155,11 @@ const LIST: &[&[Grouped]] = &[
     widened!(("bf16_mxfp4", bf16, Mxfp4)),
     widened!(("f16_mxfp8", f16, Mxfp8)),
     widened!(("bf16_mxfp8", bf16, Mxfp8)),
-    eight_bit!(("i8", i8, Int8) ALL),
-    eight_bit!(("e4m3fnuz", E4m3Fnuz, Fp8) FNUZ),
-    eight_bit!(("e4m3", E4m3, Fp8) TAKE_OCP),
+    eight_bit!(("i8", i8, Int8) ALL [128, 128, 128]),
+    eight_bit!(("e4m3fnuz", E4m3Fnuz, Fp8) FNUZ [128, 128, 128]),
+    eight_bit!(("e4m3", E4m3, Fp8) OCP_IN_64_LANES [128, 128, 128]),
+    // Fewer lanes have no room for the scales of a taller tile.
+    eight_bit!(("e4m3", E4m3, Fp8) MMA_SYNC [64, 128, 128]),
     &[
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc Decode [16, 64, 128] [1, 4] NO_FP8),
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc FourWaves [64, 64, 128] [2, 2] NO_FP8),

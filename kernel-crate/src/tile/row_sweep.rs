@@ -19,7 +19,7 @@ impl<'a, T: Element> View<'a, T> {
     /// As [`sweep`](Self::sweep), where row `r` of each tile is row `row_of(r)` of the view, or zeros if it has none.
     ///
     /// # Panics
-    /// As that, unless `D`'s runs lie along rows, and if the view spans 2 GiB less 4 KiB.
+    /// As that does; if `D`'s runs do not lie along rows; or if the view spans 2 GiB less 4 KiB.
     #[inline]
     pub fn sweep_rows<D: Distribution>(self, row_of: impl Fn(u32) -> u32) -> RowSweep<'a, T, D> {
         let (sweep, size) = (self.sweep::<D>(), size_of::<T>() as u32);

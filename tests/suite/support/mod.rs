@@ -4,6 +4,7 @@ pub mod allocations;
 pub mod case;
 pub mod child;
 pub mod driver;
+pub mod experts;
 pub mod layer;
 #[cfg(not(feature = "link-hip"))]
 pub mod machine;

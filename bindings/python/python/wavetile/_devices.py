@@ -36,3 +36,11 @@ def choose(asked: str | Device | None, holder: str | None) -> Device:
     if isinstance(asked, str):
         return opened(asked)
     raise TypeError(f"device must be a name such as 'hip:0' or a wavetile.Device, not {asked!r}")
+
+
+def choose_for(asked: str | Device | None, name: str, holder: str | None) -> Device:
+    """The same, but another GPU than the holder of the array `name` is refused before anything is prepared there."""
+    chosen = choose(asked, holder)
+    if asked is not None and holder not in (None, chosen.name):
+        raise ValueError(f"{name} is on {holder}, so it cannot be used on {chosen.name}")
+    return chosen

@@ -5,6 +5,7 @@ import logging  # noqa: F401
 import os
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,14 @@ class Library(ABC):
             kind = type(value)
             raise TypeError(f"{name} must be {self.name} like the first array, not {kind.__module__}.{kind.__name__}")
         return self.usable(value)
+
+    def packed(self, name: str, value: Any) -> Operand:
+        """An argument as an operand that is row-major with no gaps, if the library can copy it."""
+        return self.describe(self.contiguous(self.accept(name, value)))
+
+    def allocator(self, like: Any) -> Callable[[int], Operand]:
+        """What gives a launch its workspace."""
+        return lambda size: self.describe(self.empty(like, (size,), "uint8"))
 
 
 class _NumPy(Library):

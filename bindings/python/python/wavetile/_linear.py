@@ -53,10 +53,8 @@ def layer(
     describe = library.describe
     x, rows = _as_rows(library, library.usable(x))
     scales = None if x_scale is None else library.describe_codes(library.accept("x_scale", x_scale))
-    term = None if bias is None else describe(library.contiguous(library.accept("bias", bias)))
-    chosen = _devices.choose(device, rows.gpu)
-    if device is not None and rows.gpu not in (None, chosen.name):
-        raise ValueError(f"x is on {rows.gpu}, so it cannot be used on {chosen.name}")
+    term = None if bias is None else library.packed("bias", bias)
+    chosen = _devices.choose_for(device, "x", rows.gpu)
     prepared = w._on(chosen, x) if isinstance(w, Quantized) else w
     dtype = None if out_dtype is None else library.dtype_name(out_dtype)
     y = library.empty(x, *prepared.form.result_of(rows, scales is not None, dtype))
@@ -68,7 +66,7 @@ def layer(
         term,
         describe(y),
         library.stream(x),
-        lambda size: describe(library.empty(x, (size,), "uint8")),
+        library.allocator(x),
     )
     return library.result(y, x)
 

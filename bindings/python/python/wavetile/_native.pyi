@@ -15,10 +15,17 @@ __all__ = [
     "Layout",
     "Matrix",
     "Operand",
+    "StackForm",
+    "expert_layer",
+    "grouped_shape",
     "multiply",
+    "multiply_each",
+    "multiply_groups",
     "read_shapes",
     "result_of",
+    "route",
     "run_command",
+    "sort_slots",
     "to_fnuz",
     "tune",
     "usual_output",
@@ -106,19 +113,21 @@ class Matrix:
     ) -> Matrix: ...
     @staticmethod
     def quantize(weight: _Located, format: str, activations: Activations | None) -> Matrix: ...
+    @staticmethod
+    def stack(experts: Sequence[Matrix]) -> Matrix: ...
     @property
     def format(self) -> Format: ...
     @property
-    def shape(self) -> tuple[int, int]: ...
+    def shape(self) -> list[int]: ...
     @property
     def activations(self) -> Activations: ...
     def dequantize(self, out: _Located) -> None: ...
-    def laid_out_for(self, device: Device) -> Layout: ...
+    def laid_out_for(self, device: Device, gating: str | None) -> Layout: ...
 
 @final
 class Layout:
     @property
-    def form(self) -> Form: ...
+    def form(self) -> Form | StackForm: ...
     def write(self, out: _Located) -> None: ...
     def upload(self, device: Device) -> Operand: ...
 
@@ -144,6 +153,46 @@ class Form:
         allocate: Callable[[int], Operand],
     ) -> None: ...
 
+@final
+class StackForm:
+    def __new__(cls, words: Sequence[int]) -> StackForm: ...
+    @property
+    def words(self) -> list[int]: ...
+    @property
+    def nbytes(self) -> int: ...
+
+_Projection: TypeAlias = tuple[Operand, Form | StackForm | None]
+
+def expert_layer(
+    device: Device,
+    operands: Sequence[Operand],
+    routed: Sequence[_Projection],
+    shared: Sequence[_Projection] | None,
+    optional: Sequence[Operand | None],
+    options: tuple[str | None, str, float | None, int | None],
+    stream: int | None,
+    allocate: Callable[[int], Operand],
+) -> None: ...
+def route(
+    device: Device,
+    operands: Sequence[Operand],
+    bias: Operand | None,
+    rule: tuple[str, bool, float, int, int],
+    stream: int | None,
+) -> None: ...
+def sort_slots(
+    device: Device,
+    ids: Operand,
+    map: Operand | None,
+    outputs: Sequence[Operand],
+    stream: int | None,
+    allocate: Callable[[int], Operand],
+) -> None: ...
+def grouped_shape(a: Operand, b: Operand, offsets: Operand) -> list[int]: ...
+def multiply_groups(device: Device, operands: Sequence[Operand], bias: Operand | None, stream: int | None) -> None: ...
+def multiply_each(
+    device: Device, products: Sequence[Sequence[Operand]], stream: int | None, allocate: Callable[[int], Operand]
+) -> None: ...
 def to_fnuz(codes: _Located, scales: _Located, halves: _Located, doubled: _Located) -> None: ...
 def winner(device: Device, question: tuple[str, Sequence[tuple[str, str]], str]) -> str | None: ...
 def tune(

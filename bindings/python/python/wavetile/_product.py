@@ -68,7 +68,7 @@ def product(
         split_k,
         batch_invariant,
         library.stream(a),
-        lambda size: describe(library.empty(a, (size,), "uint8")),
+        library.allocator(a),
     )
     if terms and (amax := optional.get("amax")) is not None:
         library.update(amax, amax)

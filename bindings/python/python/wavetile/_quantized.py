@@ -3,29 +3,33 @@
 import enum
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from wavetile import _devices, _native
 from wavetile._libraries import is_tensor, library_of
-from wavetile._native import Device, Form, Matrix, Operand
+from wavetile._native import Device, Matrix, Operand
 
 Format = Literal["fp8_block", "fp8_channel", "int8_channel", "mxfp4", "mxfp8", "int4"]
 Activations = Literal["unchanged", "dynamic", "ue8m0"] | float
 
 
 class Prepared:
-    """Weights on one device, as its kernels read them. `array` has the same bytes, if a library holds them."""
+    """Weights on one device, as its kernels read them. `array` has the same bytes, if a library holds them.
 
-    def __init__(self, device: Device, form: Form, operand: Operand, array: Any) -> None:
+    `form` is a `Form`, or for an expert layer a `StackForm`.
+    """
+
+    def __init__(self, device: Device, form: Any, operand: Operand, array: Any) -> None:
         self.device, self.form, self.operand, self.array = device, form, operand, array
 
 
 class Quantized:
-    """An [N, K] matrix that stays compressed, for `linear`. `from_checkpoint` and `quantize` make one.
+    """Weights that stay compressed: [N, K] for `linear`, or [E, N, K] for `moe`.
 
+    `from_checkpoint`, `quantize` and `stack` make one.
     It keeps its codes on the host, and a prepared copy on each device that has used it.
     """
 
@@ -37,6 +41,11 @@ class Quantized:
     # The bytes and the form that PyTorch's operator takes, by the GPU's index or else -1.
     _tensors: dict[int, tuple[Any, tuple[int, ...]]]
     _nbytes: int | None
+    # An expert layer reads another form, which depends on where the gates lie. Each is a twin with that `_gating`.
+    _gating: str | None
+    _roles: dict[str, "Quantized"]
+    # The stacks that it heads, of lists that `moe` was given.
+    _stacks: dict[tuple[Matrix, ...], "Quantized"]
 
     def __init__(self) -> None:
         raise TypeError("a Quantized comes from Quantized.from_checkpoint or wavetile.quantize")
@@ -49,6 +58,7 @@ class Quantized:
 
         Args:
             tensors: The layer's arrays by their last names, such as "qweight". Those that are not needed are ignored.
+                They may have a first axis of experts, as gpt-oss's do.
             config: The `quantization_config`, or a config that holds one: a dict, or an object with `to_dict`.
             activations: As for `quantize`, in place of what the checkpoint says.
 
@@ -66,14 +76,22 @@ class Quantized:
         largest = max(arrays, key=lambda name: (arrays[name][1] is not None, math.prod(arrays[name][0].shape)))
         return _beside(matrix, tensors[largest], arrays[largest][1])
 
+    @staticmethod
+    def stack(experts: Iterable["Quantized"]) -> "Quantized":
+        """The [E, N, K] weights of experts that have one format and shape. It shares their codes."""
+        experts = list(experts)
+        if not all(isinstance(it, Quantized) for it in experts):
+            raise TypeError("each expert of a list must be a wavetile.Quantized: stack plain arrays into one")
+        return _beside(Matrix.stack([it._matrix for it in experts]), experts[0]._like, None)
+
     @property
     def format(self) -> Format:
         return self._matrix.format
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """N and K."""
-        return self._matrix.shape
+    def shape(self) -> tuple[int, ...]:
+        """N and K, after the number of any experts."""
+        return tuple(self._matrix.shape)
 
     @property
     def activations(self) -> Activations:
@@ -84,11 +102,12 @@ class Quantized:
     def nbytes(self) -> int:
         """The memory that it takes on the device that it was last prepared for, or else on `default_device()`."""
         if self._nbytes is None:
-            self._nbytes = self._matrix.laid_out_for(_devices.default_device()).form.nbytes
+            gating = "none" if len(self.shape) == 3 else None
+            self._nbytes = self._matrix.laid_out_for(_devices.default_device(), gating).form.nbytes
         return self._nbytes
 
     def dequantize(self) -> Any:
-        """The [N, K] values in float32, in the library and on the device that it came from."""
+        """The values in float32, in the library and on the device that it came from."""
         library = library_of(self._like)
         values = library.empty(self._like, self.shape, "float32")
         self._matrix.dequantize(_located("the result", values))
@@ -98,14 +117,25 @@ class Quantized:
         """Prepares it on a device now, and frees its copies on the others. It works in place, and returns itself.
 
         `device` is a name such as "hip:0" or a `Device`, or for weights from tensors also one of PyTorch's, which
-        `dequantize` then uses. "cpu" only frees.
+        `dequantize` then uses. "cpu" only frees. Experts are prepared only in the ways that `moe` has used them so far.
         """
         like, target = library_of(self._like).destination(self._like, device)
-        kept = None if target is None else self._on(target, like)
+        for role in self._roles.values():
+            role.to(device)
+        is_prepared_now = self._gating is not None or len(self.shape) == 2
+        kept = self._on(target, like) if is_prepared_now and target is not None else None
         self._prepared = {key: it for key, it in self._prepared.items() if it is kept}
         self._tensors = {key: it for key, it in self._tensors.items() if kept is not None and it[0] is kept.array}
         self._like = like
         return self
+
+    def _role(self, gating: str) -> "Quantized":
+        """The same weights as a projection of an expert layer."""
+        if gating not in self._roles:
+            role = object.__new__(Quantized)
+            vars(role).update(vars(self), _gating=gating, _roles={}, _stacks={}, _prepared={}, _tensors={})
+            self._roles.setdefault(gating, role)
+        return self._roles[gating]
 
     def _on(self, device: Device, like: Any) -> Prepared:
         """Its copy on a device. A new one comes from the library of `like`, if that is an array there."""
@@ -121,7 +151,7 @@ class Quantized:
     def _prepare(self, device: Device, like: Any) -> Prepared:
         library = library_of(like)
         with library.preparing(like):
-            layout = self._matrix.laid_out_for(device)
+            layout = self._matrix.laid_out_for(device, self._gating)
             self._nbytes = layout.form.nbytes
             if library.describe_codes(like).gpu != device.name:
                 return Prepared(device, layout.form, layout.upload(device), None)
@@ -134,6 +164,7 @@ class Quantized:
         """Nothing writes to the codes, so a copy shares them until one of the two moves."""
         twin = object.__new__(Quantized)
         vars(twin).update(vars(self), _prepared=dict(self._prepared), _tensors=dict(self._tensors))
+        twin._roles, twin._stacks = {gating: it.__deepcopy__(memo) for gating, it in self._roles.items()}, {}
         return twin
 
     def __reduce__(self) -> Any:
@@ -144,10 +175,10 @@ class Quantized:
 
 
 def quantize(weight: Any, format: Format, *, activations: Activations | None = None) -> Quantized:
-    """Rounds an [N, K] array of floats to the nearest codes, on the host. One from a GPU is prepared there at once.
+    """Rounds an array of floats to the nearest codes, on the host. A matrix from a GPU is prepared there at once.
 
     Args:
-        weight: float16, bfloat16, float32 or float64, all finite.
+        weight: [N, K], or [E, N, K] for experts, of float16, bfloat16, float32 or float64, all finite.
         format: How to compress it.
         activations: What `linear` does to 16-bit activations. "unchanged" is usual for int4 and MX. "dynamic" is usual
             for the others, and gives them the weights' format. "ue8m0" is that with scales that are powers of two, for
@@ -186,8 +217,9 @@ def _located(name: str, array: Any) -> tuple[Operand, Device | None]:
 def _beside(matrix: Matrix, source: Any, gpu: Device | None) -> Quantized:
     library, weights = library_of(source), object.__new__(Quantized)
     weights._matrix, weights._prepared, weights._tensors, weights._nbytes = matrix, {}, {}, None
+    weights._gating, weights._roles, weights._stacks = None, {}, {}
     weights._like = library.result(library.empty(source, (1,), "uint8"), source)
-    if gpu is not None:
+    if gpu is not None and len(matrix.shape) == 2:
         weights._on(gpu, weights._like)
     return weights
 

@@ -31,10 +31,12 @@ impl Bench<'_> {
     /// The planner's record, then those of the other instances from the fastest down. A failure is a record too.
     pub fn row(&self, shape: &Shape) -> Vec<Record> {
         let blank = columns::blank(shape, self.device.info());
-        shape
-            .layer
-            .map_or_else(|| self.measure(shape, &blank), |layer| self.measure_layer(shape, layer, &blank))
-            .unwrap_or_else(|failure| vec![blank.failed(failure)])
+        let records = match (shape.mixture, shape.layer) {
+            (Some(mixture), _) => self.measure_experts(shape, mixture, &blank),
+            (_, Some(layer)) => self.measure_layer(shape, layer, &blank),
+            _ => self.measure(shape, &blank),
+        };
+        records.unwrap_or_else(|failure| vec![blank.failed(failure)])
     }
 
     fn measure(&self, shape: &Shape, blank: &Record) -> Outcome<Vec<Record>> {

@@ -3,6 +3,7 @@
 mod baseline;
 mod chart;
 pub mod columns;
+pub mod experts;
 mod host_cost;
 mod layer;
 mod limits;
@@ -183,6 +184,11 @@ fn set_up<'a>(args: &'a Args, device: Device, shapes: &[Shape]) -> Outcome<Bench
 /// A name that could never be timed is a mistake, not an empty list.
 fn instances(args: &Args, device: &Device, shapes: &[Shape]) -> Outcome<Vec<&'static Instance>> {
     let (target, mut all) = (device.info().target, gemm::instances(device.info().target));
+    if shapes[0].mixture.is_some() {
+        let unknown = args.instance.iter().find(|text| !experts::has_kernel(target, text));
+        let refusal = |text| Failure::usage(format!("no kernel of {target}'s expert layers has {text:?} in its name"));
+        return unknown.map_or(Ok(Vec::new()), |text| Err(refusal(text)));
+    }
     let has_layers = shapes.iter().any(|shape| shape.layer.is_some());
     all.extend(crate::quantized::known(target).into_iter().filter(|_| has_layers));
     // A kernel's former name stands for its present one.

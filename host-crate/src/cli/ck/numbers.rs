@@ -1,4 +1,4 @@
-//! What the positional arguments of Composable Kernel's programs mean.
+//! What the numbers that Composable Kernel's programs take mean.
 
 use crate::cli::{Failure, Outcome};
 use crate::harness::{Fill, Inputs, Values};
@@ -31,6 +31,19 @@ pub fn init(program: Program, value: i64) -> Inputs {
         (Program::SplitK, _) => [0, 1].map(|axis| Fill::Index { axis }),
         (Program::Batched, _) => [0.5, 0.0].map(|mean| around(mean, Values::Uniform(0.5))),
     })
+}
+
+/// Whole numbers with commas between them.
+#[derive(Clone)]
+pub struct List(pub Vec<i64>);
+
+impl std::str::FromStr for List {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<List, Self::Err> {
+        let numbers = text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::parse);
+        numbers.collect::<Result<_, _>>().map(List).map_err(|_| "expected whole numbers with commas between them")
+    }
 }
 
 /// A leading stride, for which 0 and -1 mean packed.

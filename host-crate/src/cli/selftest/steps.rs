@@ -66,7 +66,7 @@ fn time(device: &Device, name: &str) -> ((Status, Option<String>), Map<String, V
     let problem = Problem::<f16>::new(m, n, k).batch(batch).b(b).untyped();
     let record = bench::verified_record(
         device,
-        &Shape { row, name: name.into(), phase: String::new(), type_name: "fp16", layer: None, problem },
+        &Shape { row, name: name.into(), phase: String::new(), type_name: "fp16", layer: None, mixture: None, problem },
     );
     let status = match (&record["error"], &record["time_us"]) {
         (Value::Null, _) => Status::Pass,

@@ -2,6 +2,7 @@
 
 use csv::StringRecord;
 
+use super::mixture::{self, Mixture};
 use super::number::{real, whole};
 use super::reading::{Reading, Setting};
 use super::table::Table;
@@ -39,6 +40,9 @@ pub enum Column {
     Scale(usize),
     Activation,
     BatchInvariant,
+    /// These two are of an expert layer.
+    Experts,
+    TopK,
 }
 
 impl Column {
@@ -78,17 +82,18 @@ impl Column {
 }
 
 pub fn read(table: Table<'_>, reading: &mut Reading) -> Result<(), String> {
-    let header = table.header.clone();
+    let (header, is_of_experts) = (table.header.clone(), table.is_of_experts);
+    let titled = if is_of_experts { mixture::column } else { Column::titled };
     let is_report = header.iter().any(|title| Column::titled(title) == Some(Column::FormatVersion));
     let is_result = |title| is_report && RESULTS.split(' ').any(|it| words::keyword(it) == words::keyword(title));
     let mut columns = Vec::new();
     for (index, title) in header.iter().enumerate() {
-        match Column::titled(title).filter(|&column| is_report || column != Column::Row) {
+        match titled(title).filter(|&column| is_report || column != Column::Row) {
             Some(column) if columns.iter().any(|&(known, _)| known == column) => {
                 return Err(format!("the column {title:?} repeats"));
             }
             Some(column) => columns.push((column, index)),
-            None if title.is_empty() || is_result(title) => {}
+            None if title.is_empty() || is_result(title) || is_report && is_of_experts => {}
             None => reading.remark(table.header_line, format!("the column {title:?} is not known, and is ignored")),
         }
     }
@@ -97,7 +102,8 @@ pub fn read(table: Table<'_>, reading: &mut Reading) -> Result<(), String> {
             reading.remark(line, "it has fewer cells than the header, so the last columns take their defaults");
         }
         let cells = Cells { header: &header, columns: &columns, row };
-        reading.push(cells.shape(reading.setting, is_report).map_err(|why| format!("line {line}, {why}"))?)
+        reading
+            .push(cells.shape(reading.setting, is_report, is_of_experts).map_err(|why| format!("line {line}, {why}"))?)
     })
 }
 
@@ -126,7 +132,7 @@ impl Cells<'_> {
         Ok(words::strided(layout, leading.filter(|&stride| stride != 0), batch))
     }
 
-    fn shape(&self, setting: Setting, is_report: bool) -> Result<Shape, String> {
+    fn shape(&self, setting: Setting, is_report: bool, is_of_experts: bool) -> Result<Shape, String> {
         self.get(Column::FormatVersion, |cell| match whole(cell) {
             Ok(1) => Ok(()),
             _ => Err("this wavetile reads the reports of format 1".into()),
@@ -136,8 +142,10 @@ impl Cells<'_> {
         let precision = self.get(Column::Dtype, Precision::or_format)?.or(setting.precision);
         let precision = precision.unwrap_or(Precision::Named(DType::F16));
         let (b, c) = (self.get(Column::DtypeOfB, Precision::or_format)?, self.get(Column::DtypeOfC, output_type)?);
-        let layer = super::layer::named(precision, b)?;
-        let b = b.filter(|_| layer.is_none());
+        let [experts, top_k] = [Column::Experts, Column::TopK].map(|count| self.get(count, whole));
+        let mixture = is_of_experts.then(|| Mixture::new(experts?, top_k?, precision, b)).transpose()?;
+        let layer = if is_of_experts { None } else { super::layer::named(precision, b)? };
+        let b = b.filter(|_| layer.is_none() && !is_of_experts);
         let planners = self.get(Column::PlannersSplitK, whole)?;
         let parts = self.get(Column::SplitK, whole)?.filter(|&parts| parts != 0 && Some(parts) != planners);
         let problem = Problem::with_types(words::types(setting.target, precision, b, c), m, n, k)
@@ -157,7 +165,7 @@ impl Cells<'_> {
         let [name, phase] =
             [Column::Name, Column::Phase].map(|label| self.get(label, text).map(Option::unwrap_or_default));
         let row = self.get(Column::Row, whole).ok().flatten().unwrap_or(0);
-        let shape = Shape { row, name: name?, phase: phase?, layer, ..Shape::unnamed(precision, problem) };
+        let shape = Shape { row, name: name?, phase: phase?, layer, mixture, ..Shape::unnamed(precision, problem) };
         super::layer::check(&shape).map(|()| shape)
     }
 }

@@ -44,10 +44,12 @@ pub fn parse(text: &str, file_name: &str, setting: Setting) -> Result<(Vec<Shape
          log with ROCBLAS_LAYER=4 or HIPBLASLT_LOG_MASK=64"
     } else {
         "no header names the columns m, n and k, and no line is from a log of rocBLAS, hipBLASLt or TunableOp; \
-         a shapes file is CSV that starts like `batch,m,n,k,dtype`"
+         a shapes file is CSV that starts like `batch,m,n,k,dtype`, or `experts,top_k,hidden,intermediate,tokens,dtype`"
     };
     match table.filter(|table| !log::results::is_header(&table.header)) {
-        Some(table) if aiter::is_header(&table.header, file_name) => aiter::read(table, file_name, &mut reading),
+        Some(table) if !table.is_of_experts && aiter::is_header(&table.header, file_name) => {
+            aiter::read(table, file_name, &mut reading)
+        }
         Some(table) => columns::read(table, &mut reading),
         None => log::read(text, &mut reading),
     }?;

@@ -6,6 +6,7 @@ mod fields;
 pub mod file;
 mod layer;
 mod log;
+mod mixture;
 mod number;
 mod reading;
 mod table;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 
 pub use columns::quoted;
 pub use file::read as read_file;
+pub use mixture::Mixture;
 pub use reading::Setting;
 pub use words::{Precision, output_type, type_name};
 
@@ -33,7 +35,7 @@ pub struct ShapesArgs {
     ///
     /// A CSV file needs the columns m, n and k. It may have name, phase, batch, dtype, b_dtype, out_dtype, split_k,
     /// alpha, beta, bias, scale_a, scale_b, activation, and for each of a, b and c: a_layout, stride_a and
-    /// batch_stride_a.
+    /// batch_stride_a. A file of expert layers has experts, top_k, hidden, intermediate and tokens instead.
     #[arg(long, value_name = "FILE")]
     pub shapes: PathBuf,
     /// The type of the rows that name none [default: fp16, or that of the tool that wrote the file]
@@ -95,6 +97,8 @@ pub struct Shape {
     pub problem: Problem,
     /// The quantised layer that runs in the place of the problem.
     pub layer: Option<Layer>,
+    /// The same for an expert layer.
+    pub mixture: Option<Mixture>,
 }
 
 impl Shape {
@@ -106,12 +110,14 @@ impl Shape {
             type_name: precision.name(),
             problem: precision.complete(problem),
             layer: layer::named(precision, None).ok().flatten(),
+            mixture: None,
         }
     }
 
     /// Equal for rows that state one problem.
     pub fn identity(&self) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", (self.problem, self.layer)))
+        BuildHasherDefault::<DefaultHasher>::default()
+            .hash_one(format!("{:?}", (self.problem, self.layer, self.mixture)))
     }
 
     pub fn label(&self) -> String {
@@ -120,12 +126,17 @@ impl Shape {
 
     pub fn sizes(&self) -> String {
         let Description { batch, m, n, k, .. } = self.problem.unchecked;
-        if batch == 1 { format!("{m}x{n}x{k}") } else { format!("{batch}x({m}x{n}x{k})") }
+        match self.mixture {
+            Some(Mixture { experts, top_k, .. }) => format!("{m} tokens, {top_k} of {experts} experts of {n}x{k}"),
+            None if batch == 1 => format!("{m}x{n}x{k}"),
+            None => format!("{batch}x({m}x{n}x{k})"),
+        }
     }
 
     /// With the weights' format, where A's type is another.
     pub fn type_names(&self) -> String {
-        let weights = self.layer.filter(|layer| layer.wide_x.is_some());
+        let of_experts = self.mixture.and_then(|it| it.layer).filter(|it| it.format.name() != self.type_name);
+        let weights = self.layer.filter(|layer| layer.wide_x.is_some()).or(of_experts);
         weights.map_or(self.type_name.into(), |layer| format!("{} x {}", self.type_name, layer.format))
     }
 

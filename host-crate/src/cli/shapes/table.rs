@@ -13,10 +13,11 @@ pub const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be.
 const TITLE_ROWS: usize = 100;
 
-/// The rows under a header that names m, n and k.
+/// The rows under a header that names m, n and k, or the sizes of an expert layer.
 pub struct Table<'a> {
     pub header: StringRecord,
     pub header_line: usize,
+    pub is_of_experts: bool,
     header_bytes: Range<usize>,
     /// The places of m, n and k.
     sizes: [usize; 3],
@@ -29,8 +30,16 @@ impl<'a> Table<'a> {
             let (mut records, mut header) = (Records::new(text, separator), StringRecord::new());
             for _ in 0..TITLE_ROWS {
                 let (header_line, header_bytes) = records.next(&mut header)?;
-                if let Some(sizes) = sizes(&header) {
-                    return Some(Table { header, header_line, header_bytes, sizes, records });
+                let of_product = sizes(&header);
+                if let Some(sizes) = of_product.or_else(|| super::mixture::sizes(&header)) {
+                    return Some(Table {
+                        header,
+                        header_line,
+                        is_of_experts: of_product.is_none(),
+                        header_bytes,
+                        sizes,
+                        records,
+                    });
                 }
             }
             None
@@ -72,7 +81,7 @@ impl<'a> Table<'a> {
 
     /// As when two files are joined.
     fn repeats_header(&self, row: &StringRecord) -> bool {
-        row.get(self.sizes[0]).is_some_and(|cell| cell.eq_ignore_ascii_case("m"))
+        row.get(self.sizes[0]).is_some_and(|cell| cell.eq_ignore_ascii_case(&self.header[self.sizes[0]]))
             && row.iter().map(keyword).eq(self.header.iter().map(keyword))
     }
 

@@ -10,7 +10,7 @@ use wavetile_kernel::tile::{AnyBatch, AnyBatchMut};
 pub const COMBINED: u32 = 512;
 pub const COMBINING_WAVES: u32 = 4;
 /// The rows whose loads are in flight together.
-const TOGETHER: u32 = 4;
+const TOGETHER: u32 = 8;
 
 distribution! {
     Stretch: [1, COMBINED] = Map::coalesced(1, COMBINED, 8, 1);
@@ -23,8 +23,8 @@ fn place(wg: &Workgroup, cols: u32) -> [u32; 2] {
     [number / across, number % across * COMBINED]
 }
 
-/// Adds up each token's `rows` by their `weights`, slot after slot and in f32, each with its expert's `bias`. Then it adds
-/// the token's row of `shared`. With no `places`, a slot's number is its row.
+/// Adds up each token's `rows`, and its experts' rows of `bias`, by their `weights`, in f32 and in a fixed order. Then it
+/// adds the token's row of `shared`. With no `places`, a slot's number is its row.
 #[kernel(waves = COMBINING_WAVES, overlap)]
 #[expect(clippy::too_many_arguments, reason = "each is an operand")]
 pub fn combine_slots(
@@ -40,24 +40,29 @@ pub fn combine_slots(
     let (at @ [token, col], k, is_bf16) = (place(&wg, y.geometry().cols), weights.geometry().cols, y.is(DType::Bf16));
     let row_of = |matrix: View<u16>, row: u32| matrix.rows_at::<Stretch>(&Tile::splat(row), col).load();
     let (mut sums, of_shared) = (Tile::<f32, Stretch>::zero(), row_of(shared, token));
-    rolled(k.div_ceil(WAVE_SIZE), (), |(), turn| {
-        let own @ [_, slot] = [token, turn * WAVE_SIZE + wg.lane()];
-        let (expert, weight, row) = (choices.expert(own), float_at(weights, own), places.get(own).unwrap_or(slot));
-        // A slot that is skipped may have any weight, and has no row.
-        let (weight, row) = if expert == NO_EXPERT { (0.0, u32::MAX) } else { (weight, row) };
-        rolled((k - turn * WAVE_SIZE).min(WAVE_SIZE).div_ceil(TOGETHER), (), |(), batch| {
+    rolled(k.div_ceil(TOGETHER), (), |(), batch| {
+        let own @ [_, slot] = [token, batch * TOGETHER + wg.lane() % TOGETHER];
+        let loads = |matrix: View<u16>, row: u32| {
             let mut loaded = [Tile::zero(); TOGETHER as usize];
-            unroll(TOGETHER, |within| {
-                loaded[within as usize] = row_of(rows, wg.shuffle(row, batch * TOGETHER + within))
-            });
-            unroll(TOGETHER, |within| {
-                let (mut values, lane) = (widen(loaded[within as usize], is_bf16), batch * TOGETHER + within);
-                if bias.rows() > 0 {
-                    values += widen(row_of(bias, wg.shuffle(expert, lane)), is_bf16);
+            unroll(TOGETHER, |lane| loaded[lane as usize] = row_of(matrix, wg.shuffle(row, lane)));
+            loaded
+        };
+        // The rows need no ids, so both are on their way together.
+        let loaded = loads(rows, places.get(own).unwrap_or(slot));
+        let (expert, weight) = (choices.expert(own), float_at(weights, own));
+        let counted = wg.ballot(expert != NO_EXPERT);
+        let mut add = |loaded: [Tile<u16, Stretch>; TOGETHER as usize]| {
+            unroll(TOGETHER, |lane| {
+                // A slot that is skipped may have any weight and any row.
+                if counted >> lane & 1 == 1 {
+                    sums += widen(loaded[lane as usize], is_bf16) * wg.shuffle(weight, lane);
                 }
-                sums += values * wg.shuffle(weight, lane);
-            });
-        });
+            })
+        };
+        add(loaded);
+        if bias.rows() > 0 {
+            add(loads(bias, expert));
+        }
     });
     y.bits().matrix(0).window(at).store(&narrow(sums + widen(of_shared, is_bf16), is_bf16));
 }

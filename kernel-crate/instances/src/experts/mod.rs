@@ -3,15 +3,15 @@
 mod combine;
 mod route;
 mod sort;
+mod units;
 
 pub use combine::{COMBINED, COMBINING_WAVES, combine_slots, gather_columns};
 pub use route::{MOST_GROUPS, ROUTED, Scoring, route_tokens};
 pub use sort::{SORTED_EXPERTS, count_slots, sort_slots};
+pub use units::{SLOT_SHIFT, Units, pad_slots};
 
 use wavetile_kernel::prelude::*;
 use wavetile_kernel::tile::AnyBatch;
-
-pub const SYMBOLS: [&str; 5] = ["route_tokens", "count_slots", "sort_slots", "combine_slots", "gather_columns"];
 
 /// The elements `at` these places of a matrix of f16, bf16 or f32, with zeros outside it.
 #[inline]

@@ -34,10 +34,10 @@ pub struct Scoring<'a> {
     pub kept: u32,
 }
 
-/// It is over 0. Both zeros have the same, and NaN has the largest.
+/// It is over 0 and under `u64::MAX`. Both zeros have the same, and NaN has the largest.
 #[inline]
 fn key(value: f32, expert: u32) -> u64 {
-    let bits = if value.is_nan() { i32::MAX } else { (value + 0.0).to_bits() as i32 };
+    let bits = if value.is_nan() { i32::MAX - 1 } else { (value + 0.0).to_bits() as i32 };
     u64::from((bits ^ (bits >> 31 | i32::MIN)) as u32) << 32 | u64::from(!expert)
 }
 

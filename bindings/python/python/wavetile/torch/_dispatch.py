@@ -100,6 +100,17 @@ def observer_of(tensors: tuple[Tensor | None, ...]) -> str | None:
     return "autograd" if needs_grad and torch.is_grad_enabled() else None
 
 
+def require_operator(observer: str, device: Any, tensors: dict[str, Any]) -> None:
+    """Refuses a call that an operator which has no rules for transforms cannot take."""
+    for name, value in tensors.items():
+        if value is not None and not isinstance(value, Tensor):
+            raise TypeError(f"{name} must be a torch.Tensor like the first array, not {type(value).__name__}")
+    if observer == "transform":
+        raise NotImplementedError("of wavetile's operators, only matmul can be used under torch.func or forward mode")
+    if device is not None:
+        raise ValueError("device cannot be used under autograd or tracing: move the tensors, or set WAVETILE_DEVICE")
+
+
 def _lacks_our_operator(*tensors: Tensor | None) -> bool:
     """Sparse, nested and distributed tensors, and ONNX, each have a fixed list of operators."""
     if not torch.compiler.is_dynamo_compiling() and "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export():

@@ -115,21 +115,22 @@ def inform_counters() -> None:
                 counter.flop_registry.setdefault(operator, flop_counter.flop_registry[operator])
 
 
-def _define(name: str, signature: str, real: Any, fake: Any, autograd: Any) -> None:
+def define(name: str, signature: str, real: Any, fake: Any, autograd: Any = None) -> None:
     LIBRARY.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])
     for key, kernel in ("CPU", real), ("CUDA", real), ("Autograd", autograd):
-        LIBRARY.impl(name, torch._disable_dynamo(kernel), key)
+        if kernel is not None:
+            LIBRARY.impl(name, torch._disable_dynamo(kernel), key)
     torch.library.register_fake(f"wavetile::{name}", fake, lib=LIBRARY)
 
 
-_define(
+define(
     "matmul",
     f"(Tensor a, Tensor b, {_OPTIONS}, ScalarType? out_dtype=None, {_PLAN}) -> Tensor",
     compute,
     _fake,
     _differentiate,
 )
-_define(
+define(
     "matmul_into",
     f"(Tensor(a0!) out, Tensor a, Tensor b, {_OPTIONS}, float beta=0., {_PLAN}, "
     "Tensor? c_in=None, Tensor? scale_c=None, Tensor(a1!)? amax=None) -> ()",

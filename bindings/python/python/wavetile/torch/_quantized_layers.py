@@ -23,6 +23,8 @@ class QuantizedLinear(nn.Module):
         super().__init__()
         if not isinstance(weight, Quantized):
             raise TypeError(f"weight must be a wavetile.Quantized, not {type(weight).__name__}")
+        if len(weight.shape) != 2:
+            raise ValueError(f"a linear layer takes [N, K] weights, not {list(weight.shape)}")
         self.out_features, self.in_features = weight.shape
         # Moving the layer must not move the caller's weights.
         self.weight = copy.deepcopy(weight)

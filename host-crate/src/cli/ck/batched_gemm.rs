@@ -1,14 +1,12 @@
 //! `wavetile batched-gemm`.
 
-use std::path::PathBuf;
-
-use super::ck::numbers::{self, Program};
-use super::ck::{CommonArgs, Run, Settings};
-use super::output::Output;
-use super::shapes::{type_name, words};
-use super::{Failure, Outcome, say};
+use super::numbers::{self, Program};
+use super::product::{CommonArgs, Layouts, LeadingStrides, Run, Settings, leading_strides};
+use super::timed::{Clock, JsonArgs, Launches};
+use crate::cli::shapes::type_name;
+use crate::cli::{Failure, Outcome, say};
 use crate::f16;
-use crate::gemm::{Layout, Problem};
+use crate::gemm::Problem;
 use crate::harness::Inputs;
 
 /// Run, time and verify a batched GEMM, as Composable Kernel's tile_example_batched_gemm and batched_gemm_xdl do
@@ -33,24 +31,10 @@ pub struct Args {
     /// The number of products [default: 8]
     #[arg(long, alias = "batch", value_name = "COUNT")]
     batch_count: Option<usize>,
-    /// R for row-major or C for column-major
-    #[arg(long, default_value = "R", value_name = "R|C", value_parser = words::layout)]
-    a_layout: Layout,
-    /// The same, for B
-    #[arg(long, default_value = "C", value_name = "R|C", value_parser = words::layout)]
-    b_layout: Layout,
-    /// The same, for C
-    #[arg(long, default_value = "R", value_name = "R|C", value_parser = words::layout)]
-    c_layout: Layout,
-    /// From one row of A to the next, or one column if it is column-major; 0 means packed
-    #[arg(long, default_value = "0", value_name = "STRIDE")]
-    stride_a: i64,
-    /// The same, for B
-    #[arg(long, default_value = "0", value_name = "STRIDE")]
-    stride_b: i64,
-    /// The same, for C
-    #[arg(long, default_value = "0", value_name = "STRIDE")]
-    stride_c: i64,
+    #[command(flatten)]
+    layouts: Layouts,
+    #[command(flatten)]
+    strides: LeadingStrides,
     /// From one A to the next; 0 uses one for the whole batch [default: they follow each other]
     #[arg(long, value_name = "STRIDE")]
     batch_stride_a: Option<usize>,
@@ -77,22 +61,13 @@ pub struct Args {
     /// The values of A and B [default: uniform]
     #[arg(long, alias = "inputs")]
     init: Option<Inputs>,
-    /// Launches before timing [default: 50, and 0 on the emulator]
-    #[arg(long, value_name = "COUNT")]
-    warmup: Option<u32>,
-    /// Launches whose mean time is reported [default: 100, and 1 on the emulator]
-    #[arg(long, value_name = "COUNT")]
-    repeat: Option<u32>,
+    #[command(flatten)]
+    launches: Launches,
     /// Whose clock to use
     #[arg(long, default_value = "gpu", value_parser = ["gpu", "cpu"])]
     timer: String,
-    /// 1 writes the result to the JSON file
-    #[arg(long, value_name = "0|1", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
-    #[arg(num_args = 0..=1, default_missing_value = "1")]
-    json: Option<bool>,
-    /// The JSON file
-    #[arg(long, default_value = "cktile_batched_gemm.json", value_name = "FILE")]
-    jsonfile: PathBuf,
+    #[command(flatten)]
+    json: JsonArgs,
     #[command(flatten)]
     common: CommonArgs,
 }
@@ -118,25 +93,24 @@ impl Args {
     }
 
     fn problem(&self) -> Outcome<Problem> {
-        let layout =
-            |name, order, stride, batch| numbers::stride(name, stride).map(|it| words::strided(order, it, batch));
+        let of_batch = [self.batch_stride_a, self.batch_stride_b, self.batch_stride_c];
+        let [a, b, c] = self.layouts.strided(self.strides.given(), of_batch)?;
         Ok(Problem::<f16>::new(self.m.unwrap_or(512), self.n.unwrap_or(1024), self.k.unwrap_or(2048))
             .batch(self.batch_count.unwrap_or(8))
-            .a(layout("stride_a", self.a_layout, self.stride_a, self.batch_stride_a)?)
-            .b(layout("stride_b", self.b_layout, self.stride_b, self.batch_stride_b)?)
-            .c(layout("stride_c", self.c_layout, self.stride_c, self.batch_stride_c)?)
+            .a(a)
+            .b(b)
+            .c(c)
             .split_k(self.split_k)
             .untyped())
     }
 
     fn settings(&self) -> Settings {
-        let (warmup, repeat) = if self.time == Some(false) { (0, 1) } else { (50, 100) };
+        let clock = self.launches.clock(if self.time == Some(false) { [0, 1] } else { [50, 100] });
         Settings {
             inputs: self.init.unwrap_or(Inputs::Uniform),
             verify: self.verify.or(self.v).unwrap_or(2),
-            warmup: [warmup, 0].map(|usual| self.warmup.unwrap_or(usual)),
-            repeat: [repeat, 1].map(|usual| self.repeat.unwrap_or(usual)),
-            host_timer: self.timer == "cpu",
+            clock: Clock { is_the_hosts: self.timer == "cpu", ..clock },
+            copies: 1,
         }
     }
 }
@@ -144,18 +118,17 @@ impl Args {
 pub fn run(mut args: Args) -> Outcome {
     args.absorb_positional()?;
     let stated = args.problem()?;
-    let json = (args.json == Some(true)).then(|| Output::new(&args.jsonfile)).transpose()?;
+    let json = args.json.open("cktile_batched_gemm.json")?;
     let run = args.common.run(stated, &args.settings())?;
     run.print_types_and_launch()?;
 
     let problem = run.plan.description();
-    let strides = [problem.a, problem.b, problem.c];
-    let leading @ [stride_a, stride_b, stride_c] = [0, 1, 2].map(|at| stated.layouts[at].leading_of(strides[at]));
+    let leading @ [stride_a, stride_b, stride_c] = leading_strides(&stated, problem);
     if args.time != Some(false) {
         say!(
             "Run Batched Gemm kernel{} with M={} N={} K={} StrideA={stride_a} StrideB={stride_b} StrideC={stride_c} \
              batch_stride_A={} batch_stride_B={} batch_stride_C={} batch_count={} : {}",
-            run.emulation_mark(),
+            run.timed.emulation_mark(),
             problem.m,
             problem.n,
             problem.k,
@@ -163,27 +136,24 @@ pub fn run(mut args: Args) -> Outcome {
             problem.b.batch,
             problem.c.batch,
             problem.batch,
-            run.speed()
+            run.timed.speed()
         )?;
     }
     if args.time == Some(true) {
         run.print_perf()?;
     }
-    let verdict = run.conclude();
-    json.map_or(Ok(()), |json| json.write(|sink| writeln!(sink, "{:#}", record(&run, leading)))).and(verdict)
+    run.timed.print_profiles()?;
+    run.timed.print_verdicts(" ")?;
+    run.timed.conclude(json, record(&run, leading))
 }
 
 fn record(run: &Run, [stride_a, stride_b, stride_c]: [usize; 3]) -> serde_json::Value {
     let problem = run.plan.description();
-    let [tflops, gbytes] = problem.work().rates(run.milliseconds / 1e3);
     serde_json::json!({
         "name": "batched_gemm", "op_name": "Batched Gemm", "M": problem.m, "N": problem.n, "K": problem.k,
         "stride_A": stride_a, "stride_B": stride_b, "stride_C": stride_c,
         "batch_stride_A": problem.a.batch, "batch_stride_B": problem.b.batch, "batch_stride_C": problem.c.batch,
-        "batch_count": problem.batch, "verification": run.verification(),
-        "perf": [{ "time": run.milliseconds, "tflops": tflops, "gbytes": gbytes }],
-        "format_version": 1, "device": run.device().id, "emulated": run.device().is_emulated(),
-        "kernel": run.plan.kernel_name(), "split_k": run.plan.split_k(),
+        "batch_count": problem.batch, "kernel": run.plan.kernel_name(), "split_k": run.plan.split_k(),
         "dtype": type_name(problem.a_type), "b_dtype": type_name(problem.b_type), "out_dtype": type_name(problem.c_type),
     })
 }

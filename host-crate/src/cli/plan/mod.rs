@@ -1,15 +1,18 @@
 //! `wavetile plan`.
 
+mod experts;
+
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::bench::columns::{Product, product};
+use super::bench::columns::{Stated, stated};
 use super::output::Output;
 use super::shapes::words::Operations;
 use super::shapes::{Shape, ShapesArgs};
 use super::{Failure, Outcome, estimate, say, text};
+use crate::emulator::Estimate;
 use crate::gemm::planner::outline::{Outline, outline};
 use crate::{Device, Target};
 
@@ -45,6 +48,9 @@ pub fn target(name: &str) -> Result<Target, String> {
 
 pub fn run(args: Args) -> Outcome {
     let (shapes, cus) = (args.shapes.read(args.arch)?, args.cus.unwrap_or(args.arch.facts().card.compute_units));
+    if shapes[0].mixture.is_some() {
+        return experts::run(&args, &shapes, cus);
+    }
     let mut slowest = Duration::ZERO;
     let plan = |(index, shape): (usize, &Shape)| {
         let brief = if index < ROWS_TIMED_IN_FULL { Duration::ZERO } else { slowest };
@@ -87,6 +93,10 @@ struct Estimated {
 impl Estimated {
     fn of(device: &Device, shape: &Shape, outline: Option<&Outline>) -> Outcome<Estimated> {
         let launches = outline.map_or(Ok(Vec::new()), |it| estimate::of_shape(device, shape, it.kernel));
+        Estimated::of_launches(shape, launches)
+    }
+
+    fn of_launches(shape: &Shape, launches: crate::Result<Vec<(String, Estimate)>>) -> Outcome<Estimated> {
         let mut launches = launches.map_err(|why| Failure::run(format!("row {}: {why}", shape.row)))?;
         launches.iter_mut().for_each(|(_, estimate)| estimate.stalls.truncate(STALLS_LISTED));
         let estimates = launches.iter().map(estimate::record).collect();
@@ -109,7 +119,7 @@ struct Object<'a> {
     name: &'a str,
     phase: &'a str,
     #[serde(flatten)]
-    product: Product,
+    product: Stated,
     #[serde(flatten)]
     operations: Operations,
     kernel: Option<&'a str>,
@@ -134,7 +144,7 @@ fn object<'a>(shape: &'a Shape, outline: Option<&'a Outline>, estimated: Option<
         row: shape.row,
         name: &shape.name,
         phase: &shape.phase,
-        product: product(shape),
+        product: stated(shape),
         operations: Operations::of(&shape.problem.unchecked),
         kernel: outline.map(|it| it.kernel),
         tile_m,

@@ -1,9 +1,10 @@
 //! `wavetile gemm`.
 
-use super::ck::numbers::{self, Program};
-use super::ck::{CommonArgs, Settings};
-use super::shapes::words::{self, USUAL_LAYOUTS};
-use super::{Failure, Outcome, note, say};
+use super::numbers::{self, Program};
+use super::product::{CommonArgs, Settings, descriptor};
+use super::timed::Clock;
+use crate::cli::shapes::words::{self, USUAL_LAYOUTS};
+use crate::cli::{Failure, Outcome, note, say};
 use crate::f16;
 use crate::gemm::{Description, Layout, Problem};
 
@@ -43,19 +44,20 @@ pub fn run(args: Args) -> Outcome {
     let settings = Settings {
         inputs: numbers::init(program, init),
         verify: numbers::verify(verify),
-        warmup: [5, 0],
-        repeat: repeats(repeat)?,
-        host_timer: false,
+        clock: Clock { warmup: [5, 0], repeat: repeats(repeat)?, is_the_hosts: false },
+        copies: 1,
     };
     let run = args.common.run(problem, &settings)?;
     let Description { m, n, k, a, b, c, .. } = *run.plan.description();
     for (name, rows, cols, strides) in [("a_m_k", m, k, a), ("b_k_n", k, n, b), ("c_m_n", m, n, c)] {
-        say!("{name}: dim 2, lengths {{{rows}, {cols}}}, strides {{{}, {}}}", strides.row, strides.col)?;
+        say!("{name}: {}", descriptor(rows, cols, strides))?;
     }
     run.print_types_and_launch()?;
-    say!("Warm up {} times\nStart running {} times...", run.launches[0], run.launches[1])?;
+    say!("Warm up {} times\nStart running {} times...", run.timed.launches[0], run.timed.launches[1])?;
     run.print_perf()?;
-    run.conclude()
+    run.timed.print_profiles()?;
+    run.timed.print_verdicts(" ")?;
+    run.timed.conclude(None, serde_json::Value::Null)
 }
 
 /// For a GPU and for the emulator. To the programs' sources the number is a yes or no, and a yes is ten launches.
