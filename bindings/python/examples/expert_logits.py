@@ -1,4 +1,4 @@
-"""Runs a mixture of experts from the Hugging Face Hub on wavetile's experts, and gives its logits' distance from PyTorch's.
+"""Runs a model from the Hugging Face Hub on wavetile's experts, and gives its logits' distance from PyTorch's.
 
 usage: expert_logits.py [MODEL]
 """

@@ -1,4 +1,4 @@
-"""An expert layer split between four processes, and between two, beside the whole one. test_torch_experts.py runs this."""
+"""An expert layer on four processes, and on two, beside the whole one. test_torch_experts.py runs this."""
 
 import os
 import sys
@@ -25,7 +25,12 @@ def check(group: Any) -> None:
     torch.manual_seed(0)
     tokens, each = sum(TOKENS[:ranks]), EXPERTS // ranks
     experts = [signs(EXPERTS, 16, HIDDEN), signs(EXPERTS, HIDDEN, 8), signs(EXPERTS, HIDDEN)]
-    x, weights, of_y, ids = signs(tokens, HIDDEN), signs(tokens, 3), signs(tokens, HIDDEN), torch.randint(-1, CHOSEN, (tokens, 3))
+    x, weights, of_y, ids = (
+        signs(tokens, HIDDEN),
+        signs(tokens, 3),
+        signs(tokens, HIDDEN),
+        torch.randint(-1, CHOSEN, (tokens, 3)),
+    )
     ids[0, 0] = EXPERTS
     whole = wavetile.moe(x, experts[0], experts[1], weights, ids, "relu", down_bias=experts[2])
     expected = whole, *torch.autograd.grad(whole, [x, weights, *experts], of_y)

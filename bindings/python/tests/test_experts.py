@@ -20,7 +20,9 @@ def layer(x: Array, gate_up: Array, down: Array, ids: Array = IDS, activate: Any
     for (token, slot), expert in np.ndenumerate(ids):
         if 0 <= expert < len(down):
             gate, up = np.split(exact(gate_up[expert], x[token]), 2)
-            y[token] += WEIGHTS[token, slot] * exact(down[expert], (activate(gate) * up).astype(x.dtype)).astype(x.dtype)
+            y[token] += WEIGHTS[token, slot] * exact(down[expert], (activate(gate) * up).astype(x.dtype)).astype(
+                x.dtype
+            )
     return y
 
 
@@ -62,10 +64,11 @@ def test_a_layer_takes_leading_axes_any_strides_and_a_shared_expert() -> None:
     x, gate_up, down = signs(5, 24), signs(3, 16, 24), signs(3, 24, 8)
     expected = layer(x, gate_up, down)
     assert_same(wavetile.moe(x, gate_up, down, WEIGHTS, IDS, "relu"), expected, np.float16)
-    strided = [np.asfortranarray(it) for it in (x[None], gate_up, down, WEIGHTS[None].astype(BF16), IDS[None])]
-    assert_same(wavetile.moe(*strided, "relu", workspace_limit=1500), expected[None], np.float16)
+    strided: Any = [np.asfortranarray(it) for it in (x[None], gate_up, down, WEIGHTS[None].astype(BF16), IDS[None])]
+    strided.append("relu")
+    assert_same(wavetile.moe(*strided, workspace_limit=1500), expected[None], np.float16)
     pairs = gate_up.reshape(3, 2, 8, 24).swapaxes(1, 2).reshape(gate_up.shape)
-    mapped = wavetile.moe(x, pairs, down, WEIGHTS, IDS, "relu", gating="pairs", expert_map=np.int32([-1, 0, 1, 2]))
+    mapped = wavetile.moe(x, pairs, down, WEIGHTS, IDS, "relu", gating="pairs", expert_map=np.arange(-1, 3, dtype="i4"))
     assert_same(mapped, layer(x, gate_up, down, IDS - 1), np.float16)
     alone = wavetile.moe(x, gate_up, down, np.ones((5, 1), np.float32), np.ones((5, 1), np.int32), "relu")
     both = wavetile.moe(x, gate_up, down, WEIGHTS, IDS, "relu", shared=(gate_up[1], down[1]))
@@ -87,7 +90,9 @@ def test_quantised_experts_are_their_dequantised_weights(format: Any) -> None:
     lists = [[wavetile.quantize(expert, format) for expert in it] for it in plain]
     np.testing.assert_array_equal(wavetile.moe(x, lists[0], wavetile.Quantized.stack(lists[1]), WEIGHTS, IDS), y)
     alone = wavetile.moe(x, gate_up, down, np.ones((5, 1), np.float32), np.ones((5, 1), np.int32))
-    np.testing.assert_array_equal(wavetile.moe(x, gate_up, down, WEIGHTS, 0 * IDS - 1, shared=(lists[0][1], lists[1][1])), alone)
+    np.testing.assert_array_equal(
+        wavetile.moe(x, gate_up, down, WEIGHTS, 0 * IDS - 1, shared=(lists[0][1], lists[1][1])), alone
+    )
 
 
 def test_a_checkpoint_may_have_an_axis_of_experts() -> None:
@@ -120,7 +125,13 @@ def test_a_checkpoint_may_have_an_axis_of_experts() -> None:
     ],
 )
 def test_a_wrong_layer_is_refused_by_name(change: dict[str, Any], error: Any, words: str) -> None:
-    sound = {"x": signs(5, 24), "gate_up": signs(3, 16, 24), "down": signs(3, 24, 8), "weights": WEIGHTS, "ids": IDS}
+    sound: Any = {
+        "x": signs(5, 24),
+        "gate_up": signs(3, 16, 24),
+        "down": signs(3, 24, 8),
+        "weights": WEIGHTS,
+        "ids": IDS,
+    }
     with pytest.raises(error, match=words):
         wavetile.moe(**sound | change)
 

@@ -54,7 +54,7 @@ def test_both_kinds_of_grouped_product_have_exact_gradients() -> None:
     def of_rows(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
         return functional.pad(torch.cat([a[it] @ b[at] + bias[at] for at, it in enumerate(spans)]), (0, 0, 0, 2))
 
-    cases = [
+    cases: list[Any] = [
         ([(22, 16), (3, 16, 9), (3, 9)], lambda a, b, bias: wavetile.grouped_matmul(a, b, ends, bias), of_rows),
         (
             [(5, 22), (22, 8)],
@@ -106,10 +106,18 @@ def test_the_layer_s_gradients(activation: Any, gating: Any, limit: float | None
             routed = (it * (down[at] @ between(gate_up[at] @ x + rest[0][at]) + rest[1][at]) for it, at in slots)
             return sum(routed, rest[3] @ between(rest[2] @ x))
 
-        return torch.stack([token(*it) for it in zip(x.flatten(0, 1), weights.flatten(0, 1), IDS, strict=True)]).view_as(x)
+        return torch.stack(
+            [token(*it) for it in zip(x.flatten(0, 1), weights.flatten(0, 1), IDS, strict=True)]
+        ).view_as(x)
 
     def ours(x: Tensor, weights: Tensor, gate_up: Tensor, down: Tensor, *rest: Tensor) -> Tensor:
-        more: Any = {"gate_up_bias": rest[0], "down_bias": rest[1], "shared": rest[2:], "gating": gating, "limit": limit}
+        more: Any = {
+            "gate_up_bias": rest[0],
+            "down_bias": rest[1],
+            "shared": rest[2:],
+            "gating": gating,
+            "limit": limit,
+        }
         return wavetile.moe(x, gate_up, down, weights, ids, activation, **more)
 
     shapes = (4, rows * 16, 24), (4, 24, 16), (4, rows * 16), (4, 24), (rows * 8, 24), (24, 8)
@@ -148,13 +156,13 @@ def test_quantised_experts_compile_and_refuse_a_gradient() -> None:
 
 @needs_gpu
 def test_a_captured_graph_is_right_for_any_routing() -> None:
-    inputs = [it.detach() for it in (normal(6, 24), normal(4, 16, 24), normal(4, 24, 8), normal(6, 2))]
+    x, gate_up, down, weights = (normal(*it).detach() for it in ((6, 24), (4, 16, 24), (4, 24, 8), (6, 2)))
     ids, graph = torch.zeros(6, 2, dtype=torch.int64, device=DEVICE), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        y = wavetile.moe(*inputs, ids)
+        y = wavetile.moe(x, gate_up, down, weights, ids)
     ids.copy_(torch.tensor(IDS))
     graph.replay()
-    assert_same(y, wavetile.moe(*inputs, ids))
+    assert_same(y, wavetile.moe(x, gate_up, down, weights, ids))
 
 
 SIZES = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 24, "num_hidden_layers": 1, "num_experts_per_tok": 2}
@@ -201,7 +209,13 @@ def test_the_router_chooses_as_deepseek_s_does(tmp_path: Path) -> None:
     router, x = random_model("deepseek_v3", tmp_path)[1].model.layers[0].mlp.gate.float(), normal(50, 32).float()
     router.e_score_correction_bias.normal_(std=0.1)
     logits, weights, ids = router(x)
-    rule: Any = {"score": "sigmoid", "bias": router.e_score_correction_bias, "groups": 4, "kept_groups": 2, "scale": 2.5}
+    rule: Any = {
+        "score": "sigmoid",
+        "bias": router.e_score_correction_bias,
+        "groups": 4,
+        "kept_groups": 2,
+        "scale": 2.5,
+    }
     found, chosen = wavetile.route(logits, 2, **rule)
     expected = torch.zeros_like(logits).scatter(1, ids, weights)
     torch.testing.assert_close(torch.zeros_like(logits).scatter(1, chosen.long(), found), expected)

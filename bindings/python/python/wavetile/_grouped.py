@@ -50,10 +50,16 @@ def grouped_matmul(a: Any, b: Any, offsets: Any = None, bias: Any = None, *, dev
 def grouped_product(library: Library, a: Any, b: Any, offsets: Any, bias: Any, device: Any) -> Any:
     """`grouped_matmul` with offsets, outside any autograd or tracing."""
     describe = library.describe
-    left, right, ends = describe(library.usable(a)), describe(library.accept("b", b)), library.packed("offsets", offsets)
+    left, right, ends = (
+        describe(library.usable(a)),
+        describe(library.accept("b", b)),
+        library.packed("offsets", offsets),
+    )
     c = library.empty(a, tuple(_native.grouped_shape(left, right, ends)), left.dtype)
     term = None if bias is None else library.packed("bias", bias)
-    _native.multiply_groups(_devices.choose(device, left.gpu), (left, right, ends, describe(c)), term, library.stream(a))
+    _native.multiply_groups(
+        _devices.choose(device, left.gpu), (left, right, ends, describe(c)), term, library.stream(a)
+    )
     return library.result(c, a)
 
 

@@ -26,7 +26,7 @@ fn place(wg: &Workgroup, cols: u32) -> [u32; 2] {
 /// Adds up each token's `rows`, and its experts' rows of `bias`, by their `weights`, in f32 and in a fixed order. Then it
 /// adds the token's row of `shared`. With no `places`, a slot's number is its row.
 #[kernel(waves = COMBINING_WAVES, overlap)]
-#[expect(clippy::too_many_arguments, reason = "each is an operand")]
+#[allow(clippy::too_many_arguments, reason = "each is an operand")]
 pub fn combine_slots(
     wg: Workgroup,
     choices: Choices,

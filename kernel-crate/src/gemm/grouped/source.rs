@@ -7,6 +7,7 @@ use crate::layout::{Distribution, Rows};
 use crate::tile::{Filling, RowSweep, Sweep, Tile, View};
 
 /// Rows by K. The operation makes zeros of zeros.
+#[allow(clippy::large_enum_variant, reason = "only the registers that are used exist")]
 pub(super) enum Picked<'a, S: Side, T: Element, F> {
     Swept(RowSweep<'a, T, Fetch<S>>, F),
     /// K is not contiguous, so the rows are the view's first.

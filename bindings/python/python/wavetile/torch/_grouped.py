@@ -1,7 +1,7 @@
 """`wavetile.grouped_matmul` on tensors, and its operator `wavetile::grouped_matmul`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -59,7 +59,7 @@ def _remember(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
 
 def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     (a, b, offsets), gradient, product = ctx.saved_tensors, gradient.contiguous(), torch.ops.wavetile.grouped_matmul
-    formulas = (
+    formulas: tuple[Callable[[], Tensor | None], ...] = (
         lambda: product(gradient, b.mT, offsets) if b.dim() == 3 else product(b, gradient.mT, offsets).T,
         lambda: product(a.T, gradient, offsets),
         lambda: None,

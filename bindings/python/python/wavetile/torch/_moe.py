@@ -40,7 +40,9 @@ def dispatch(
     arguments: list[tuple[Tensor | None, tuple[int, ...]]] = [(None, ())] * len(PROJECTIONS)
     for number, it in enumerate(projections):
         is_plain = plain[number] is not None
-        arguments[number] = (it, ()) if is_plain else _quantized.as_arguments(it, gating_of(number, options[1]), x.device)
+        arguments[number] = (
+            (it, ()) if is_plain else _quantized.as_arguments(it, gating_of(number, options[1]), x.device)
+        )
     arrays, forms = [it[0] for it in arguments], [it[1] for it in arguments]
     return torch.ops.wavetile.moe(x, weights, ids, *arrays, *optional, *forms, *options)
 

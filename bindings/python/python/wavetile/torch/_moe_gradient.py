@@ -66,7 +66,7 @@ def _of_rows(
         sums = (unweighted * between).sum(-1, keepdim=True)
         return sums if second_bias is None else sums + product(of_y, second_bias[..., None], ends)
 
-    formulas = (
+    formulas: tuple[Callable[[], Tensor], ...] = (
         lambda: product(of_sums, gate_up, ends),
         of_weight,
         lambda: product(of_sums.T, x, ends),

@@ -71,10 +71,12 @@ class ExpertParallel(nn.Module):
         goes = (ids // self.local_experts == ranks[:, None, None]).any(-1)
         sent, received = self._counts(goes.sum(1))
         tokens = torch.nonzero_static(goes, size=sum(sent))[:, 1]
-        guests, shares, choices = (_Exchange.apply(it[tokens], sent, received, self.group) for it in (rows, weights, ids))
+        guests, shares, choices = (
+            _Exchange.apply(it[tokens], sent, received, self.group) for it in (rows, weights, ids)
+        )
 
         own = choices - distributed.get_rank(self.group) * self.local_experts
-        biases = {"gate_up_bias": self.gate_up_bias, "down_bias": self.down_bias}
+        biases: dict[str, Any] = {"gate_up_bias": self.gate_up_bias, "down_bias": self.down_bias}
         results = moe(guests, self.gate_up, self.down, shares, own, **biases, **self.options)
         results, y = _Exchange.apply(results, received, sent, self.group), torch.zeros_like(rows, dtype=torch.float32)
         # A rank has a token once, so no two additions race.

@@ -142,4 +142,6 @@ define(
     _refuse,
     lambda gradient, shape, dtype: gradient.new_empty(shape, dtype=dtype),
 )
-torch.library.register_autograd("wavetile::quantized_linear", refuse_gradients, setup_context=remember_kinds, lib=LIBRARY)
+torch.library.register_autograd(
+    "wavetile::quantized_linear", refuse_gradients, setup_context=remember_kinds, lib=LIBRARY
+)

@@ -54,7 +54,7 @@ def _sorted_like(ids: Tensor, experts: int, expert_map: Tensor | None) -> tuple[
 
 
 def _sort(ids: Tensor, experts: int, expert_map: Tensor | None) -> tuple[Tensor, ...]:
-    """Where each expert's rows end, the slot of each row, and the row of each slot. Both have -1 where there is none."""
+    """Where each expert's rows end, the slot of each row, and the row of each slot. There -1 stands for none."""
     given, outputs = TORCH.packed("ids", ids), _sorted_like(ids, experts, expert_map)
     mapped = None if expert_map is None else TORCH.packed("expert_map", expert_map)
     device, described = _devices.choose(None, given.gpu), [TORCH.describe(it) for it in outputs]
@@ -69,5 +69,7 @@ define(
     _compute,
     _fake,
 )
-define("sort_slots", "(Tensor ids, SymInt experts, Tensor? expert_map) -> (Tensor, Tensor, Tensor)", _sort, _sorted_like)
+define(
+    "sort_slots", "(Tensor ids, SymInt experts, Tensor? expert_map) -> (Tensor, Tensor, Tensor)", _sort, _sorted_like
+)
 torch.library.register_autograd("wavetile::route", _backward, setup_context=_remember, lib=LIBRARY)
