@@ -159,6 +159,13 @@ impl Matrix {
         Matrix::of(experts.iter().flat_map(|it| it.get().each.iter().cloned()).collect(), true)
     }
 
+    fn joined(&self, py: Python<'_>, below: &Matrix) -> Result<Matrix> {
+        if self.is_stack || below.is_stack {
+            return Err(value_error("a gate and its up projection must each be [N, K]".into()));
+        }
+        Matrix::of(vec![Arc::new(detached(py, || self.each[0].joined(&below.each[0]))?)], false)
+    }
+
     #[getter]
     fn format(&self) -> &'static str {
         self.each[0].format().name()

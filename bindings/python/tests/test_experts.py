@@ -95,6 +95,29 @@ def test_quantised_experts_are_their_dequantised_weights(format: Any) -> None:
     )
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_gate_and_its_up_projection_are_joined(format):
+    gate, up = (wavetile.quantize(it, format) for it in np.split(reals(256, 160), 2))
+    stack = wavetile.Quantized.stack([(gate, up), (up, gate)])
+    rows = [gate.dequantize(), up.dequantize()]
+    np.testing.assert_array_equal(stack.dequantize(), [np.concatenate(rows), np.concatenate(rows[::-1])])
+
+
+@pytest.mark.parametrize(
+    ("gate", "up", "message"),
+    [
+        (((8, 32), "int4"), ((8, 64), "int4"), "cannot be joined"),
+        (((8, 32), "mxfp4"), ((8, 32), "mxfp8"), "cannot be joined"),
+        (((8, 32), "fp8_block"), ((8, 32), "fp8_block"), "multiple of 128, not after 8"),
+        (((2, 8, 32), "int4"), ((2, 8, 32), "int4"), r"must each be \[N, K\]"),
+    ],
+)
+def test_what_cannot_be_joined_is_refused(gate, up, message):
+    pair = tuple(wavetile.quantize(reals(*shape), format) for shape, format in (gate, up))
+    with pytest.raises(ValueError, match=message):
+        wavetile.Quantized.stack([pair])
+
+
 def test_a_checkpoint_may_have_an_axis_of_experts() -> None:
     random, config = np.random.default_rng(0), {"quant_method": "mxfp4"}
     tensors = {"blocks": random.integers(256, size=(2, 6, 2, 16), dtype=np.uint8)}

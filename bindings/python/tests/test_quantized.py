@@ -202,13 +202,13 @@ MISTAKES = [
     (ValueError, "no tensor `weight", lambda: Quantized.from_checkpoint({}, FP8_BLOCK)),
     (TypeError, "config must be a dict", lambda: Quantized.from_checkpoint({}, "fp8")),
     (TypeError, "comes from Quantized.from_checkpoint", Quantized),
-    (ValueError, "no format 'nvfp4', only fp8_block", lambda: quantize(ones(1, 1), "nvfp4")),  # type: ignore[arg-type]
-    (ValueError, r"\[N, K\], not \[4\]", lambda: quantize(ones(4), "int4")),
+    (ValueError, "no format 'nvfp4', only fp8_block", lambda: quantize(ones(1, 1), "nvfp4")),
+    (ValueError, r"\[N, K\] or \[E, N, K\], not \[4\]", lambda: quantize(ones(4), "int4")),
     (TypeError, "not int8", lambda: quantize(ones(1, 1, dtype=np.int8), "int4")),
     (ValueError, "row 0, column 1 is inf", lambda: quantize([[0, np.inf]], "int4")),
     (ValueError, "int4 weights do not take", lambda: quantize(ones(1, 1), "int4", activations="dynamic")),
-    (ValueError, "not 'fp8'", lambda: quantize(ones(1, 1), "int4", activations="fp8")),  # type: ignore[arg-type]
-    (TypeError, "w must be a wavetile.Quantized", lambda: linear(ones(1), ones(1, 1))),  # type: ignore[arg-type]
+    (ValueError, "not 'fp8'", lambda: quantize(ones(1, 1), "int4", activations="fp8")),
+    (TypeError, "w must be a wavetile.Quantized", lambda: linear(ones(1), ones(1, 1))),
     (ValueError, r"\[\.\.\., 64\], not \[2, 63\]", lambda: linear(ones(2, 63), read("mxfp4"))),
     (ValueError, r"\[\.\.\., 64\], not \[\]", lambda: linear(ones(), read("mxfp4"))),
     (TypeError, "not float32 without x_scale", lambda: linear(ones(64, dtype=np.float32), read("mxfp4"))),

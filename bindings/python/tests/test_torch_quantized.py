@@ -20,7 +20,7 @@ from torch_support import DEVICE, needs_gpu, network
 
 import wavetile
 import wavetile.torch
-from wavetile import Quantized, linear, quantize
+from wavetile import Quantized, linear, moe, quantize
 from wavetile.torch import QuantizedLinear, load_quantized, quantize_linear
 
 
@@ -157,7 +157,7 @@ def save(folder: Path, model: Any, kind: str, names: list[str], shards: int = 1,
     for seed, name in enumerate(names):
         old = model.get_submodule(name)
         shape = state.pop(f"{name}.weight").shape
-        tensors, config, *_ = layer(kind, *shape[:: -1 if hasattr(old, "nf") else 1], seed)  # type: ignore[call-arg]
+        tensors, config, *_ = layer(kind, *shape[:: -1 if hasattr(old, "nf") else 1], seed)
         state |= {f"{name}.{last}": tensor(it, "cpu") for last, it in tensors.items()}
         model.set_submodule(
             name, QuantizedLinear(Quantized.from_checkpoint(tensors, config), getattr(old, "bias", None))
@@ -229,6 +229,48 @@ def test_loading_beside_plain_experts_and_under_other_names(tmp_path: Path, pref
     assert_loads_as(tmp_path, model)
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "holder", "projections"),
+    [
+        ("Mixtral", "int4-gptq/32s", "block_sparse_moe", ["w1", "w3", "w2"]),
+        ("Qwen3Moe", "fp8_block", "mlp", ["gate_proj", "up_proj", "down_proj"]),
+        ("GptOss", "mxfp4-oss", "mlp", ["gate_up_proj", "down_proj"]),
+    ],
+)
+def test_loading_quantised_experts(tmp_path: Path, name: str, kind: str, holder: str, projections: list[str]) -> None:
+    sizes = {"num_key_value_heads": 1, "num_local_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 128}
+    model, changes = tiny(name, **sizes), {}
+    experts, start = model.model.layers[0].mlp.experts, f"model.layers.0.{holder}.experts"
+    inner = experts.down_proj.shape[1 if experts.is_transposed else 2]
+    shapes = [(2 * inner, 64), (64, inner)] if name == "GptOss" else [(inner, 64), (inner, 64), (64, inner)]
+    # A gate and its up projection have one g_idx, which follows from the seed.
+    seeds = [0, 0 if "gptq" in kind else 2, 4]
+    each = [
+        [layer(kind, *shape, seed + number) for number in (0, 1)] for shape, seed in zip(shapes, seeds, strict=False)
+    ]
+    for projection, (first, second) in zip(projections, each, strict=True):
+        for last in first.tensors:
+            both = [tensor(it.tensors[last], "cpu") for it in (first, second)]
+            apart = {f"{start}.{number}.{projection}.{last}": it for number, it in enumerate(both)}
+            changes |= {f"{start}.{projection}_{last}": torch.stack(both)} if name == "GptOss" else apart
+    plain = dict.fromkeys(f"model.layers.0.mlp.experts.{it}" for it in ("gate_up_proj", "down_proj"))
+    save(tmp_path, model, kind, [], **changes | plain)
+
+    loaded = load_quantized(tmp_path, device=DEVICE)
+    ours = loaded.model.layers[0].mlp.experts
+    for weights, parts in (ours.gate_up_proj, each[:-1]), (ours.down_proj, each[-1:]):
+        expected = torch.cat([torch.stack([torch.tensor(it.values) for it in part]) for part in parts], 1)
+        assert torch.equal(weights.dequantize(), expected.float())
+    x, ids, shares = tensor(reals(3, 64) / 64), TOKENS.new_tensor([[0, 1]] * 3), tensor(reals(3, 2))
+    more: Any = {"gate_up_bias": ours.gate_up_proj_bias, "down_bias": ours.down_proj_bias} if name == "GptOss" else {}
+    more |= {"activation": "gpt_oss", "gating": "pairs"} if name == "GptOss" else {}
+    with torch.no_grad():
+        assert torch.equal(ours(x, ids, shares), moe(x, ours.gate_up_proj, ours.down_proj, shares, ids, **more))
+    assert loaded.generate(TOKENS, max_new_tokens=1).shape == (1, 5)
+    with pytest.warns(UserWarning, match="state_dict lacks the weights"):
+        loaded.state_dict()
+
+
 def test_loading_conv1d(tmp_path: Path) -> None:
     model = tiny("GPT2")
     save(tmp_path, model, "int4-gptq/128", ["transformer.h.0.attn.c_attn"])
@@ -255,7 +297,7 @@ def codes(name: str, *shape: int) -> dict[str, Tensor]:
         ("Llama", codes(DOWN, 64, 64), ValueError, r"down_proj has the shape \[64, 64\] .* \[64, 96\]"),
         ("Llama", codes("model.embed_tokens", 48, 64), NotImplementedError, "embed_tokens .* Embedding"),
         ("Llama", {}, ValueError, "none of its layers is quantised"),
-        ("Mixtral", codes("model.layers.0.block_sparse_moe.experts.0.w1", 96, 64), NotImplementedError, r"w1 .* 3-D"),
+        ("Mixtral", codes("model.layers.0.block_sparse_moe.experts.0.w1", 96, 64), NotImplementedError, "up_proj of"),
         ("Mixtral", codes("model.layers.0.mlp.experts", 8, 64, 96), NotImplementedError, r"mlp\.experts .* 3-D"),
     ],
 )

@@ -69,3 +69,14 @@ pub enum Activations {
     /// They take the weights' codes with this one scale. It is for the formats of 8 bits that are not MX.
     Static(f32),
 }
+
+impl Activations {
+    /// What serves weights that ask for this, and others beside them that ask for `other`.
+    pub(super) fn shared_with(self, other: Activations) -> crate::Result<Activations> {
+        if let (Activations::Static(own), Activations::Static(other)) = (self, other) {
+            return Ok(Activations::Static(own.max(other)));
+        }
+        crate::error::require!(self == other, "some of the weights take {self:?} activations, and others {other:?}");
+        Ok(self)
+    }
+}

@@ -9,6 +9,9 @@ use crate::{E4m3, Result};
 pub(super) const BLOCK: usize = 128;
 /// The columns that share a power of two in the MX formats.
 pub(super) const MX_GROUP: usize = 32;
+/// The value of each of mxfp4's codes.
+pub(super) const E2M1: [f32; 16] =
+    [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0];
 
 /// A quantised matrix of N x K in the host's memory.
 #[derive(Clone, PartialEq)]
@@ -67,6 +70,33 @@ impl Quantized {
         Ok(Quantized { activations, ..self })
     }
 
+    /// These rows and then those `below`, such as an expert's gate and its up projection. Of two static scales for the
+    /// activations, it takes the larger.
+    ///
+    /// # Errors
+    ///
+    /// If they differ in more than N and that scale, or these end within one of `fp8_block`'s blocks.
+    pub fn joined(&self, below: &Quantized) -> Result<Quantized> {
+        let kind = |it: &Quantized| (it.format, it.shape[1], it.group, it.groups);
+        require!(kind(self) == kind(below), "{self:?} and {below:?} cannot be joined");
+        require!(self.group_of == below.group_of, "matrices whose g_idx differ cannot be joined");
+        let [n, k] = self.shape;
+        require!(
+            self.format != Format::Fp8Block || n.is_multiple_of(BLOCK),
+            "rows of fp8_block can be joined only after a multiple of {BLOCK}, not after {n}"
+        );
+        Quantized::unfilled(self.format, [n + below.shape[0], k])?;
+        Ok(Quantized {
+            shape: [n + below.shape[0], k],
+            codes: [&self.codes[..], &below.codes].concat(),
+            scales: [&self.scales[..], &below.scales].concat(),
+            bytes: [&self.bytes[..], &below.bytes].concat(),
+            group_of: self.group_of.clone(),
+            activations: self.activations.shared_with(below.activations)?,
+            ..*self
+        })
+    }
+
     /// The N x K elements, row after row. Each is its code times its scale, rounded once.
     pub fn dequantize(&self) -> Vec<f32> {
         const ROWS_IN_A_JOB: usize = 32;
@@ -83,8 +113,6 @@ impl Quantized {
     /// An element's code times its scale, which an f64 always holds.
     #[inline]
     pub(crate) fn exact(&self, row: usize, col: usize) -> f64 {
-        const E2M1: [f32; 16] =
-            [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0];
         let group = self.group_of.as_ref().map_or(col / self.group, |group_of| group_of[col] as usize);
         let at = if self.format == Format::Fp8Block { row / BLOCK } else { row } * self.groups + group;
         let code = self.code(row, col);

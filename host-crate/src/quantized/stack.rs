@@ -6,7 +6,7 @@ use wavetile_kernel::tile::{Geometry, View};
 
 use super::prepare::{NO_COLUMN, Ordered};
 use super::staging::{Staging, e4m3_of};
-use super::{Activations, Form, Format, Problem, Quantized};
+use super::{Form, Format, Problem, Quantized};
 use crate::error::require;
 use crate::harness::{memory, threads};
 use crate::operator::{Footprint, Matrices, Workspace};
@@ -24,13 +24,7 @@ fn common_form(experts: &[&Quantized], target: Target) -> Result<Form> {
             expert.shape,
             expert.format
         );
-        activations = match (activations, expert.activations) {
-            (Activations::Static(most), Activations::Static(own)) => Activations::Static(most.max(own)),
-            (first, own) => {
-                require!(first == own, "expert {number} takes {own:?} activations, and the first {first:?}");
-                first
-            }
-        };
+        activations = activations.shared_with(expert.activations)?;
         let (ordered, own) = Ordered::new(expert);
         (group, sorted) = (group.min(own), sorted.max(ordered.columns.as_ref().map(Vec::len)));
     }

@@ -1,7 +1,7 @@
 //! A layer with random weights and activations, to time or to verify.
 
 use super::form::Form;
-use super::matrix::BLOCK;
+use super::matrix::{BLOCK, E2M1};
 use super::problem::OPERANDS;
 use super::staging::e4m3_of;
 use super::{Activations, Format, Problem, Quantized};
@@ -153,9 +153,7 @@ impl Trial<'_> {
             scale => scale,
         };
         let codes: Vec<f64> = (0..cols).map(|col| x.get([0, row, col])).collect();
-        let e2m1 = |code: u8| {
-            [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][usize::from(code & 7)] * if code & 8 == 0 { 1.0 } else { -1.0 }
-        };
+        let e2m1 = |code: u8| f64::from(E2M1[usize::from(code & 15)]);
         let value =
             |col: usize| if format == Format::Mxfp4 { e2m1(codes[col / 2] as u8 >> (col % 2 * 4)) } else { codes[col] };
         Ok((0..k).map(|col| value(col) * scale(col)).collect())

@@ -77,9 +77,10 @@ def moe(
 
 def _stacked(experts: Sequence[Any]) -> Quantized:
     """The first expert keeps the stack, so that the same list is prepared once."""
-    if not experts or not all(isinstance(it, Quantized) for it in experts):
+    parts = [it for expert in experts for it in (expert if isinstance(expert, tuple) else (expert,))]
+    if not parts or not all(isinstance(it, Quantized) for it in parts):
         return Quantized.stack(experts)
-    key, stacks = tuple(it._matrix for it in experts), experts[0]._stacks
+    key, stacks = (len(experts), *(it._matrix for it in parts)), parts[0]._stacks
     if key not in stacks:
         stacks[key] = Quantized.stack(experts)
     stack: Quantized = stacks[key]

@@ -1,6 +1,7 @@
 """Quantised weights: where they come from, and their copies on devices."""
 
 import enum
+import functools
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -45,7 +46,7 @@ class Quantized:
     _gating: str | None
     _roles: dict[str, "Quantized"]
     # The stacks that it heads, of lists that `moe` was given.
-    _stacks: dict[tuple[Matrix, ...], "Quantized"]
+    _stacks: dict[tuple[object, ...], "Quantized"]
 
     def __init__(self) -> None:
         raise TypeError("a Quantized comes from Quantized.from_checkpoint or wavetile.quantize")
@@ -77,12 +78,16 @@ class Quantized:
         return _beside(matrix, tensors[largest], arrays[largest][1])
 
     @staticmethod
-    def stack(experts: Iterable["Quantized"]) -> "Quantized":
-        """The [E, N, K] weights of experts that have one format and shape. It shares their codes."""
-        experts = list(experts)
-        if not all(isinstance(it, Quantized) for it in experts):
+    def stack(experts: Iterable["Quantized | tuple[Quantized, Quantized]"]) -> "Quantized":
+        """The [E, N, K] weights of experts that have one format and shape. It shares their codes.
+
+        An expert may be a pair of its gate and its up projection, whose rows are then copied into one matrix.
+        """
+        parts = [it if isinstance(it, tuple) else (it,) for it in experts]
+        if not all(each and all(isinstance(it, Quantized) for it in each) for each in parts):
             raise TypeError("each expert of a list must be a wavetile.Quantized: stack plain arrays into one")
-        return _beside(Matrix.stack([it._matrix for it in experts]), experts[0]._like, None)
+        matrices = [functools.reduce(Matrix.joined, (it._matrix for it in each)) for each in parts]
+        return _beside(Matrix.stack(matrices), parts[0][0]._like, None)
 
     @property
     def format(self) -> Format:

@@ -5,6 +5,7 @@ strides of 0. Wherever its rules for names put that, the address tells which lay
 """
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from wavetile._quantized import Quantized
+from wavetile.torch._checkpoint_experts import Experts
 from wavetile.torch._quantized_layers import QuantizedLinear, replace
 from wavetile.torch._swap import is_conv1d
 
@@ -27,6 +29,8 @@ def load_quantized(
 ) -> Any:
     """A transformers model from a quantised checkpoint, with a `QuantizedLinear` for each quantised layer.
 
+    Quantised experts run on `wavetile.moe`, and are prepared by their first call on a device.
+
     It needs transformers, and not the library that wrote the checkpoint. The weights are never widened.
 
     Args:
@@ -37,7 +41,7 @@ def load_quantized(
 
     Raises:
         ValueError: The checkpoint is not quantised, or a layer's tensors are wrong.
-        NotImplementedError: It has a scheme that wavetile lacks, or quantised experts or embeddings.
+        NotImplementedError: It has a scheme that wavetile lacks, or quantised embeddings.
     """
     import transformers
 
@@ -51,7 +55,8 @@ def load_quantized(
     state, layers = _split(_tensors(name, revision))
     if not layers:
         raise ValueError(f"{name} has a quantization_config, but none of its layers is quantised")
-    _refuse_experts(outline, layers)
+    experts = Experts(outline, layers, state, dtype, functools.partial(_read, scheme=scheme))
+    options = {"experts_implementation": "wavetile"} if experts.pending else {}
 
     pending = {}
     for layer, tensors in layers.items():
@@ -66,7 +71,7 @@ def load_quantized(
             state[f"{layer}.bias"] = bias
         pending[stand_in.data_ptr()] = layer, weight, bias
     model, report = type(outline).from_pretrained(
-        None, config=config, state_dict=dict(state), dtype=dtype, output_loading_info=True
+        None, config=config, state_dict=dict(state), dtype=dtype, output_loading_info=True, **options
     )
 
     found = {}
@@ -78,9 +83,9 @@ def load_quantized(
             found[layer] = module, QuantizedLinear(weight, bias)
     # A model may drop a layer, such as one for speculation.
     dropped = [*report["unexpected_keys"], *(model._keys_to_ignore_on_load_unexpected or ())]
-    for layer in sorted(layers.keys() - found.keys()):
-        if not any(re.search(pattern, f"{layer}.weight") for pattern in dropped):
-            raise NotImplementedError(f"{layer} is quantised, but transformers converts its weight as it loads it")
+    for key in [*(f"{layer}.weight" for layer in sorted(layers.keys() - found.keys())), *experts.install(model)]:
+        if not any(re.search(pattern, key) for pattern in dropped):
+            raise NotImplementedError(f"{key} is quantised, but transformers converts it as it loads it")
     replace(model, dict(found.values()))
     model.name_or_path = model.config.name_or_path = name
     if model.can_generate():
@@ -142,15 +147,6 @@ def _split(tensors: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, dic
         if any(is_codes(last, tensors[key]) for last, key in keys.items())
     }
     return tensors, layers
-
-
-def _refuse_experts(outline: Any, layers: dict[str, dict[str, Tensor]]) -> None:
-    """transformers would stack the matrices of experts that a checkpoint keeps apart."""
-    stacks = any("experts" in name and parameter.dim() == 3 for name, parameter in outline.named_parameters())
-    for layer, tensors in layers.items():
-        is_stack = any(tensor.dim() > (3 if last == "blocks" else 2) for last, tensor in tensors.items())
-        if is_stack or (stacks and "experts" in layer.split(".")):
-            raise NotImplementedError(f"{layer} is quantised, and experts in 3-D tensors are not supported")
 
 
 def _read(layer: str, tensors: dict[str, Tensor], scheme: Any) -> Quantized:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from wavetile._grouped import grouped_matmul
 from wavetile._moe import moe
+from wavetile._quantized import Quantized
 from wavetile.torch._slots import Slots
 
 # By the name of their class.
@@ -25,17 +26,23 @@ def forward(module: nn.Module, x: Tensor, ids: Tensor, weights: Tensor) -> Tenso
     dtype = torch.get_autocast_dtype(kind) if kind != "meta" and torch.is_autocast_enabled(kind) else x.dtype
     if dtype not in (torch.float16, torch.bfloat16):
         raise TypeError(f"wavetile's experts are float16 or bfloat16, not {dtype}: load the model so, or use autocast")
-    matrices = [getattr(module, name).to(dtype) for name in (first, "down_proj")]
-    gate_up, down = (it.mT if module.is_transposed else it for it in matrices)
+
+    def projection(name: str) -> Any:
+        weights = getattr(module, name)
+        if isinstance(weights, Quantized):
+            return weights
+        return (weights.mT if module.is_transposed else weights).to(dtype)
+
+    gate_up, down = projection(first), projection("down_proj")
     biases = [getattr(module, f"{name}_bias").to(dtype) if module.has_bias else None for name in (first, "down_proj")]
-    options = _fused_options(module)
+    options = fused_options(module)
     if options is None:
         return _in_parts(module, x.to(dtype), (gate_up, down), biases, ids, weights).to(x.dtype)
     y = moe(x.to(dtype), gate_up, down, weights, ids, gate_up_bias=biases[0], down_bias=biases[1], **options)
     return y.to(x.dtype)
 
 
-def _fused_options(module: nn.Module) -> dict[str, Any] | None:
+def fused_options(module: nn.Module) -> dict[str, Any] | None:
     """How `moe` computes what the module does between its projections, if it can."""
     gate = type(module)._apply_gate.__qualname__
     if getattr(module, "has_post_expert_norm", False):
