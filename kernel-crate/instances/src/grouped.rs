@@ -158,8 +158,8 @@ const LIST: &[&[Grouped]] = &[
     eight_bit!(("i8", i8, Int8) ALL [128, 128, 128]),
     eight_bit!(("e4m3fnuz", E4m3Fnuz, Fp8) FNUZ [128, 128, 128]),
     eight_bit!(("e4m3", E4m3, Fp8) OCP_IN_64_LANES [128, 128, 128]),
-    // Fewer lanes have no room for the scales of a taller tile.
-    eight_bit!(("e4m3", E4m3, Fp8) MMA_SYNC [64, 128, 128]),
+    // Fewer lanes have no room for the scales of a larger tile.
+    eight_bit!(("e4m3", E4m3, Fp8) MMA_SYNC [64, 64, 128]),
     &[
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc Decode [16, 64, 128] [1, 4] NO_FP8),
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc FourWaves [64, 64, 128] [2, 2] NO_FP8),
