@@ -71,11 +71,16 @@ impl<S: Side, T: Element, F: Operation<T, S::Element>> Source<S> for Picked<'_, 
 
     #[inline]
     fn stage(&self, step: u32, fetched: &Self::Fetched, lds: &mut Stage<S>) {
-        match self {
-            _ if const { F::CHANGES_NOTHING } => lds.store(&fetched.cast()),
-            Self::Swept(_, op) | Self::AnyStrides(.., op) => lds.store(&fetched.map(|it| op.apply(it))),
-            Self::InOrder(strip) => strip.stage(step, fetched, lds),
+        if const { F::CHANGES_NOTHING } {
+            return lds.store(&fetched.cast());
         }
+        // An arm for two variants would choose between two addresses of the operation, and so keep `self` in scratch.
+        by_variant!(
+            self,
+            |_sweep, op| lds.store(&fetched.map(|it| op.apply(it))),
+            |strip| strip.stage(step, fetched, lds),
+            |(_, _, op)| lds.store(&fetched.map(|it| op.apply(it)))
+        )
     }
 
     #[inline]
