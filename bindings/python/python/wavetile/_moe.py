@@ -7,7 +7,7 @@ from wavetile import _devices, _native
 from wavetile._libraries import Library, is_tensor, library_of
 from wavetile._native import Device
 from wavetile._product import Activation
-from wavetile._quantized import Prepared, Quantized
+from wavetile._quantized import Prepared, Quantized, parts_of
 
 Gating = Literal["halves", "pairs", "none"]
 # The activation, the gating, the limit on the gate, and that on the workspace.
@@ -77,14 +77,13 @@ def moe(
 
 def _stacked(experts: Sequence[Any]) -> Quantized:
     """The first expert keeps the stack, so that the same list is prepared once."""
-    parts = [it for expert in experts for it in (expert if isinstance(expert, tuple) else (expert,))]
-    if not parts or not all(isinstance(it, Quantized) for it in parts):
-        return Quantized.stack(experts)
-    key, stacks = (len(experts), *(it._matrix for it in parts)), parts[0]._stacks
+    parts = parts_of(experts)
+    key = tuple(tuple(it._matrix for it in each) for each in parts)
+    # `stack` refuses an empty list.
+    stacks = parts[0][0]._stacks if parts else {}
     if key not in stacks:
         stacks[key] = Quantized.stack(experts)
-    stack: Quantized = stacks[key]
-    return stack
+    return stacks[key]
 
 
 def gating_of(projection: int, gating: str) -> str:

@@ -46,7 +46,7 @@ class Quantized:
     _gating: str | None
     _roles: dict[str, "Quantized"]
     # The stacks that it heads, of lists that `moe` was given.
-    _stacks: dict[tuple[object, ...], "Quantized"]
+    _stacks: dict[tuple[tuple[Matrix, ...], ...], "Quantized"]
 
     def __init__(self) -> None:
         raise TypeError("a Quantized comes from Quantized.from_checkpoint or wavetile.quantize")
@@ -83,9 +83,7 @@ class Quantized:
 
         An expert may be a pair of its gate and its up projection, whose rows are then copied into one matrix.
         """
-        parts = [it if isinstance(it, tuple) else (it,) for it in experts]
-        if not all(each and all(isinstance(it, Quantized) for it in each) for each in parts):
-            raise TypeError("each expert of a list must be a wavetile.Quantized: stack plain arrays into one")
+        parts = parts_of(experts)
         matrices = [functools.reduce(Matrix.joined, (it._matrix for it in each)) for each in parts]
         return _beside(Matrix.stack(matrices), parts[0][0]._like, None)
 
@@ -217,6 +215,14 @@ def _located(name: str, array: Any) -> tuple[Operand, Device | None]:
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
     return operand, None if operand.gpu is None else _devices.opened(operand.gpu)
+
+
+def parts_of(experts: Iterable[Any]) -> list[tuple[Quantized, ...]]:
+    """Each expert's weights: one matrix, or its gate and its up projection."""
+    parts = [it if isinstance(it, tuple) else (it,) for it in experts]
+    if not all(each and all(isinstance(it, Quantized) for it in each) for each in parts):
+        raise TypeError("each expert of a list must be a wavetile.Quantized: stack plain arrays into one")
+    return parts
 
 
 def _beside(matrix: Matrix, source: Any, gpu: Device | None) -> Quantized:
