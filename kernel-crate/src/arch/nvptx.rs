@@ -61,7 +61,8 @@ pub fn workgroup_count() -> [u32; 3] {
     [blocks_x(), blocks_y(), blocks_z()]
 }
 
-/// The first lane's value, which `ptxas` then knows to be uniform. The optimiser cannot see through it.
+/// The first lane's value, which `ptxas` then knows to be uniform. The optimiser cannot see through it. Every lane must
+/// be active.
 #[inline]
 pub fn uniform(value: u32) -> u32 {
     super::shuffle(value, 0)

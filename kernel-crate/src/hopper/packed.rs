@@ -29,7 +29,7 @@ const fn takes_turns<S: Staging, P: Packing>() -> bool {
 /// Every wave calls this once, before any [`Consumer::add_packed`].
 #[inline]
 pub(crate) fn give_first_turn<S: Staging, P: Packing>(wave: u32) {
-    if takes_turns::<S, P>() && wave / GROUP_WAVES == 1 {
+    if takes_turns::<S, P>() && arch::uniform(wave) / GROUP_WAVES == 1 {
         ptx::pass_turn(1);
     }
 }

@@ -141,7 +141,7 @@ impl<S: Shared, const WAVES: u32> PerWave<S, WAVES> {
     #[inline]
     pub fn split(self, wg: &Workgroup) -> (Wave, S) {
         arch::expect_threads(WAVES * arch::WAVE_SIZE);
-        let wave = wg.wave();
+        let wave = arch::uniform(wg.wave());
         // SAFETY: each wave takes its own part of what `self` owned.
         (Wave { index: wg.index() * WAVES + wave }, unsafe { S::at(self.offset + wave * S::BYTES) })
     }

@@ -187,7 +187,8 @@ impl Team for Workgroup {
 
     #[inline]
     fn wave(&self) -> u32 {
-        arch::uniform(self.thread() / WAVE_SIZE)
+        // Not `uniform`, which on NVIDIA would wait for ever for the lanes that took another branch.
+        arch::scalar(self.thread() / WAVE_SIZE)
     }
 
     #[inline]

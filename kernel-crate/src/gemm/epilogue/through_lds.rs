@@ -4,6 +4,7 @@ use super::{Output, Spot, Sums};
 use crate::arch::{
     WAVE_SIZE,
     loops::{rolled, unroll},
+    uniform,
 };
 use crate::chip::Matrix;
 use crate::gemm::{Acc, Accumulator, Gemm, Item, Pipeline, Work};
@@ -100,7 +101,7 @@ impl<P: Pipeline, W: Team> Finished<'_, P, W> {
         let Self { team, lds, sums, item } = self;
         let lds: Lds<Sum<P::Gemm>, Band<P::Gemm>> = reuse(lds);
         let (band, block) = (Tile::<u32, Band<P::Gemm>>::SHAPE, Tile::<u32, Block<P::Gemm>>::SHAPE);
-        let (across, wave) = (band[1] / block[1], team.wave());
+        let (across, wave) = (band[1] / block[1], uniform(team.wave()));
         let blocks = band[0] / block[0] * across;
         rolled(work.schedule.partial_shape()[0].div_ceil(band[0]), lds, |mut lds, index| {
             sums.with_band::<Band<P::Gemm>>(index, |sums| lds.store(sums));
