@@ -17,6 +17,7 @@
 //! # Ok::<(), wavetile::Error>(())
 //! ```
 
+mod hopper;
 mod plan;
 pub(crate) mod planner;
 mod problem;

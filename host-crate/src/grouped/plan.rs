@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use wavetile_instances::Kind;
+
 use super::Problem;
+use super::planner::Question;
 use super::problem::OPERANDS;
 use super::product::{Inputs, Product};
-use crate::operator::{Cache, Footprint, Matrices, Planned, Sequence, Workspace, untyped};
+use crate::operator::{Cache, Footprint, Matrices, Planned, Sequence, VECTOR_BYTES, Workspace, untyped};
 use crate::{DType, Device, Element, Result, Slice, SliceMut, Stream};
 
 /// A [`Problem`] with its kernel chosen and loaded. A launch needs no workspace and waits for nothing.
@@ -28,6 +31,8 @@ pub struct Addresses {
 pub(crate) struct Launch {
     footprints: [Footprint; OPERANDS],
     product: Product,
+    /// For a C that starts off a vector, if the other cannot write that.
+    spare: Option<Product>,
 }
 
 impl Sequence<OPERANDS> for Launch {
@@ -38,8 +43,9 @@ impl Sequence<OPERANDS> for Launch {
     unsafe fn launch(&self, stream: &Stream, at: [u64; OPERANDS], _: u64) -> Result<()> {
         let [a, b, ends, bias, c] = std::array::from_fn(|operand| self.footprints[operand].at(at[operand]));
         let bias = if bias.address == 0 { Matrices::none(DType::U16) } else { bias };
+        let product = self.spare.as_ref().filter(|_| !c.address.is_multiple_of(VECTOR_BYTES)).unwrap_or(&self.product);
         // SAFETY: the caller's contract.
-        unsafe { self.product.launch(stream, Inputs { ends, bias, ..Inputs::bare(a, b.transposed(), c) }) }
+        unsafe { product.launch(stream, Inputs { ends, bias, ..Inputs::bare(a, b.transposed(), c) }) }
     }
 }
 
@@ -53,8 +59,14 @@ impl Plan {
         problem.check()?;
         let requirements = problem.requirements();
         let footprints = requirements.map(|it| it.footprint);
-        let product = (footprints[OPERANDS - 1].span() > 0).then(|| Product::new(device, problem.question(), kernel));
-        let launch = product.transpose()?.map(|product| Launch { footprints, product });
+        let launch = || -> Result<Launch> {
+            let (question, new) = (problem.question(), |question| Product::new(device, question, kernel));
+            let product = new(question)?;
+            let spare =
+                (product.instance.kind == Kind::Gathering).then(|| new(Question { has_lines: false, ..question }));
+            Ok(Launch { footprints, product, spare: spare.transpose()? })
+        };
+        let launch = (footprints[OPERANDS - 1].span() > 0).then(launch).transpose()?;
         Ok(Plan { planned: Planned::new(device, requirements, launch) })
     }
 

@@ -25,6 +25,10 @@ pub(crate) struct Question {
     pub is_aligned: bool,
     /// Whether the kernel picks the rows of each.
     pub picks: [bool; 2],
+    /// Whether B's rows are gates and up projections, which are in halves if it picks them.
+    pub has_gate: bool,
+    /// Whether C's rows may be written in whole, aligned vectors.
+    pub has_lines: bool,
     /// C's rows, and the share of them that the groups are expected to have.
     pub rows: u32,
     pub share: f32,
@@ -68,11 +72,14 @@ impl Question {
         instance.family == self.family
             && (instance.dtype == self.a.dtype || widens)
             && self.workgroups(instance) <= MOST_TILES
-            && (!instance.tiling.is_aligned || self.is_aligned && takes_side(0, &self.a) && takes_side(1, &self.b))
+            && match instance.kind {
+                Kind::Gathering => self.is_aligned && takes_side(0, &self.a) && self.can_be_gathered(instance),
+                _ => !instance.tiling.is_aligned || self.is_aligned && takes_side(0, &self.a) && takes_side(1, &self.b),
+            }
     }
 
     /// The groups that have rows, their tiles down, and the rows in one of those, if rows choose their groups at random.
-    fn expected(&self, tile_rows: f32) -> [f32; 3] {
+    pub(super) fn expected(&self, tile_rows: f32) -> [f32; 3] {
         let (rows, groups) = ((self.rows as f32 * self.share).max(1.0), self.groups.max(1) as f32);
         let (used, down) = match self.cut {
             Cut::Slots => (rows, rows),
@@ -90,6 +97,9 @@ impl Question {
 
     /// In cycles.
     pub fn time(&self, instance: &Grouped, target: Target, compute_units: u32) -> f32 {
+        if instance.kind == Kind::Gathering {
+            return self.time_on_hopper(instance, compute_units);
+        }
         let (facts, units, [m, n, k]) =
             (target.facts(), compute_units as f32, instance.tiling.tile.map(|it| it as f32));
         let ([used, down, rows], [_, cols, depth], rates) =
@@ -135,6 +145,6 @@ const START_IN_LATENCIES: f32 = 4.0;
 const OWN_CYCLES: f32 = 1500.0;
 
 /// The time of things that overlap, though never perfectly.
-fn together<const N: usize>(times: [f32; N]) -> f32 {
+pub(super) fn together<const N: usize>(times: [f32; N]) -> f32 {
     times.iter().map(|&it| f64::from(it).powi(4)).sum::<f64>().powf(0.25) as f32
 }

@@ -3,7 +3,7 @@
 use wavetile_instances::grouped::Family;
 use wavetile_kernel::gemm::grouped::Cut;
 
-use super::planner::Question;
+use super::planner::{Question, has_vectors};
 use crate::error::require;
 use crate::operator::{Access, Footprint, Requirement, Strides};
 use crate::{DType, Result};
@@ -93,7 +93,7 @@ impl Problem {
     }
 
     pub(super) fn question(&self) -> Question {
-        let [a, b, ..] = self.requirements().map(|it| it.footprint.at(0));
+        let [a, b, .., c] = self.requirements().map(|it| it.footprint.at(0));
         Question {
             cut: if self.cuts_depth { Cut::Depth } else { Cut::RowsAndRest },
             family: Family::Plain,
@@ -101,6 +101,8 @@ impl Problem {
             b: b.transposed(),
             is_aligned: !self.unaligned,
             picks: [false; 2],
+            has_gate: false,
+            has_lines: has_vectors(&c, true),
             rows: self.size[0] as u32,
             share: 1.0,
             groups: self.groups as u32,

@@ -1,9 +1,11 @@
 //! One grouped product's kernel, chosen and loaded. An expert layer has two.
 
+use wavetile_instances::Kind;
 use wavetile_instances::grouped::{Grouped, Launcher, instances};
 use wavetile_kernel::gemm::grouped::{Choices, Gate, Groups, Job, Order};
 use wavetile_kernel::tile::View;
 
+use super::hopper;
 use super::planner::{MOST_TILES, Question};
 use crate::gemm::planner::dies;
 use crate::operator::Matrices;
@@ -14,6 +16,7 @@ pub(crate) struct Product {
     pub instance: &'static Grouped,
     kernel: Kernel,
     dies: u32,
+    compute_units: u32,
 }
 
 /// What a launch gives the kernel, as [`Job`] describes it.
@@ -29,13 +32,27 @@ pub(crate) struct Inputs {
     pub bias: Matrices,
     pub gate: Gate,
     pub c: Matrices,
+    /// Whether the groups were written before the kernel ahead of this one started.
+    pub is_foreseen: bool,
 }
 
 impl Inputs {
     /// A product of A's own rows, with nothing added.
     pub fn bare(a: Matrices, b: Matrices, c: Matrices) -> Inputs {
         let [scales, order, ends, bias] = [DType::F32, DType::U32, DType::I32, DType::U16].map(Matrices::none);
-        Inputs { a, b, scales: [scales; 2], group: 0, order, ends, choices: no_choices(), bias, gate: Gate::NONE, c }
+        Inputs {
+            a,
+            b,
+            scales: [scales; 2],
+            group: 0,
+            order,
+            ends,
+            choices: no_choices(),
+            bias,
+            gate: Gate::NONE,
+            c,
+            is_foreseen: false,
+        }
     }
 }
 
@@ -54,7 +71,9 @@ pub(crate) fn choose(
 ) -> Result<&'static Grouped> {
     let able = || instances(target).filter(|it| question.is_taken_by(it));
     let time = |instance: &Grouped| question.time(instance, target, compute_units);
-    able().filter(|it| wanted(it)).min_by(|a, b| time(a).total_cmp(&time(b))).ok_or_else(|| {
+    // On a chip that has such kernels, the others only take what those cannot.
+    let is_spare = |instance: &Grouped| instance.kind != Kind::Gathering;
+    able().filter(|it| wanted(it)).min_by(|a, b| is_spare(a).cmp(&is_spare(b)).then(time(a).total_cmp(&time(b)))).ok_or_else(|| {
         let [m, n, _] = question.size();
         Error::Unsupported(match able().next() {
             Some(it) => format!(
@@ -74,16 +93,18 @@ impl Product {
         let is_built = |it: &Grouped| prebuilt.contains(info.target, it.name);
         let named = choose(&question, chip, |it| Some(it.name) == only && is_built(it));
         let instance = named.or_else(|_| choose(&question, chip, is_built))?;
-        Ok(Product { question, instance, kernel: prebuilt.load(device, instance.name)?, dies: dies(chip.0, chip.1) })
+        let (kernel, (target, compute_units)) = (prebuilt.load(device, instance.name)?, chip);
+        Ok(Product { question, instance, kernel, dies: dies(target, compute_units), compute_units })
     }
 
     /// # Safety
     /// Each of the `inputs` is device memory until the kernel ends.
     pub unsafe fn launch(&self, stream: &Stream, inputs: Inputs) -> Result<()> {
-        let (Inputs { a, b, scales, group, order, ends, choices, bias, gate, c }, question) = (inputs, &self.question);
-        let (Launcher::Job(launcher), tile) = (self.instance.launcher, self.instance.tiling.tile) else {
-            unreachable!("only `Products` asks for the kernels that take a table")
-        };
+        let Inputs { a, b, scales, group, order, ends, choices, bias, gate, mut c, is_foreseen } = inputs;
+        let Product { question, instance, kernel, .. } = self;
+        if instance.kind == Kind::Gathering {
+            c.geometry.cols = c.geometry.cols.next_multiple_of(8);
+        }
         // SAFETY: the caller's contract.
         let job = unsafe {
             Job {
@@ -96,7 +117,7 @@ impl Product {
                 groups: Groups::new(
                     question.cut,
                     (ends.view(), choices, question.groups),
-                    (tile, question.size()),
+                    (instance.tiling.tile, question.size()),
                     self.dies,
                 ),
                 bias: bias.read().bits(),
@@ -104,6 +125,20 @@ impl Product {
                 c: c.write(),
             }
         };
-        stream.launch(&self.kernel, question.workgroups(self.instance) as u32, launcher(job))
+        let tiles = question.workgroups(instance) as u32;
+        match instance.launcher {
+            Launcher::Job(launcher) => stream.launch(kernel, tiles, launcher(job)),
+            Launcher::Tensors(launcher) => {
+                let (grid, facts) = (tiles.min(self.compute_units * hopper::resident(instance)), kernel.facts());
+                // SAFETY: the caller's contract, and the kernel waits for those before it.
+                unsafe {
+                    let call =
+                        launcher(question.job_on_hopper(stream.device(), (instance, grid), job, b, is_foreseen)?);
+                    let (function, shape) = (kernel.function(), [1, facts.threads]);
+                    stream.launch_overlapping(function, [grid, 1, 1], shape, facts.lds_bytes, call.arguments())
+                }
+            }
+            Launcher::Table(_) => unreachable!("only `Products` asks for the kernels that take a table"),
+        }
     }
 }

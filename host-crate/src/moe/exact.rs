@@ -22,15 +22,16 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Fault> {
         (Some(it), _) if it.family == Family::Plain && !it.tiling.k_is_contiguous(1) => product(device, it),
         (Some(it), _) => {
             let format = match it.family {
-                Family::Int4 => Some(Format::Int4),
-                Family::Mxfp4 => Some(Format::Mxfp4),
+                Family::Int4 | Family::Int4InUnits | Family::Int4InUnitsOf32 => Some(Format::Int4),
+                Family::Mxfp4 | Family::Mxfp4InUnits => Some(Format::Mxfp4),
                 Family::Mxfp8 => Some(Format::Mxfp8),
                 Family::Fp8 => Some(Format::Fp8Block),
                 Family::Int8 => Some(Format::Int8Channel),
                 Family::Plain | Family::Varied => None,
             };
             let dtype = if it.dtype == DType::F16 { it.dtype } else { DType::Bf16 };
-            layer(device, (dtype, format, false), [2 * it.tiling.tile[0] as usize, 264, 136], Some(symbol))
+            let form = (dtype, format, it.family == Family::Int4InUnitsOf32);
+            layer(device, form, [2 * it.tiling.tile[0] as usize, 264, 136], Some(symbol))
         }
         (_, "route_tokens") => router(device),
         (_, "gather_columns") => layer(device, (DType::Bf16, Some(Format::Int4), true), [5, 264, 136], None),

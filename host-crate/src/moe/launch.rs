@@ -50,7 +50,7 @@ impl Branch {
     ) -> Result<Matrices> {
         let [between, result] = self.results.map(|(footprint, offset)| footprint.at(workspace + offset));
         let Inputs { order, ends, choices, .. } = first;
-        let second = Inputs { order, ends, choices, ..Inputs::bare(between, between, result) };
+        let second = Inputs { order, ends, choices, is_foreseen: true, ..Inputs::bare(between, between, result) };
         // SAFETY: the caller's contract.
         unsafe {
             self.stages[0].launch(stream, Inputs { c: between, ..first }, [x, weights[0], workspace])?;
@@ -193,10 +193,10 @@ impl Launches {
             // Their rows are padded, and what is made of the padding is dropped.
             let [rows, shared] = [rows, shared].map(|mut it| {
                 it.geometry.cols = it.geometry.cols.next_multiple_of(8);
-                it.view()
+                it.view::<u16>().recut()
             });
             let call = combine_slots(choices, weights, places.view(), rows, shared, bias.view(), y.write());
-            stream.launch(&self.combine, stretches(y.geometry.rows, y.geometry.cols), call)
+            stream.launch(&self.combine, stretches(stream, y.geometry.rows, y.geometry.cols), call)
         }
     }
 }

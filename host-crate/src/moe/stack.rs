@@ -65,7 +65,7 @@ impl StackForm {
         let experts: Vec<_> = experts.into_iter().collect();
         let rows = experts.first().map_or(0, |it| it.shape()[0]);
         require!(gating == Gating::None || rows.is_multiple_of(2), "gates and up projections cannot share {rows} rows");
-        let (each, words) = stack::laid_out(&experts, gating == Gating::Halves, target)?;
+        let (each, words) = stack::laid_out(&experts, (gating != Gating::None, gating == Gating::Halves), target)?;
         Ok((StackForm { each, count: experts.len(), gating }, words))
     }
 

@@ -1,8 +1,9 @@
 //! One projection of some experts: what brings its rows into the form that the weights multiply, and then the product.
 
-use wavetile_instances::experts::{COMBINED, COMBINING_WAVES, gather_columns};
+use wavetile_instances::experts::{COMBINING_WAVES, combined, gather_columns};
 use wavetile_instances::grouped::Family;
 use wavetile_kernel::gemm::grouped::Cut;
+use wavetile_kernel::hopper::UNIT;
 
 use super::Experts;
 use super::experts::Weights;
@@ -14,8 +15,8 @@ use crate::quantized::stack::Staged;
 use crate::{DType, Device, Kernel, Kernels, Result, Stream};
 
 /// The workgroups of a kernel that gives each wave a stretch of a row.
-pub(super) fn stretches(rows: u32, cols: u32) -> u32 {
-    (rows * cols.div_ceil(COMBINED)).div_ceil(COMBINING_WAVES)
+pub(super) fn stretches(stream: &Stream, rows: u32, cols: u32) -> u32 {
+    (rows * cols.div_ceil(combined(stream.device().info().target))).div_ceil(COMBINING_WAVES)
 }
 
 /// The rows that a projection multiplies.
@@ -56,6 +57,14 @@ impl Stage {
             Weights::Plain(_) => (Family::Plain, Feed::AsItIs),
             Weights::Stacked(form) => {
                 let family = match form.each.format() {
+                    Format::Int4 if let Some(group) = form.each.group_in_units() => {
+                        if group == UNIT {
+                            Family::Int4InUnits
+                        } else {
+                            Family::Int4InUnitsOf32
+                        }
+                    }
+                    Format::Mxfp4 if form.each.group_in_units().is_some() => Family::Mxfp4InUnits,
                     Format::Int4 => Family::Int4,
                     Format::Mxfp4 => Family::Mxfp4,
                     Format::Mxfp8 => Family::Mxfp8,
@@ -81,6 +90,8 @@ impl Stage {
             b: none,
             is_aligned: !(is_plain && (unaligned || rows.unaligned)),
             picks: [false, is_plain && projection == 0 && experts.gating == super::Gating::Halves],
+            has_gate: projection == 0 && experts.gating != super::Gating::None,
+            has_lines: true,
             rows: count as u32,
             share,
             groups: experts.count as u32,
@@ -163,7 +174,7 @@ impl Stage {
                     let (order, to) = (inputs.order.view(), all.a.view_mut());
                     let call =
                         gather_columns(inputs.choices, order, from.view(), self.rows.are_tokens, columns.view(), to);
-                    stream.launch(kernel, stretches(all.a.geometry.rows, all.a.geometry.cols), call)?
+                    stream.launch(kernel, stretches(stream, all.a.geometry.rows, all.a.geometry.cols), call)?
                 }
                 _ => {}
             }

@@ -1,10 +1,11 @@
 //! Part of an operand, in the form that kernels take.
 
-use wavetile_kernel::launch::{Pointer, PointerMut};
+use wavetile_kernel::launch::{Pointer, PointerMut, TensorMap};
 use wavetile_kernel::tile::{AnyBatch, AnyBatchMut, Geometry};
 
 use super::Strides;
-use crate::DType;
+use crate::device::TensorMapLayout;
+use crate::{DType, Device, Result};
 
 /// Evenly spaced matrices at a device address.
 #[derive(Clone, Copy)]
@@ -53,6 +54,21 @@ impl Matrices {
 
     pub fn transposed(self) -> Matrices {
         Matrices { geometry: self.geometry.transposed(), ..self }
+    }
+
+    /// The copy engine's map, if their rows are contiguous, for boxes of `lines` rows of `line_bytes`.
+    pub fn tensor_map(&self, device: &Device, [lines, line_bytes]: [u32; 2], fetch_bytes: u32) -> Result<TensorMap> {
+        let Matrices { dtype, address, geometry, count, stride } = *self;
+        let (count, stride) = if stride == 0 { (1, geometry.row_stride) } else { (count, stride) };
+        let layout = TensorMapLayout {
+            element_bytes: dtype.size(),
+            lengths: [geometry.cols, geometry.rows, count].map(u64::from),
+            strides: [1, geometry.row_stride, stride].map(|elements| elements * dtype.size() as u64),
+            tile: [line_bytes / dtype.size() as u32, lines, 1],
+            swizzle_bytes: line_bytes,
+            l2_promotion_bytes: fetch_bytes,
+        };
+        device.tensor_map(address, &layout).map(TensorMap::new)
     }
 
     /// # Safety

@@ -28,7 +28,7 @@ pub struct Form {
     pub(super) sorted: Option<usize>,
     /// Whether the codes lie in Hopper's units.
     pub(super) in_units: bool,
-    /// Whether it is one of a stack of experts, whose kernels take every chip's plainest form.
+    /// Whether it is one of a stack of experts, whose kernels take every chip's plainest form, or units.
     pub(super) is_stacked: bool,
 }
 
@@ -107,9 +107,14 @@ impl Form {
         })
     }
 
-    /// The K that those see. The copy engine pads a row itself.
+    /// The K that those see. The copy engine pads a row itself, and those who gather rows take whole vectors.
     pub(super) fn wide_k(&self) -> usize {
-        self.sorted.unwrap_or(self.shape[1]).max(1).next_multiple_of(if self.in_units { 1 } else { BLOCK as usize })
+        let whole = match (self.in_units, self.is_stacked) {
+            (true, false) => 1,
+            (true, true) => 8,
+            (false, _) => BLOCK as usize,
+        };
+        self.sorted.unwrap_or(self.shape[1]).max(1).next_multiple_of(whole)
     }
 
     /// The bytes of a row of codes, in whole lines.

@@ -54,12 +54,14 @@ pub(super) struct Ordered<'a> {
     pub columns: Option<Vec<u32>>,
     /// Whether the rows of its two halves take turns.
     pub interleaves: bool,
+    /// Whether its rows are then a gate and an up projection in turn.
+    pub has_gates: bool,
 }
 
 impl Ordered<'_> {
     /// Sorts the columns of int4 unless each block of them is in one group already, and gives a K that no group divides.
     pub fn new(matrix: &Quantized) -> (Ordered<'_>, u32) {
-        let unsorted = Ordered { matrix, columns: None, interleaves: false };
+        let unsorted = Ordered { matrix, columns: None, interleaves: false, has_gates: false };
         if matrix.format != Format::Int4 {
             return (unsorted, BLOCK);
         } else if matrix.groups <= 1 {
@@ -76,7 +78,7 @@ impl Ordered<'_> {
     }
 
     /// The matrix's own row for one of its rows.
-    fn row(&self, row: usize) -> usize {
+    pub fn row(&self, row: usize) -> usize {
         if self.interleaves { row % 2 * (self.matrix.shape[0] / 2) + row / 2 } else { row }
     }
 
@@ -134,15 +136,7 @@ impl Quantized {
     #[doc(hidden)]
     pub fn laid_out_for(&self, target: Target) -> Result<(Form, Vec<u32>)> {
         let (ordered, group) = Ordered::new(self);
-        let in_units = target.facts().has_copy_engine
-            && (self.format == Format::Int4 || self.format == Format::Mxfp4 && units::folds(self));
-        let group = if in_units && self.format == Format::Int4 && group >= UNIT {
-            UNIT
-        } else if in_units {
-            BLOCK
-        } else {
-            group.min(WHOLE_ROW)
-        };
+        let (in_units, group) = units::suit(&[self], group, target);
         let sorted = ordered.columns.as_ref().map(Vec::len).filter(|&count| count > 0);
         let form = Form {
             format: self.format,
@@ -195,7 +189,7 @@ impl Quantized {
         fill(words, parts.wide, |row, col| match form.wide_family() {
             Some(Family::Int4) if row < n => ordered.int4_parameter(row, col * group as usize),
             Some(Family::Int4) => 0,
-            Some(Family::Mxfp4InUnits) => units::factor(self, row).to_bits(),
+            Some(Family::Mxfp4InUnits) => units::factor(self, ordered.row(row)).to_bits(),
             _ => u32::from_le_bytes([0, 1, 2, 3].map(|it| byte(4 * row + it, col))),
         });
         fill(words, parts.columns, |_, col| ordered.columns.as_ref().map_or(0, |it| it[col]));

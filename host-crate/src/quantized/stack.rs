@@ -6,7 +6,7 @@ use wavetile_kernel::tile::{Geometry, View};
 
 use super::prepare::{NO_COLUMN, Ordered};
 use super::staging::{Staging, e4m3_of};
-use super::{Form, Format, Problem, Quantized};
+use super::{Form, Format, Problem, Quantized, units};
 use crate::error::require;
 use crate::harness::{memory, threads};
 use crate::operator::{Footprint, Matrices, Workspace};
@@ -29,15 +29,21 @@ fn common_form(experts: &[&Quantized], target: Target) -> Result<Form> {
         (group, sorted) = (group.min(own), sorted.max(ordered.columns.as_ref().map(Vec::len)));
     }
     let sorted = sorted.map(|count| count.max(shape[1]).next_multiple_of(BLOCK as usize)).filter(|&count| count > 0);
-    Form { format, shape, target, activations, group, sorted, in_units: false, is_stacked: true }.checked()
+    let (in_units, group) = units::suit(experts, group, target);
+    Form { format, shape, target, activations, group, sorted, in_units, is_stacked: true }.checked()
 }
 
-/// The experts one after another, each of [`Form::pitch`] bytes. If they `interleave`, the rows of their halves take turns.
-pub(crate) fn laid_out(experts: &[&Quantized], interleaves: bool, target: Target) -> Result<(Form, Vec<u32>)> {
+/// The experts one after another, each of [`Form::pitch`] bytes. If they have gates, and `interleave`, the rows of their
+/// halves take turns.
+pub(crate) fn laid_out(
+    experts: &[&Quantized],
+    (has_gates, interleaves): (bool, bool),
+    target: Target,
+) -> Result<(Form, Vec<u32>)> {
     let form = common_form(experts, target)?;
     let mut words = memory::zeroed::<u32>(experts.len() * form.pitch() / 4)?;
     threads::fold(words.chunks_mut((form.pitch() / 4).max(1)).zip(experts), |(), (words, expert)| {
-        let mut ordered = Ordered { interleaves, ..Ordered::new(expert).0 };
+        let mut ordered = Ordered { interleaves, has_gates, ..Ordered::new(expert).0 };
         if let Some(count) = form.sorted {
             ordered.columns.get_or_insert_with(|| (0..form.shape[1] as u32).collect()).resize(count, NO_COLUMN);
         }
@@ -58,7 +64,12 @@ pub(crate) struct Planes {
 impl Form {
     /// The same, as one of a stack. Its words do not say so.
     pub(crate) fn stacked(self) -> Form {
-        Form { is_stacked: true, in_units: false, ..self }
+        Form { is_stacked: true, ..self }
+    }
+
+    /// The K that a scale is for, if the codes lie in Hopper's units.
+    pub(crate) fn group_in_units(&self) -> Option<u32> {
+        self.in_units.then_some(self.group)
     }
 
     /// The bytes from one expert to the next.
@@ -77,6 +88,12 @@ impl Form {
             ..Matrices::none(dtype)
         };
         let (codes, scales) = match self.format {
+            // This says only how many rows there are, and how long a row of units is.
+            _ if self.in_units => {
+                let mut units = codes(DType::U8, parts.pitch);
+                units.geometry.row_stride = 0;
+                (units, parts.wide.at(address, DType::F32))
+            }
             Format::Int4 => (codes(DType::U32, self.wide_k() / 8), parts.wide.at(address, DType::U32)),
             Format::Mxfp4 | Format::Mxfp8 => {
                 let mut bytes = parts.wide.at(address, DType::U8);

@@ -225,7 +225,7 @@ impl Step {
                 let (x, bytes) = (read(from), write(codes).bits().matrix(0));
                 match format {
                     Format::Fp8Block => (
-                        tiles(codes),
+                        tile_count(activations::BAND, codes.matrix.geometry.shape()),
                         activations::quantize_blocks(x, bytes, write(scales).typed().matrix(0), fixed, in_powers),
                     ),
                     Format::Mxfp4 | Format::Mxfp8 => {

@@ -7,6 +7,7 @@ use super::form::Form;
 use super::matrix::from_e8m0;
 use super::prepare::{Ordered, evens_then_odds};
 use super::{Format, Quantized};
+use crate::Target;
 
 const SIDE: usize = UNIT as usize;
 const BLOCKS: usize = SIDE / BLOCK as usize;
@@ -27,12 +28,22 @@ fn largest_scale(matrix: &Quantized, row: usize) -> u8 {
 }
 
 /// Whether each row's scales are near enough to each other to be folded into 16-bit values.
-pub(super) fn folds(matrix: &Quantized) -> bool {
+fn folds(matrix: &Quantized) -> bool {
     (0..matrix.shape[0]).all(|row| {
         let largest = largest_scale(matrix, row);
         largest == NAN
             || needed_scales(matrix, row).flatten().all(|it| u32::from(largest - it) <= FoldedFp4::MOST_BELOW)
     })
+}
+
+/// Whether `matrices` of one format lie in units on `target`, and the K that a scale is then for, if `group` would do.
+pub(super) fn suit(matrices: &[&Quantized], group: u32, target: Target) -> (bool, u32) {
+    match matrices[0].format {
+        _ if !target.facts().has_copy_engine => (false, group),
+        Format::Int4 => (true, if group >= UNIT { UNIT } else { BLOCK }),
+        Format::Mxfp4 => (matrices.iter().all(|it| folds(it)), group),
+        _ => (false, group),
+    }
 }
 
 /// What such a row's sums are multiplied by.
@@ -61,11 +72,16 @@ pub(super) fn write(ordered: &Ordered<'_>, form: &Form, words: &mut [u32]) {
     for row in 0..form.shape[0] {
         ordered.copy_row(row, &mut codes);
         if form.format == Format::Mxfp4 {
-            let (largest, most) = (largest_scale(ordered.matrix, row), FoldedFp4::MOST_BELOW as u8);
+            let (largest, most) = (largest_scale(ordered.matrix, ordered.row(row)), FoldedFp4::MOST_BELOW as u8);
             let power = |scale: Option<u8>| most.saturating_sub(largest - scale.unwrap_or(largest));
-            powers.iter_mut().zip(needed_scales(ordered.matrix, row)).for_each(|(to, scale)| *to = power(scale));
+            powers
+                .iter_mut()
+                .zip(needed_scales(ordered.matrix, ordered.row(row)))
+                .for_each(|(to, scale)| *to = power(scale));
         }
-        let (wave, upper, is_lower) = (row % SIDE / 16, row % 8, row / 8 % 2);
+        // A lane has an upper and a lower row, and needs both a gate and its up projection.
+        let (upper, is_lower) = if ordered.has_gates { (row / 2 % 8, row % 2) } else { (row % 8, row / 8 % 2) };
+        let wave = row % SIDE / 16;
         for (number, unit) in
             words[row / SIDE * units * unit_words..].chunks_exact_mut(unit_words).take(units).enumerate()
         {

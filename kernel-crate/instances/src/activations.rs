@@ -10,14 +10,15 @@ use wavetile_kernel::{E4m3, E4m3Fnuz};
 pub const SYMBOLS: [&str; 5] = ["quantize_blocks", "quantize_rows", "quantize_mx", "widen_mx", "copy_columns"];
 
 const WAVES: u32 = 4;
-/// The rows and columns that a workgroup takes, in all but [`quantize_rows`].
+/// The rows and columns that a workgroup takes, in all but [`quantize_rows`] and [`quantize_blocks`].
 pub const TILE: [u32; 2] = [64, BLOCK_SIDE];
+/// Those in [`quantize_blocks`]. With few rows its time is that of one lane's divisions.
+pub const BAND: [u32; 2] = [TILE[0] / 4, TILE[1]];
 const MX_PARTS: u32 = BLOCK_SIDE / BLOCK;
 const STRETCH: u32 = 4096;
 
 distribution! {
-    Whole: [TILE[0], TILE[1]] = Map::coalesced(TILE[0], TILE[1], 8, WAVES);
-    Band: [TILE[0] / 4, TILE[1]] = Map::coalesced(TILE[0] / 4, TILE[1], 8, WAVES);
+    Band: [BAND[0], BAND[1]] = Map::coalesced(BAND[0], BAND[1], 8, WAVES);
     MxPairs: [TILE[0], BLOCK / 2] = Map::coalesced(TILE[0], BLOCK / 2, 4, WAVES);
     Stretch: [1, STRETCH] = Map::coalesced(1, STRETCH, 8, WAVES);
 }
@@ -68,8 +69,8 @@ pub fn quantize_blocks(
     fixed: f32,
     in_powers: bool,
 ) {
-    let at = wg.tile_origin(TILE, codes.shape());
-    let values = load::<Whole>(x, at);
+    let at = wg.tile_origin(BAND, codes.shape());
+    let values = load::<Band>(x, at);
     let scale = magnitudes(&values).reduce_rows(u32::max).map(|largest| {
         let scale = if fixed != 0.0 { fixed } else { scale_for(largest, 448.0) };
         if in_powers & scale.is_finite() { f32::from_bits((scale.to_bits() + 0x7f_ffff) & 0xff80_0000) } else { scale }

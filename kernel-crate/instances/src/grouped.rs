@@ -7,8 +7,9 @@ use crate::list::FNUZ;
 use crate::quantized::NO_FP8;
 use wavetile_kernel::gemm::Tiling;
 use wavetile_kernel::gemm::Unchanged;
-use wavetile_kernel::gemm::grouped::{Groups, Job, varied};
+use wavetile_kernel::gemm::grouped::{Groups, Job, hopper, varied};
 use wavetile_kernel::gemm::quantized::{Int4, Mxfp4, Mxfp8};
+use wavetile_kernel::hopper::{FoldedFp4, GroupedInt4, Integer};
 use wavetile_kernel::launch::Call;
 use wavetile_kernel::prelude::*;
 use wavetile_kernel::{E4m3, E4m3Fnuz};
@@ -24,6 +25,10 @@ pub enum Family {
     Int4,
     Mxfp4,
     Mxfp8,
+    /// The same, in Hopper's units.
+    Int4InUnits,
+    Int4InUnitsOf32,
+    Mxfp4InUnits,
     /// 8-bit codes with scales, as A is.
     Fp8,
     Int8,
@@ -33,6 +38,7 @@ pub enum Family {
 #[derive(Clone, Copy, Debug)]
 pub enum Launcher {
     Job(for<'a> fn(Job<'a>) -> Call<'a>),
+    Tensors(for<'a> fn(hopper::Job<'a>) -> Call<'a>),
     /// Its contract is that of [`varied::run`].
     Table(for<'a> unsafe fn(View<'a, u32>, Groups<'a>) -> Call<'a>),
 }
@@ -108,6 +114,38 @@ macro_rules! grouped {
     (@body $format:ident, $job:ident, $wg:expr, $lds:ident) => { $job.widened::<Loop, $format>($wg, $lds) };
 }
 
+/// As [`grouped`], on one of Hopper's pipelines.
+macro_rules! gathering {
+    (($name:literal, $a:ty, $family:ident) $orders:ident $pipeline:ident $(<$packing:ty>)? [$m:tt, $n:tt, $k:tt]) => {{
+        use wavetile_kernel::gemm::{Gemm, Order::*};
+        use wavetile_kernel::{hopper::Ring, tile::Shared};
+
+        instance!(@gemm $a, $a, $orders, Tiling::new($m, $n, $k), true);
+        type Loop = hopper::$pipeline<This $(, $packing)?>;
+        const NAME: &str = concat!("grouped_", $name, "_", stringify!($orders), "_", $m, "x", $n, "x", $k, "_gathering");
+
+        #[kernel(name = NAME, waves = Loop::WAVES, occupancy = Loop::RESIDENT, targets = *HOPPER)]
+        fn launcher(wg: Workgroup, #[lds] ring: Ring<Loop>, job: hopper::Job) {
+            Loop::run(&wg, ring, job);
+        }
+
+        Grouped {
+            name: NAME,
+            family: Family::$family,
+            dtype: <$a>::DTYPE,
+            kind: Kind::Gathering,
+            tiling: This::TILING,
+            lds_bytes: Ring::<Loop>::BYTES,
+            targets: HOPPER,
+            launcher: Launcher::Tensors(|job| launcher(job)),
+        }
+    }};
+}
+
+macro_rules! in_units {
+    ($types:tt $packing:ty: $($tile:tt)*) => { &[$(gathering!($types rc GatheringUnits<$packing> $tile),)*] };
+}
+
 macro_rules! plain {
     ($types:tt $varied:tt) => {
         &[
@@ -123,16 +161,21 @@ macro_rules! plain {
             grouped!($types cr FourWaves [128, 128, 64] [2, 4] ALL),
             grouped!($types rc FourWaves [64, 64, 32] [2, 2] ALL, any_strides),
             grouped!($varied rc FourWaves [128, 128, 64] [2, 4] ALL),
+            gathering!($types rc Gathering [32, 128, 64]),
+            gathering!($types rc Gathering [64, 128, 64]),
+            gathering!($types rc Gathering [160, 256, 64]),
+            gathering!($types rr Gathering [64, 128, 64]),
+            gathering!($types rr Gathering [128, 256, 64]),
         ]
     };
 }
 
 macro_rules! widened {
-    ($types:tt) => {
+    ($types:tt $($others:ident)?) => {
         &[
             grouped!($types rc Decode [16, 64, 128] [1, 4] MFMA),
             grouped!($types rc FourWaves [96, 128, 64] [1, 4] MFMA),
-            grouped!($types rc FourWaves [32, 64, 64] [1, 4] MMA_SYNC),
+            $(grouped!($types rc FourWaves [32, 64, 64] [1, 4] $others),)?
         ]
     };
 }
@@ -151,10 +194,10 @@ const LIST: &[&[Grouped]] = &[
     plain!(("bf16", bf16, Plain) ("varied_bf16", bf16, Varied)),
     widened!(("f16_int4", f16, Int4)),
     widened!(("bf16_int4", bf16, Int4)),
-    widened!(("f16_mxfp4", f16, Mxfp4)),
-    widened!(("bf16_mxfp4", bf16, Mxfp4)),
-    widened!(("f16_mxfp8", f16, Mxfp8)),
-    widened!(("bf16_mxfp8", bf16, Mxfp8)),
+    widened!(("f16_mxfp4", f16, Mxfp4) MMA_SYNC),
+    widened!(("bf16_mxfp4", bf16, Mxfp4) MMA_SYNC),
+    widened!(("f16_mxfp8", f16, Mxfp8) MMA_SYNC),
+    widened!(("bf16_mxfp8", bf16, Mxfp8) MMA_SYNC),
     eight_bit!(("i8", i8, Int8) ALL [128, 128, 128]),
     eight_bit!(("e4m3fnuz", E4m3Fnuz, Fp8) FNUZ [128, 128, 128]),
     eight_bit!(("e4m3", E4m3, Fp8) OCP_IN_64_LANES [128, 128, 128]),
@@ -163,7 +206,18 @@ const LIST: &[&[Grouped]] = &[
     &[
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc Decode [16, 64, 128] [1, 4] NO_FP8),
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc FourWaves [64, 64, 128] [2, 2] NO_FP8),
+        gathering!(("e4m3", E4m3, Fp8) rc Gathering [32, 128, 128]),
+        gathering!(("e4m3", E4m3, Fp8) rc Gathering [64, 128, 128]),
+        gathering!(("e4m3", E4m3, Fp8) rc Gathering [96, 256, 128]),
+        gathering!(("i8", Integer, Int8) rc Gathering [64, 128, 128]),
+        gathering!(("i8", Integer, Int8) rc Gathering [128, 256, 128]),
     ],
+    in_units!(("f16_int4", f16, Int4InUnits) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [144, 128, 128]),
+    in_units!(("bf16_int4", bf16, Int4InUnits) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [144, 128, 128]),
+    in_units!(("f16_int4g32", f16, Int4InUnitsOf32) GroupedInt4<32>: [16, 128, 256] [144, 128, 128]),
+    in_units!(("bf16_int4g32", bf16, Int4InUnitsOf32) GroupedInt4<32>: [16, 128, 256] [144, 128, 128]),
+    in_units!(("f16_mxfp4", f16, Mxfp4InUnits) FoldedFp4: [16, 128, 256] [32, 128, 128] [144, 128, 128]),
+    in_units!(("bf16_mxfp4", bf16, Mxfp4InUnits) FoldedFp4: [16, 128, 256] [32, 128, 128] [144, 128, 128]),
 ];
 
 /// Those that are built for `target`.

@@ -36,6 +36,9 @@ pub enum Kind {
     Trimmed,
     /// The same, with 4-bit weights that are widened in registers.
     Widening,
+    /// Hopper's transposed product of groups of rows, which it may gather.
+    #[doc(hidden)]
+    Gathering,
 }
 
 impl Kind {

@@ -1,4 +1,4 @@
-//! Loops whose unrolling does not depend on the optimiser's mood. The builder knows these two by name.
+//! Loops whose unrolling does not depend on the optimiser's mood. The builder knows them by name.
 
 /// Calls `body` with 0 to `count - 1`, fully unrolled, so that it may index registers. `count` must fold to a constant.
 #[inline(never)]
@@ -20,4 +20,12 @@ pub fn rolled<S>(count: u32, mut state: S, mut body: impl FnMut(S, u32) -> S) ->
         index += 1;
     }
     state
+}
+
+/// As [`rolled`], until `body` gives `None`.
+#[inline(never)]
+pub(crate) fn repeat<S>(mut state: S, mut body: impl FnMut(S) -> Option<S>) {
+    while let Some(next) = body(state) {
+        state = next;
+    }
 }

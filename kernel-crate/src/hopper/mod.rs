@@ -8,6 +8,7 @@
 
 mod cluster;
 mod doubles;
+mod feeder;
 mod grouping;
 mod outbox;
 mod packed;
@@ -22,6 +23,7 @@ pub(crate) use cluster::{Inbox, inbox_fits};
 #[doc(hidden)]
 pub use doubles::Double;
 pub(crate) use doubles::sums_in_f64;
+pub(crate) use feeder::{Feeder, Sets};
 pub(crate) use grouping::Grouping;
 pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};

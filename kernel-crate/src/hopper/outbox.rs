@@ -265,6 +265,31 @@ impl<S: Staging> Outbox<S> {
         [0, 1, 2, 3].map(|reg| line.get(reg))
     }
 
+    /// What [`turn`](Self::turn) does, for two blocks whose rows take turns in the result. For its upper and its lower 8
+    /// rows, each lane gets a quarter of one.
+    #[inline]
+    pub(crate) fn alternating_turner(&mut self) -> impl FnMut([[u32; 4]; 2]) -> [[u32; 4]; 2] {
+        const BYTES: u32 = 16 * 16 * 2;
+        assert!(2 * BYTES <= S::OUTBOX_BYTES);
+        // Rows 4 apart would share their banks. What depends on a shuffle, `ptxas` does not compute anew for each block.
+        let place = |row: u32, byte: u32| arch::shuffle(self.offset + 32 * row + (byte ^ (row & 4) << 2), lane());
+        let (to, from) = (place(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 16), place(lane() / 4, lane() % 4 * 8));
+        move |blocks| {
+            arch::sync_wave();
+            // SAFETY: as in `turn`.
+            let quarters = unsafe {
+                unroll(2, |block| ptx::write_block(blocks[block as usize], ptx::address_of(to) + block * BYTES, true));
+                arch::sync_wave();
+                [0, BYTES / 2]
+                    .map(|top| [0, BYTES].map(|block| arch::lds_at(0, from, block + top).cast::<u64>().read()))
+            };
+            quarters.map(|[even, odd]| {
+                let [left, right] = [0, 32].map(|bit| ptx::zip_pairs((even >> bit) as u32, (odd >> bit) as u32));
+                [left[0], left[1], right[0], right[1]]
+            })
+        }
+    }
+
     /// The same elements in another distribution over this wave.
     #[inline]
     pub fn exchange<From: Distribution, To: Distribution>(&mut self, tile: &Tile<f32, From>) -> Tile<f32, To> {

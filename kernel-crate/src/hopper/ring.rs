@@ -3,7 +3,7 @@
 //! Each stage has two barriers in LDS. `full` ends a phase when the stage's bytes have landed, and `empty` when every
 //! wave that reads them has handed the stage back, in each workgroup that shares loads with this one.
 
-use super::{Cluster, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Producer, lane, scale_bytes};
+use super::{Cluster, Feeder, GROUP_ROWS, GROUP_WAVES, Grouping, LINE_BYTES, Outbox, Producer, lane, scale_bytes};
 use crate::Target;
 use crate::arch::{self, hopper as ptx, loops::unroll};
 use crate::tile::{Operand, Shared, Team, Workgroup};
@@ -39,6 +39,12 @@ pub trait Staging {
     /// Whether the producer needs 40 registers and not 24, which leaves each consumer 232 and not 240.
     #[doc(hidden)]
     const HAS_BUSY_PRODUCER: bool = false;
+    /// The sets of A's rows in a stage. Each has sums of its own.
+    #[doc(hidden)]
+    const SETS: u32 = 1;
+    /// The waves that pick B's rows for themselves, in the place of a producer.
+    #[doc(hidden)]
+    const FEEDERS: u32 = 0;
 }
 
 /// What the producer tells the consumers along with a stage.
@@ -79,9 +85,10 @@ impl<S: Staging> Ring<S> {
     pub const CONSUMER_WAVES: u32 = S::ROWS[0] / GROUP_ROWS * GROUP_WAVES;
     /// Elements of K in a stage.
     pub const DEPTH: u32 = S::DEEP * LINE_BYTES / size_of::<S::A>() as u32;
-    const LINES_OF_A: u32 = if S::PACKED_LINES > 0 { S::PACKED_LINES.next_multiple_of(8) } else { S::ROWS[0] };
+    const LINES_OF_A: u32 =
+        if S::PACKED_LINES > 0 { S::PACKED_LINES.next_multiple_of(8) } else { S::SETS * S::ROWS[0] };
     pub(crate) const STAGE_BYTES: u32 = (Self::LINES_OF_A + S::DEEP * S::ROWS[1]) * LINE_BYTES;
-    const SCALE_BYTES: u32 = if let Some(side) = S::SCALED_ROWS { scale_bytes(S::ROWS[side]) } else { 0 };
+    const SCALE_BYTES: u32 = if let Some(side) = S::SCALED_ROWS { scale_bytes(S::SETS, S::ROWS[side]) } else { 0 };
 
     const LABEL_BYTES: u32 = if S::HAS_LABELS { 32 } else { 0 };
 
@@ -149,15 +156,20 @@ impl<S: Staging> Ring<S> {
             );
         }
         assert!(self.offset.is_multiple_of(1024) && wg.waves() > Self::CONSUMER_WAVES);
-        let (wave, readers) = (wg.wave(), Self::CONSUMER_WAVES * (grouping.span[0] + grouping.span[1] - 1));
+        let (wave, readers) =
+            (arch::uniform(wg.wave()), Self::CONSUMER_WAVES * (grouping.span[0] + grouping.span[1] - 1));
         let ring = OpenRing { ring: Ring { ..self }, wave, waves: wg.waves(), grouping };
         // An instruction makes one barrier however many lanes run it, and lanes that differ take turns, slowly. Wave 0
         // shares its scheduler with the producer's.
         if wave == 1 && ptx::elect() {
             unroll(2 * S::STAGES + Self::CONSUMER_WAVES, |number| {
-                let is_empty = (S::STAGES..2 * S::STAGES).contains(&number);
+                let arrivals = match number / S::STAGES {
+                    0 => 1 + S::FEEDERS * arch::WAVE_SIZE,
+                    1 => readers,
+                    _ => 1,
+                };
                 // SAFETY: `BYTES` counts these barriers.
-                unsafe { ptx::make_barrier(self.barrier(number), if is_empty { readers } else { 1 }) }
+                unsafe { ptx::make_barrier(self.barrier(number), arrivals) }
             });
         }
         arch::sync_wave();
@@ -193,6 +205,20 @@ impl<S: Staging> OpenRing<S> {
     #[inline]
     fn producer(&self) -> Producer<S> {
         Producer::new(Ring { ..self.ring }, self.grouping)
+    }
+
+    /// As [`play`](Self::play), for a ring with feeders and no cluster.
+    ///
+    /// # Panics
+    /// Unless all other waves are those.
+    #[inline]
+    pub(crate) fn play_fed(self, feed: impl FnOnce(Feeder<S>), consume: impl FnOnce(Consumer<S>, Outbox<S>)) {
+        assert!((self.waves == Ring::<S>::CONSUMER_WAVES + S::FEEDERS) & (self.grouping.parts == 1));
+        let (ring, wave) = (Ring { ..self.ring }, self.wave);
+        self.play(|role| match role {
+            Role::Producer(_) => feed(Feeder::new(ring, wave - Ring::<S>::CONSUMER_WAVES)),
+            Role::Consumer(consumer, outbox) => consume(consumer, outbox),
+        })
     }
 
     /// Calls `roles` with this wave's. If one whole warpgroup follows two of consumers, it gives them most of its
@@ -261,6 +287,14 @@ pub struct Stage<S> {
     staging: PhantomData<S>,
 }
 
+impl<S: Staging> Stage<S> {
+    /// The same, with set number `set` of A's rows. It is not released.
+    #[inline]
+    pub(crate) fn set(&self, set: u32) -> Self {
+        Stage { addresses: [self.addresses[0] + set * S::ROWS[0] * LINE_BYTES, self.addresses[1]], ..*self }
+    }
+}
+
 impl<S: Staging> Consumer<S> {
     /// The first of this wave's 16 rows of A.
     #[inline]
@@ -295,6 +329,10 @@ impl<S: Staging> Consumer<S> {
         let Turn { stage, parity } = self.turn.take(S::STAGES);
         // SAFETY: `open` made it.
         unsafe { ptx::wait_for_phase(self.ring.barrier(stage), parity) };
+        if const { S::FEEDERS > 0 } {
+            // The tensor cores read as the copy engine does, and a feeder's pieces are ordinary writes.
+            ptx::show_to_copies();
+        }
         let ours = self.wave / GROUP_WAVES * GROUP_ROWS * LINE_BYTES;
         let addresses = [self.ring.address(stage, 0) + ours, self.ring.address(stage, 1)];
         Stage { number: stage, addresses, staging: PhantomData }

@@ -9,9 +9,9 @@ pub const SCALED_SPAN: u32 = 32;
 /// The spans whose scales a tile loads.
 pub const SPANS: u32 = 8;
 
-/// The bytes of a stage's scales, where that many `rows` each have one.
-pub(crate) const fn scale_bytes(rows: u32) -> u32 {
-    4 * (SPANS + rows)
+/// The bytes of a stage's scales, where each of A's `sets` has its spans', and that many `rows` each have one.
+pub(crate) const fn scale_bytes(sets: u32, rows: u32) -> u32 {
+    4 * (sets * SPANS + rows)
 }
 
 /// The scales of both operands, each with a column for each step.

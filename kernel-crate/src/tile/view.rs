@@ -241,6 +241,12 @@ impl<'a, T: Element> View<'a, T> {
         self.grain.has_runs(axis, len) || (strides[axis] == 1) & (off_run == 0)
     }
 
+    /// Where the element at `[row, column]` lies, or would.
+    #[inline]
+    pub(crate) fn address(&self, at: [u32; 2]) -> u64 {
+        self.data.as_ptr().wrapping_add(self.geometry.index(at)) as u64
+    }
+
     /// The element at `[row, column]`, if it is inside the view. In a kernel only.
     #[inline]
     pub fn get(self, at: [u32; 2]) -> Option<T> {

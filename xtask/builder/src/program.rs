@@ -12,9 +12,10 @@ const LANGUAGE: &str = "wavetile_kernel";
 /// The folders of the language whose code counts as part of the line that uses it.
 const LANGUAGE_INTERNALS: [&str; 5] = ["arch", "element", "launch", "layout", "tile"];
 /// The start of a function's symbol, and the hint for its loop.
-const LOOP_HINTS: [(&str, &[&str]); 2] = [
+const LOOP_HINTS: [(&str, &[&str]); 3] = [
     ("_ZN15wavetile_kernel4arch5loops6unroll17h", &["llvm.loop.unroll.full"]),
     ("_ZN15wavetile_kernel4arch5loops6rolled17h", &["llvm.loop.unroll.disable", "llvm.licm.disable"]),
+    ("_ZN15wavetile_kernel4arch5loops6repeat17h", &["llvm.loop.unroll.disable", "llvm.licm.disable"]),
 ];
 
 /// A kernel as `#[kernel]` recorded it.

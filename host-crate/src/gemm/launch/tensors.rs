@@ -7,7 +7,6 @@ use wavetile_kernel::hopper::{LINE_BYTES, Tensor, TensorMut, box_shape};
 use wavetile_kernel::launch::TensorMap;
 
 use super::hints::Hints;
-use crate::device::TensorMapLayout;
 use crate::gemm::planner::{Choice, is_tensor_stride};
 use crate::gemm::problem::Description;
 use crate::operator::Matrices;
@@ -40,13 +39,13 @@ pub(super) unsafe fn job<'a>(
             false => (matrices.transposed(), tiling.tile[2]),
         };
         let shape = [lines / sharers, LINE_BYTES];
-        let map = tensor_map(device, &matrices, shape, hints.fetch_bytes)?;
+        let map = matrices.tensor_map(device, shape, hints.fetch_bytes)?;
         // SAFETY: the caller's contract, and the map has this box.
         Ok::<_, crate::Error>(unsafe { Tensor::from_raw(map, shape, matrices.stride == 0, hints.reuse[side]) })
     };
     let (map, shape) = match box_shape(tiling.tile[1]) {
         shape if choice.instance.0.kind == Kind::Persistent && takes_boxes(&c) => {
-            (tensor_map(device, &c, shape, 0)?, shape)
+            (c.tensor_map(device, shape, 0)?, shape)
         }
         _ => (TensorMap::new([0; 128]), [0; 2]),
     };
@@ -63,24 +62,4 @@ fn takes_boxes(c: &Matrices) -> bool {
         && geometry.col_stride == 1
         && address.is_multiple_of(16)
         && lengths.into_iter().all(|elements| is_tensor_stride(2 * elements as usize))
-}
-
-/// The map of matrices whose rows are contiguous, for boxes of `lines` rows of `line_bytes`.
-fn tensor_map(
-    device: &Device,
-    matrices: &Matrices,
-    [lines, line_bytes]: [u32; 2],
-    fetch_bytes: u32,
-) -> Result<TensorMap> {
-    let Matrices { dtype, address, geometry, count, stride } = *matrices;
-    let (count, stride) = if stride == 0 { (1, geometry.row_stride) } else { (count, stride) };
-    let layout = TensorMapLayout {
-        element_bytes: dtype.size(),
-        lengths: [geometry.cols, geometry.rows, count].map(u64::from),
-        strides: [1, geometry.row_stride, stride].map(|elements| elements * dtype.size() as u64),
-        tile: [line_bytes / dtype.size() as u32, lines, 1],
-        swizzle_bytes: line_bytes,
-        l2_promotion_bytes: fetch_bytes,
-    };
-    device.tensor_map(address, &layout).map(TensorMap::new)
 }

@@ -5,7 +5,7 @@ mod route;
 mod sort;
 mod units;
 
-pub use combine::{COMBINED, COMBINING_WAVES, combine_slots, gather_columns};
+pub use combine::{COMBINING_WAVES, combine_slots, combined, gather_columns};
 pub use route::{MOST_GROUPS, ROUTED, Scoring, route_tokens};
 pub use sort::{SORTED_EXPERTS, count_slots, sort_slots};
 pub use units::{SLOT_SHIFT, Units, pad_slots};

@@ -64,6 +64,45 @@ pub unsafe fn load_bytes(from: u64, bytes: u32, to: u32, barrier: u32) {
     }
 }
 
+/// If they are `wanted`, starts loading `BYTES` to `to`: those at `from` if they are `present`, and else zeros. This is
+/// the thread's own copy, and not the engine's.
+///
+/// # Safety
+/// `BYTES` is 4 or 16. Both places are aligned to it, `to` has room, and `from` has them if they are present.
+#[inline]
+pub unsafe fn load_piece<const BYTES: u32>(wanted: bool, from: u64, present: bool, to: u32) {
+    macro_rules! load {
+        ($caching:literal) => {
+            // SAFETY: the caller's contract.
+            unsafe {
+                ptx!(
+                    "{{ .reg .pred p, zeros; setp.ne.u32 p, {}, 0; setp.eq.u32 zeros, {}, 0;",
+                    concat!("@p cp.async.", $caching, " [{}], [{}], {}, zeros; }}"),
+                    in(reg32) u32::from(wanted), in(reg32) u32::from(present),
+                    in(reg32) to, in(reg64) from, const BYTES,
+                )
+            }
+        };
+    }
+    if const { BYTES == 16 } { load!("cg.shared.global.L2::128B") } else { load!("ca.shared.global") }
+}
+
+/// Arrives once the pieces that this thread has asked for have landed.
+///
+/// # Safety
+/// `barrier` is one, in this workgroup.
+#[inline]
+pub unsafe fn arrive_after_pieces(barrier: u32) {
+    // SAFETY: the caller's contract.
+    unsafe { ptx!("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}];", in(reg32) barrier,) }
+}
+
+#[inline]
+pub fn wait_for_pieces() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("cp.async.wait_all;",) }
+}
+
 /// Starts storing the box at `from`, and drops what lies outside the tensor.
 ///
 /// # Safety

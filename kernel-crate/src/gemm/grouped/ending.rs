@@ -33,6 +33,15 @@ impl Gate {
         slope: 1.0,
         offset: 0.0,
     };
+
+    #[inline]
+    pub(super) fn apply<D: Distribution>(&self, gates: Tile<f32, D>, ups: Tile<f32, D>) -> Tile<f32, D> {
+        // Unlike `min`, these keep a NaN.
+        let capped = |value: f32| if value > self.limit { self.limit } else { value };
+        let (mut gates, ups) = (gates.map(capped) * self.slope, ups.map(|up| -capped(-capped(up))) + self.offset);
+        activate(self.activation, &mut gates);
+        gates * (1.0 / self.slope) * ups
+    }
 }
 
 /// Where column `col` lies among `cols` in halves. A tile always has a gate beside its up projection.
@@ -92,12 +101,8 @@ impl<Acc: Element, T: Element> Output<Acc> for Ending<'_, T> {
             activate(gate.activation, &mut sums);
             return self.store(matrix, [row, col], sums);
         }
-        let ([gates, ups], limit) = (sums.reshape::<Interleaved<Pairs<D>, 2>>().split(), gate.limit);
-        // Unlike `min`, these keep a NaN.
-        let capped = |value: f32| if value > limit { limit } else { value };
-        let (mut gates, ups) = (gates.map(capped) * gate.slope, ups.map(|up| -capped(-capped(up))) + gate.offset);
-        activate(gate.activation, &mut gates);
-        let results = gates * (1.0 / gate.slope) * ups;
+        let [gates, ups] = sums.reshape::<Interleaved<Pairs<D>, 2>>().split();
+        let results = gate.apply(gates, ups);
         self.store(matrix, [row, col / 2], results);
     }
 

@@ -39,12 +39,12 @@ impl Distribution for Look {
 pub struct Groups<'a> {
     cut: u32,
     /// One row, with each group's end. One that lies before the last, or outside, leaves its group empty or cuts it short.
-    ends: View<'a, i32>,
-    choices: Choices<'a>,
+    pub(super) ends: View<'a, i32>,
+    pub(super) choices: Choices<'a>,
     /// M and K.
-    size: [u32; 2],
-    count: u32,
-    across: Divisor,
+    pub(super) size: [u32; 2],
+    pub(super) count: u32,
+    pub(super) across: Divisor,
     dies: Divisor,
 }
 
@@ -85,7 +85,7 @@ impl<'a> Groups<'a> {
     }
 
     #[inline]
-    fn is(&self, cut: Cut) -> bool {
+    pub(super) fn is(&self, cut: Cut) -> bool {
         self.cut == cut as u32
     }
 
@@ -102,6 +102,14 @@ impl<'a> Groups<'a> {
         end_before(1, 0).zip(&end_before(0, rest), |start, end| {
             (start, end.saturating_sub(start), end.saturating_sub(start).div_ceil(tile_rows))
         })
+    }
+
+    /// The row and column of tile number `within` of a group that has that many `down`.
+    #[inline]
+    pub(super) fn in_bands(&self, within: u32, down: u32) -> [u32; 2] {
+        let band = self.across.divide(within / BAND).0;
+        let (height, within) = ((down - band * BAND).clamp(1, BAND), within - band * BAND * self.across.value);
+        [band * BAND + within % height, within / height]
     }
 
     /// The tile of workgroup number `index`, if it has one.
@@ -152,11 +160,8 @@ impl<'a> Groups<'a> {
             [group, before, start, length] = found;
             (matrices, depth) = ([group, 0], [0, if group < self.count { k } else { 0 }]);
         }
-        let within = number - before * across.value;
-        let band = across.divide(within / BAND).0;
-        let height = (length.div_ceil(tile_rows) - band * BAND).clamp(1, BAND);
-        let within = within - band * BAND * across.value;
-        let (col, row) = (scalar(within / height), scalar((band * BAND + within % height) * tile_rows));
+        let [row, col] = self.in_bands(number - before * across.value, length.div_ceil(tile_rows));
+        let (col, row) = (scalar(col), scalar(row * tile_rows));
         let (rows, depth) = ([start + row, length.saturating_sub(row).min(tile_rows)].map(scalar), depth.map(scalar));
         Some(Found { matrices: matrices.map(scalar), rows, depth, col: col * tile_cols, start })
     }

@@ -7,8 +7,10 @@ mod channels;
 mod choices;
 mod ending;
 mod groups;
+pub mod hopper;
 mod source;
 pub mod varied;
+mod walk;
 
 pub use choices::{Choices, NO_EXPERT};
 pub use ending::{Gate, narrow, widen};

@@ -112,11 +112,11 @@ const fn waves(rows: u32) -> u32 {
 /// The bytes of a stage of `G`, with any scales.
 const fn stage_bytes<G: Gemm>() -> u32 {
     let [m, n] = sides::<G>();
-    (m + n) * LINE_BYTES + if G::BLOCK_SCALES.is_some() { scale_bytes(m) } else { 0 }
+    (m + n) * LINE_BYTES + if G::BLOCK_SCALES.is_some() { scale_bytes(1, m) } else { 0 }
 }
 
 /// The most stages of that many `bytes` that leave room for `resident` workgroups on a CU, and for outboxes for `rows`.
-const fn stages(bytes: u32, resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
+pub(super) const fn stages(bytes: u32, resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
     /// The driver's share of each workgroup's LDS.
     const RESERVED: u32 = 1024;
     const BARRIERS: u32 = 1024;
