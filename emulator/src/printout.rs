@@ -117,7 +117,7 @@ impl Printer {
         }
         for lane in active(wave.exec()) {
             let by_thread = matches!(kind, Kind::Scalar | Kind::Array);
-            let row = if by_thread { (64 * wave.number + lane) as u32 } else { wave.vgprs[6][lane] };
+            let row = if by_thread { (wave.size() * wave.number + lane) as u32 } else { wave.vgprs[6][lane] };
             self.values[number].elements.entry(row).or_default().entry(wave.vgprs[7][lane]).or_insert(pair(4, lane));
             self.elements += 1;
         }

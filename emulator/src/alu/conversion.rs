@@ -40,6 +40,10 @@ pub(super) fn bind(name: &str, op_sel: u32, chip: Chip) -> Option<LaneOp> {
             let shift = 8 * (byte & 3);
             old & !(255 << shift) | u32::from(a.round_ties_even() as u8) << shift
         }),
+        "i32_i16" => unary(|a: i16| i32::from(a)),
+        "u32_u16" => unary(|a: u16| u32::from(a)),
+        "pk_u16_f32" => rare(|a: f32, b: f32, ()| u32::from(a as u16) | u32::from(b as u16) << 16),
+        "pk_i16_f32" => rare(|a: f32, b: f32, ()| i32::from(a as i16) & 0xffff | i32::from(b as i16) << 16),
         "pk_u16_u32" => rare(|a: u32, b: u32, ()| a.min(0xffff) | b.min(0xffff) << 16),
         "pk_i16_i32" => rare(|a: i32, b: i32, ()| a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16),
         "pkrtz_f16_f32" => rare(|a, b, ()| truncate_to_f16(a) | truncate_to_f16(b) << 16),

@@ -6,6 +6,7 @@ use crate::exec::Wave;
 
 /// SGPRs below the named ones.
 const SGPRS: u32 = 102;
+const RDNA_SGPRS: u32 = 106;
 
 impl Wave {
     /// The instruction with the registers that it would use now, if those may differ from the ones that it names.
@@ -21,13 +22,19 @@ impl Wave {
         let (which, by) = match instruction.opcode.encoding {
             Encoding::Sop1 if instruction.name().starts_with("s_movrels") => (1, m0),
             Encoding::Sop1 if instruction.name().starts_with("s_movreld") => (8, m0),
+            Encoding::Vop1 if instruction.opcode.is(Trait::Relative) => match instruction.opcode.spelling {
+                "v_movrels_b32" => (1, m0),
+                "v_movreld_b32" => (8, m0),
+                _ => (9, m0),
+            },
             Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc | Encoding::Vop3 | Encoding::Vop3p => (m0 >> 12, m0 & 255),
             _ => (0, 0),
         };
+        let sgprs = if instruction.opcode.is_rdna { RDNA_SGPRS } else { SGPRS };
         // Past the end of the file, hardware reads s0 or v0 and drops a write.
         let shift = |operand: &mut Operand, is_read: bool| {
             let (index, end, place): (_, _, fn(u16) -> Place) = match operand.place {
-                Place::Scalar(index) if instruction.opcode.is(Trait::Relative) => (index, SGPRS, Place::Scalar),
+                Place::Scalar(index) if instruction.opcode.is(Trait::Relative) => (index, sgprs, Place::Scalar),
                 Place::Vector(index @ ..FIRST_AGPR) => (index, FIRST_AGPR.into(), Place::Vector),
                 Place::Vector(index) => (index, 2 * u32::from(FIRST_AGPR), Place::Vector),
                 _ => return,

@@ -3,9 +3,12 @@
 mod conversion;
 mod cross_lane;
 mod division;
+mod dot;
 mod elementary;
+mod extremum;
 pub(crate) mod float;
 mod indexing;
+pub(crate) mod inexact;
 mod lane_op;
 mod mode;
 mod rounding;
@@ -19,4 +22,4 @@ mod vector_sums;
 pub(crate) use cross_lane::CrossLaneOp;
 pub(crate) use lane_op::Workspace;
 pub(crate) use scalar::{ScalarOp, register_field};
-pub(crate) use vector::VectorOp;
+pub(crate) use vector::{DualOp, VectorOp};

@@ -55,9 +55,10 @@ impl ScalarOp {
         if instruction.opcode.is(Trait::WritesExec) {
             return logic(name.split('_').next()?).map(ScalarOp::Value);
         }
-        (value(name).map(ScalarOp::Value))
-            .or_else(|| flagged(name).map(ScalarOp::Flagged))
-            .or_else(|| control(name, instruction.immediate & 63).map(ScalarOp::Control))
+        (value(name).map(ScalarOp::Value)).or_else(|| flagged(name).map(ScalarOp::Flagged)).or_else(|| {
+            let control = if instruction.opcode.is_rdna { rdna_control } else { control };
+            control(name, instruction.immediate & 63).map(ScalarOp::Control)
+        })
     }
 
     pub fn run(self, instruction: &Instruction, wave: &mut Wave) {
@@ -118,7 +119,7 @@ fn control(name: &str, register: i32) -> Option<fn(&Instruction, &mut Wave)> {
         },
         ("setreg_b32" | "setreg_imm32_b32", MODE) => |it, wave| {
             let (offset, field) = register_field(it);
-            wave.mode = wave.mode & !field | (wave.scalar(&it.src[0]) as u32) << offset & field;
+            set_mode(wave, field, (wave.scalar(&it.src[0]) as u32) << offset);
         },
         ("setreg_b32" | "setreg_imm32_b32", TRAP_STATUS) => |_, _| {},
         ("setvskip", _) => |it, wave| {
@@ -132,6 +133,27 @@ fn control(name: &str, register: i32) -> Option<fn(&Instruction, &mut Wave)> {
         ("set_gpr_idx_idx", _) => |it, wave| set_m0(wave, 0xff, wave.scalar(&it.src[0]) as u32),
         ("set_gpr_idx_mode", _) => |it, wave| set_m0(wave, 0xf000, (it.immediate as u32) << 12),
         ("set_gpr_idx_off", _) => |_, wave| wave.mode &= !Mode::INDEXING,
+        _ => return None,
+    })
+}
+
+fn set_mode(wave: &mut Wave, field: u32, bits: u32) {
+    wave.mode = wave.mode & !field | bits & field;
+}
+
+fn rdna_control(name: &str, register: i32) -> Option<fn(&Instruction, &mut Wave)> {
+    /// gfx12's upper half of the count of cycles, and where the wave runs.
+    const ZEROS: [i32; 3] = [30, 23, 24];
+    Some(match (name, register) {
+        ("getreg_b32", MODE) => return control(name, register),
+        ("getreg_b32", _) if ZEROS.contains(&register) => |it, wave| wave.set_scalar(&it.dst, 0),
+        ("setreg_b32" | "setreg_imm32_b32", MODE) => |it, wave| {
+            let (offset, field) = register_field(it);
+            // RDNA has neither of these, and the bits have no effect on results.
+            set_mode(wave, field & !(Mode::INDEXING | Wave::SKIPS_VECTORS), (wave.scalar(&it.src[0]) as u32) << offset);
+        },
+        ("round_mode", _) => |it, wave| set_mode(wave, 0x0f, it.immediate as u32),
+        ("denorm_mode", _) => |it, wave| set_mode(wave, 0xf0, (it.immediate as u32) << 4),
         _ => return None,
     })
 }
@@ -187,6 +209,9 @@ fn value(name: &str) -> Option<fn(In) -> u64> {
         "bfe_u32" | "bfe_u64" => |x| extract(x, false),
         "bfe_i32" | "bfe_i64" => |x| extract(x, true),
         "mul_i32" => |x| x.a * x.b,
+        "add_u64" => |x| x.a.wrapping_add(x.b),
+        "sub_u64" => |x| x.a.wrapping_sub(x.b),
+        "mul_u64" => |x| x.a.wrapping_mul(x.b),
         "mulk_i32" => |x| x.d * x.b,
         "mul_hi_u32" => |x| (x.a * x.b) >> 32,
         "mul_hi_i32" => |x| ((x.signed().0 * x.signed().1) >> 32) as u64,
@@ -194,6 +219,7 @@ fn value(name: &str) -> Option<fn(In) -> u64> {
         "absdiff_i32" => |x| (x.a.wrapping_sub(x.b) as i32).unsigned_abs().into(),
         "pack_ll_b32_b16" => |x| x.a & 0xffff | x.b << 16,
         "pack_lh_b32_b16" => |x| x.a & 0xffff | x.b & 0xffff_0000,
+        "pack_hl_b32_b16" => |x| x.a >> 16 | x.b << 16,
         "pack_hh_b32_b16" => |x| x.a >> 16 | x.b & 0xffff_0000,
         "brev_b32" | "brev_b64" => |x| x.a.reverse_bits() >> (64 - x.bits),
         "bcnt0_i32_b32" => |x| (x.a as u32).count_zeros().into(),

@@ -7,7 +7,7 @@ use super::rounding::{Directed, Precision, Rounding};
 use super::small_float::SmallFloatOp;
 use super::{cross_lane, vector_float, vector_integer, vector_sums};
 use crate::Chip;
-use crate::decode::{EXEC, Encoding, Form, Instruction, Modifiers, Number, Operand, Place, Sdwa, Trait, Type, VCC};
+use crate::decode::{EXEC, Encoding, Form, Instruction, Modifiers, Number, Operand, Place, Sdwa, Trait, Type};
 use crate::exec::{Lanes, Wave, blend};
 use crate::simd::vectorised;
 
@@ -15,6 +15,8 @@ pub(crate) struct VectorOp(Kind);
 
 enum Kind {
     PerLane(PerLane),
+    /// RDNA's scalar floats, which compute what the vector instructions of the same names do.
+    Uniform(PerLane),
     SmallFloat(SmallFloatOp),
     WideDifferences,
 }
@@ -46,14 +48,17 @@ impl VectorOp {
         let lanes = vector_integer::bind(name, instruction).or_else(|| vector_float::bind(name, instruction, chip))?;
         // The hardware is reported to move these opcodes' other source, which the guides and LLVM 22 do not know.
         let is_reversed = name.contains("rev_") && !name.starts_with("subrev_f") && !name.starts_with("bfrev");
-        if matches!(instruction.form, Form::Dpp(dpp) if is_reversed || !cross_lane::is_valid(dpp)) {
+        let is_reversed = is_reversed && (!chip.is_rdna() || name.starts_with("sub"));
+        if instruction.form.dpp().is_some_and(|dpp| is_reversed || !cross_lane::is_valid(dpp, chip)) {
             return None;
         }
         let plain = matches!(instruction.form, Form::Native | Form::Long)
             && instruction.modifiers == Modifiers::default()
             && !opcode.is(Trait::HalfDst)
             && !opcode.is(Trait::Mix);
-        Some(VectorOp(Kind::PerLane(PerLane {
+        let is_uniform = !opcode.encoding.is_vector() || opcode.is(Trait::ScalarDst);
+        let kind = if is_uniform { Kind::Uniform } else { Kind::PerLane };
+        Some(VectorOp(kind(PerLane {
             lanes,
             directed: Directed::bind(name, instruction),
             plain,
@@ -66,8 +71,32 @@ impl VectorOp {
         match &self.0 {
             Kind::PerLane(op) if instruction.dst.ty.packed => op.run_packed(instruction, wave, space),
             Kind::PerLane(op) => vectorised!(op.run_whole(instruction, wave, space)),
+            Kind::Uniform(op) => op.run_uniform(instruction, wave, space),
             Kind::SmallFloat(op) => op.run(instruction, wave),
             Kind::WideDifferences => vector_sums::masked_differences_wide(instruction, wave),
+        }
+    }
+}
+
+/// The two halves of a VOPD.
+pub(crate) struct DualOp(Box<[VectorOp; 2]>);
+
+impl DualOp {
+    pub fn bind(instruction: &Instruction, chip: Chip) -> Option<DualOp> {
+        let [x, y] = instruction.halves.as_deref()?;
+        Some(DualOp(Box::new([VectorOp::bind(x, chip)?, VectorOp::bind(y, chip)?])))
+    }
+
+    /// Both read their sources before either writes.
+    pub fn run(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
+        let ([x, y], Some(result)) = (instruction.parts(), instruction.dst.vector_index()) else { return };
+        let is_read = y.src[..3].iter().any(|source| source.vector_index() == Some(result));
+        let old = is_read.then(|| wave.vgprs[result]);
+        self.0[0].run(x, wave, space);
+        let new = old.map(|old| std::mem::replace(&mut wave.vgprs[result], old));
+        self.0[1].run(y, wave, space);
+        if let Some(new) = new {
+            wave.vgprs[result] = new;
         }
     }
 }
@@ -117,7 +146,7 @@ impl PerLane {
             space.src[2][0] = std::array::from_fn(|lane| lane as u32);
         }
         if opcode.is(Trait::CarryIn) || opcode.is(Trait::ReadsVcc) {
-            let mask = if opcode.is(Trait::CarryIn) { wave.scalar(&instruction.src[2]) } else { wave.pair(VCC) };
+            let mask = if opcode.is(Trait::CarryIn) { wave.scalar(&instruction.src[2]) } else { wave.vcc() };
             space.flag = [0; 64];
             blend(&mut space.flag, &[1; 64], mask);
         }
@@ -144,13 +173,29 @@ impl PerLane {
         }
     }
 
+    fn run_uniform(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
+        for (source, into) in sources(instruction).into_iter().zip(&mut space.src) {
+            read(wave, source, into);
+        }
+        self.modify_sources(instruction, wave, space);
+        self.compute(instruction.dst.ty, Mode(wave.mode), space);
+        finish(instruction.dst.ty, instruction.modifiers, Mode(wave.mode), &mut space.result);
+        wave.set_scalar(&instruction.dst, space.result[0][0].into());
+        if instruction.opcode.is(Trait::WritesScc) {
+            wave.scc = space.flag[0] != 0;
+        }
+    }
+
     /// Returns the lanes to write, which DPP may narrow.
     fn modify_sources(&self, instruction: &Instruction, wave: &Wave, space: &mut Workspace) -> u64 {
-        let (opcode, modifiers) = (instruction.opcode, instruction.modifiers);
+        let (opcode, mut modifiers) = (instruction.opcode, instruction.modifiers);
+        if opcode.is(Trait::ReadsDst) && opcode.is(Trait::HalfDst) {
+            // The third source is the half that is written.
+            modifiers.op_sel = modifiers.op_sel & !4 | modifiers.op_sel >> 1 & 4;
+        }
         let mut written = wave.exec();
-        if let Form::Dpp(dpp) = instruction.form {
-            written =
-                cross_lane::shuffle(dpp, written, &mut space.src[0][..instruction.src[0].ty.dwords.min(2).into()]);
+        if let Some(dpp) = instruction.form.dpp() {
+            written = cross_lane::shuffle(dpp, wave, &mut space.src[0][..instruction.src[0].ty.dwords.min(2).into()]);
         }
         let sources = sources(instruction).into_iter().zip(&mut space.src).enumerate();
         for (slot, (source, value)) in sources.filter(|(_, (source, _))| source.exists()) {
@@ -170,6 +215,16 @@ impl PerLane {
                 let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|mask| 16 * u32::from(bit(mask)));
                 let signs = u32::from(bit(modifiers.neg)) << 15 | u32::from(bit(modifiers.neg_hi)) << 31;
                 apply(&mut value[0], |bits| (bits >> low & 0xffff | bits >> high << 16) ^ signs);
+                continue;
+            } else if opcode.encoding == Encoding::Vop3p && ty.number == Number::Bits {
+                // In a dot product of integers, `neg` says that they are signed.
+                continue;
+            } else if opcode.encoding == Encoding::Vop3p && opcode.is_rdna {
+                // For the sum of a dot product, `neg_hi` takes the magnitude.
+                modifiers.abs = modifiers.neg_hi;
+            } else if ty.packed && opcode.is_rdna {
+                let [cleared, flipped] = [modifiers.abs, modifiers.neg].map(|mask| u32::from(bit(mask)) * 0x8000_8000);
+                apply(&mut value[0], |bits| bits & !cleared ^ flipped);
                 continue;
             } else if bit(modifiers.op_sel) && ty.is_16_bit() {
                 apply(&mut value[0], |bits| bits >> 16);

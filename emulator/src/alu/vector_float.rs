@@ -2,74 +2,25 @@
 //!
 //! Approximate instructions, such as `v_rcp_f32`, give the host's result, which is within their stated error.
 
-use super::float::{F16, flush, round_to_odd};
+use super::float::{flush, round_to_odd};
 use super::lane_op::{Half, LaneOp, binary, compare, rare, rare_flagged, ternary, unary};
 use super::rounding::power_of_two;
-use super::{conversion, elementary};
+use super::{conversion, dot, elementary, extremum};
 use crate::Chip;
 use crate::decode::Instruction;
 
 /// `name` is the mnemonic without `v_` or `v_pk_`.
 pub(super) fn bind(name: &str, instruction: &Instruction, chip: Chip) -> Option<LaneOp> {
     if let Some(name) = name.strip_prefix("cvt_") {
-        return conversion::bind(name, instruction.modifiers.op_sel.into(), chip);
+        // A source of 16 bits has had its half selected already.
+        let op_sel = if instruction.src[0].ty.is_half() { 0 } else { instruction.modifiers.op_sel };
+        return conversion::bind(name, op_sel.into(), chip);
     }
     (single(name).or_else(|| half(name)).or_else(|| double(name)))
-        .or_else(|| of_three(name))
+        .or_else(|| extremum::bind(name))
+        .or_else(|| dot::bind(name, chip))
         .or_else(|| comparison(name))
         .or_else(|| elementary::bind(name))
-}
-
-/// Defines a minimum or a maximum. -0 is below +0, a quiet NaN loses to a number, and a signalling one wins, quietened.
-macro_rules! extremum {
-    ($name:ident, $float:ty, $beats:tt, $join_zeros:tt) => {
-        #[inline(always)]
-        fn $name(a: $float, b: $float) -> $float {
-            let quiet = 1 << (<$float>::MANTISSA_DIGITS - 2);
-            let signals = |value: $float| value.is_nan() & (value.to_bits() & quiet == 0);
-            let (a_bits, b_bits) = (a.to_bits(), b.to_bits());
-            <$float>::from_bits(match () {
-                _ if signals(a) => a_bits | quiet,
-                _ if signals(b) => b_bits | quiet,
-                _ if a == b => a_bits $join_zeros b_bits,
-                _ if (a $beats b) | b.is_nan() => a_bits,
-                _ => b_bits,
-            })
-        }
-    };
-}
-
-extremum!(min, f32, <, |);
-extremum!(max, f32, >, &);
-extremum!(min_f64, f64, <, |);
-extremum!(max_f64, f64, >, &);
-
-fn of_three(name: &str) -> Option<LaneOp> {
-    fn any_nan(a: f32, b: f32, c: f32) -> bool {
-        a.is_nan() || b.is_nan() || c.is_nan()
-    }
-    let (stem, ty) = name.split_once('_')?;
-    let rule: fn(f32, f32, f32) -> f32 = match stem {
-        "min3" => |a, b, c| min(min(a, b), c),
-        "max3" => |a, b, c| max(max(a, b), c),
-        "med3" => |a, b, c| if any_nan(a, b, c) { min(min(a, b), c) } else { max(min(a, b), min(max(a, b), c)) },
-        "minimum3" => |a, b, c| if any_nan(a, b, c) { a + b + c } else { min(min(a, b), c) },
-        "maximum3" => |a, b, c| if any_nan(a, b, c) { a + b + c } else { max(max(a, b), c) },
-        _ => return None,
-    };
-    match ty {
-        "f32" => Some(rare(rule)),
-        "f16" => Some(rare(move |Half(a), Half(b), Half(c)| Half(rule(a, b, c)))),
-        _ => None,
-    }
-}
-
-/// Two products and a sum, rounded once. AMD does not document how often hardware rounds.
-fn dot(widen: fn(u32) -> f32) -> LaneOp {
-    rare(move |a: u32, b: u32, c: f32| {
-        let product = |shift: u32| f64::from(widen(a >> shift & 0xffff)) * f64::from(widen(b >> shift & 0xffff));
-        (product(0) + product(16) + f64::from(c)) as f32
-    })
 }
 
 fn single(name: &str) -> Option<LaneOp> {
@@ -81,8 +32,9 @@ fn single(name: &str) -> Option<LaneOp> {
         "mul_legacy_f32" => rare(|a: f32, b: f32, ()| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
         "fma_f32" | "fmac_f32" | "fmamk_f32" | "fmaak_f32" | "fma_mix_f32" => ternary(f32::mul_add),
         "fma_mixlo_f16" | "fma_mixhi_f16" => ternary(|a: f32, b, c| Half(a.mul_add(b, c))),
-        "min_f32" => binary(min),
-        "max_f32" => binary(max),
+        "fma_dx9_zero_f32" | "fmac_dx9_zero_f32" => {
+            rare(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) })
+        }
         "trunc_f32" => unary(f32::trunc),
         "rndne_f32" => unary(f32::round_ties_even),
         // These have no subnormals in any mode, which is why compilers scale around them.
@@ -92,8 +44,6 @@ fn single(name: &str) -> Option<LaneOp> {
         "exp_f32" | "exp_legacy_f32" => rare(|a: f32, (), ()| flush(a.exp2())),
         "log_f32" | "log_legacy_f32" => rare(|a, (), ()| flush(a).log2()),
         "ldexp_f32" => binary(|a: f32, b: i32| (f64::from(a) * power_of_two(b.clamp(-400, 400))) as f32),
-        "dot2_f32_f16" | "dot2c_f32_f16" => dot(|bits| F16.widen(bits)),
-        "dot2_f32_bf16" | "dot2c_f32_bf16" => dot(|bits| f32::from_bits(bits << 16)),
         _ => return None,
     })
 }
@@ -104,11 +54,9 @@ fn half(name: &str) -> Option<LaneOp> {
         "sub_f16" => rare(|Half(a), Half(b), ()| Half(a - b)),
         "subrev_f16" => rare(|Half(a), Half(b), ()| Half(b - a)),
         "mul_f16" => binary(|Half(a), Half(b)| Half(a * b)),
-        "fma_f16" | "fmac_f16" | "fma_legacy_f16" => {
+        "fma_f16" | "fmac_f16" | "fmamk_f16" | "fmaak_f16" | "fma_legacy_f16" => {
             ternary(|Half(a), Half(b), Half(c)| Half(round_to_odd(f64::from(a * b) + f64::from(c))))
         }
-        "min_f16" => rare(|Half(a), Half(b), ()| Half(min(a, b))),
-        "max_f16" => rare(|Half(a), Half(b), ()| Half(max(a, b))),
         _ => return None,
     })
 }
@@ -118,8 +66,6 @@ fn double(name: &str) -> Option<LaneOp> {
         "add_f64" => binary(|a: f64, b: f64| a + b),
         "mul_f64" => binary(|a: f64, b: f64| a * b),
         "fma_f64" | "fmac_f64" => ternary(f64::mul_add),
-        "min_f64" => rare(|a, b, ()| min_f64(a, b)),
-        "max_f64" => rare(|a, b, ()| max_f64(a, b)),
         _ => return None,
     })
 }

@@ -10,7 +10,7 @@ pub(super) fn bind(name: &str, instruction: &Instruction) -> Option<LaneOp> {
         .or_else(|| arithmetic(name, saturate))
         .or_else(|| arithmetic_16(name, saturate))
         .or_else(|| comparison(name))
-        .or_else(|| super::vector_sums::bind(name, saturate))
+        .or_else(|| super::vector_sums::bind(name, saturate, instruction.modifiers.neg))
 }
 
 #[inline(always)]
@@ -65,6 +65,7 @@ fn bitwise(name: &str, table: u32) -> Option<LaneOp> {
         "or_b32" => binary(|a: u32, b: u32| a | b),
         "xor_b32" => binary(|a: u32, b: u32| a ^ b),
         "xnor_b32" => binary(|a: u32, b: u32| !(a ^ b)),
+        "xor3_b32" => ternary(|a: u32, b: u32, c: u32| a ^ b ^ c),
         "or3_b32" => ternary(|a: u32, b: u32, c: u32| a | b | c),
         "and_or_b32" => ternary(|a: u32, b: u32, c: u32| a & b | c),
         "lshl_or_b32" => ternary(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
@@ -119,13 +120,15 @@ fn subtract_with_borrow(a: u32, b: u32, borrow: bool, saturate: bool) -> (u32, b
     (if borrow && saturate { 0 } else { difference }, borrow)
 }
 
-/// `min`, `max`, `min3`, `max3` or `med3` of one type.
+/// `min`, `max`, `min3`, `max3`, `med3`, `minmax` or `maxmin` of one type.
 fn extremum<T: Value + Ord>(stem: &str) -> Option<LaneOp> {
     Some(match stem {
         "min" => binary(|a: T, b: T| a.min(b)),
         "max" => binary(|a: T, b: T| a.max(b)),
         "min3" => rare(|a: T, b: T, c: T| a.min(b).min(c)),
         "max3" => rare(|a: T, b: T, c: T| a.max(b).max(c)),
+        "minmax" => ternary(|a: T, b: T, c: T| a.min(b).max(c)),
+        "maxmin" => ternary(|a: T, b: T, c: T| a.max(b).min(c)),
         "med3" => rare(|a: T, b: T, c: T| a.min(b).max(a.max(b).min(c))),
         _ => return None,
     })

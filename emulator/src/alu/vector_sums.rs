@@ -46,8 +46,8 @@ fn differences(element: Integer, masked: bool, a: u32, b: u32) -> i64 {
     pairs.filter(|&(_, b)| !masked || b != 0).map(|(a, b)| (a - b).abs()).sum()
 }
 
-/// `name` is the mnemonic without `v_` or `v_pk_`.
-pub(super) fn bind(name: &str, saturate: bool) -> Option<LaneOp> {
+/// `name` is the mnemonic without `v_` or `v_pk_`. `signs` has a bit for each factor whose type is `iu`.
+pub(super) fn bind(name: &str, saturate: bool, signs: u8) -> Option<LaneOp> {
     let words: Vec<_> = name.split('_').filter(|&word| word != "legacy").collect();
     Some(match words[..] {
         ["prng", "b32"] => rare(|a, (), ()| next_random(a)),
@@ -84,9 +84,15 @@ pub(super) fn bind(name: &str, saturate: bool) -> Option<LaneOp> {
                 "mad" => (1, true),
                 dot => (dot.strip_prefix("dot")?.parse().ok()?, true),
             };
-            let (factor, sum) = (Integer::named(factor.first().unwrap_or(&sum))?, Integer::named(sum)?);
+            let factor = |side: u8| match factor.first().unwrap_or(&sum) {
+                word if word.starts_with("iu") => {
+                    Some(Integer { signed: signs >> side & 1 == 1, ..Integer::named(&word[1..])? })
+                }
+                word => Integer::named(word),
+            };
+            let (first, second, sum) = (factor(0)?, factor(1)?, Integer::named(sum)?);
             rare(move |a, b, c| {
-                let products: i64 = (0..count).map(|at| factor.read(a, at) * factor.read(b, at)).sum();
+                let products: i64 = (0..count).map(|at| first.read(a, at) * second.read(b, at)).sum();
                 sum.write(products + if adds { sum.read(c, 0) } else { 0 }, saturate)
             })
         }

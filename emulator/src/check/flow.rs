@@ -6,9 +6,13 @@ use crate::exec::{Action, Condition, Current, Direction, MemoryOp, Program, Step
 use std::ops::Range;
 
 fn instructions(program: &Program, steps: Range<usize>) -> impl DoubleEndedIterator<Item = Current<'_>> {
-    steps.filter_map(|index| {
+    steps.flat_map(|index| {
         let step = &program.steps[index];
-        Some(Current { index, step, instruction: step.instruction.as_ref()? })
+        step.instruction.iter().flat_map(Instruction::parts).map(move |instruction| Current {
+            index,
+            step,
+            instruction,
+        })
     })
 }
 

@@ -8,7 +8,7 @@ use super::touch::{Clash, Performed, Touch};
 use super::{Actor, Log, lock};
 use crate::exec::{Action, Direction, Program, Run, Step};
 use crate::launch::Dispatch;
-use crate::{FindingKind, Space};
+use crate::{Chip, FindingKind, Space};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
@@ -134,7 +134,10 @@ pub(crate) struct GlobalHistory {
 }
 
 /// Writes back or invalidates a cache, as a fence beyond the workgroup does.
-fn is_fence(step: &Step) -> bool {
+fn is_fence(step: &Step, chip: Chip) -> bool {
+    if chip.is_rdna() {
+        return Fence::of(step, chip).is_some();
+    }
     let name = step.instruction.as_ref().map_or("", |instruction| instruction.name());
     matches!(step.action, Action::Nothing) && name.starts_with("buffer_")
 }
@@ -147,7 +150,7 @@ impl GlobalHistory {
     pub fn new(dispatch: &Dispatch) -> GlobalHistory {
         let shards = dispatch.workgroups().saturating_mul(64).min(MOST_SHARDS).next_power_of_two();
         let (steps, has_scopes) = (&dispatch.program.steps, dispatch.kernel.chip().isa().has_scopes);
-        let is_fenced = steps.iter().any(is_fence);
+        let is_fenced = steps.iter().any(|step| is_fence(step, dispatch.kernel.chip()));
         GlobalHistory {
             shards: (0..shards).map(|_| Mutex::default()).collect(),
             turn: Mutex::default(),

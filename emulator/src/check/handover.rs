@@ -48,6 +48,7 @@ impl Fence {
         match instruction.name() {
             "buffer_wbl2" if reaches => Some(Fence::Release),
             "buffer_inv" | "buffer_wbinvl1" | "buffer_wbinvl1_vol" if reaches => Some(Fence::Acquire),
+            "buffer_gl1_inv" | "global_inv" | "global_wbinv" if reaches => Some(Fence::Acquire),
             _ => None,
         }
     }

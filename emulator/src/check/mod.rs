@@ -22,8 +22,8 @@ pub(crate) use registers::RegisterSet;
 pub(crate) use wait_states::{Suspect, is_packed_f32, matrix_passes};
 
 use crate::FindingKind;
-use crate::decode::{Encoding, Instruction};
-use crate::exec::{Action, Current, Data, Fault, Machine, Run, State, Wave};
+use crate::decode::Instruction;
+use crate::exec::{Action, Current, Data, Fault, Machine, Run, State, Step, Wave};
 use crate::launch::Dispatch;
 use handover::{Fence, Moment};
 use lanes::LaneHistory;
@@ -57,6 +57,8 @@ pub(crate) struct Checker<'a> {
     previous_steps: Vec<usize>,
     /// The number in its queue of each wave's last store that a wait releases, until one covers it.
     last_stores: Vec<Option<u64>>,
+    /// Which waves are between the halves of gfx12's barrier.
+    has_signalled: Vec<bool>,
     lds: LdsHistory,
     unwritten: Unwritten,
     runs: Vec<Run>,
@@ -74,13 +76,14 @@ impl<'a> Checker<'a> {
             registers: RegisterSet::of_steps(dispatch.program),
             workgroup: 0,
             now: Moment { workgroup: 0, wave: 0, time: 0, last_barrier: 0 },
-            waits: (0..waves).map(|_| Waits::new()).collect(),
+            waits: (0..waves).map(|_| Waits::new(dispatch.kernel.chip())).collect(),
             wait_states: WaitStates::new(dispatch.program, waves),
             taints: (0..waves).map(|_| Taints::new()).collect(),
             lanes: (0..waves).map(|_| LaneHistory::default()).collect(),
             masks: vec![Masks::default(); if dispatch.program.image.is_wavetiles() { 0 } else { waves }],
             previous_steps: vec![0; waves],
             last_stores: vec![None; waves],
+            has_signalled: vec![false; waves],
             lds: LdsHistory::new(dispatch.lds_bytes, waves),
             unwritten: Unwritten::new(dispatch.lds_bytes, dispatch.scratch_bytes, waves),
             runs: Vec::new(),
@@ -105,7 +108,7 @@ impl<'a> Checker<'a> {
         if instruction.modifiers.op_sel == 0b010 {
             self.inspect_selects(instruction, actor.among(exec));
         }
-        if exec != u64::MAX && exec != 0 && self.dispatch.lanes(wave.number) & !exec != 0 {
+        if exec != wave.all_lanes && exec != 0 && self.dispatch.lanes(wave.number) & !exec != 0 {
             self.inspect_partial_wave(current, wave, self.dispatch.lanes(wave.number) & !exec, actor);
         }
         if let Some(masks) = self.masks.get_mut(wave.number) {
@@ -123,14 +126,7 @@ impl<'a> Checker<'a> {
             self.lanes[wave.number].exchange();
         }
         let waits = &mut self.waits[wave.number];
-        let queue = match instruction.opcode.encoding {
-            Encoding::Ds => Some(Queue::Lds),
-            Encoding::Smem => Some(Queue::Scalar),
-            Encoding::Flat | Encoding::Global | Encoding::Scratch | Encoding::Mubuf | Encoding::Mtbuf => {
-                Some(Queue::Vector)
-            }
-            _ => None,
-        };
+        let (chip, queue) = (self.dispatch.kernel.chip(), Queue::of(instruction));
         // Register indexing makes an instruction of its own, whose operands are not the step's.
         let as_decoded = step.instruction.as_ref().is_some_and(|decoded| std::ptr::eq(decoded, instruction));
         if !as_decoded || waits.busy.meets(&self.registers[index]) {
@@ -143,23 +139,31 @@ impl<'a> Checker<'a> {
             }
             (_, Some(queue)) => {
                 waits.issue(queue, index, exec, registers::of(&instruction.dst));
-                if let Some(fence) = Fence::of(step, self.dispatch.kernel.chip()) {
-                    self.lanes[wave.number].pass_barrier();
-                    self.fence(fence, wave.number);
-                }
+                self.pass_fence(step, wave.number);
             }
+            (Action::Nothing, None) if instruction.opcode.encoding.is_vector() => self.pass_fence(step, wave.number),
             (Action::Wait | Action::End, _) => {
-                let [vmcnt, _, lgkmcnt] =
-                    if matches!(step.action, Action::End) { [0; 3] } else { instruction.wait_counts() };
-                waits.wait(vmcnt, lgkmcnt);
-                self.lds.settle(wave.number, waits);
-                if self.last_stores[wave.number].take_if(|last| waits.has_finished(Queue::Vector, *last)).is_some() {
+                waits.wait(instruction);
+                let stores = Queue::of_stores(chip);
+                if self.last_stores[wave.number].take_if(|last| waits.has_finished(stores, *last)).is_some() {
                     self.fence(Fence::Release, wave.number);
                 }
+                self.has_signalled[wave.number] &= matches!(step.action, Action::Wait);
+                self.settle(wave.number);
+            }
+            (Action::Signal, _) => {
+                self.settle(wave.number);
+                self.has_signalled[wave.number] = true;
             }
             (Action::Barrier, _) => {
-                self.lds.settle(wave.number, waits);
+                self.settle(wave.number);
+                self.has_signalled[wave.number] = false;
                 self.inspect_lanes_at_barrier(actor, exec);
+            }
+            (Action::Wmma(op), _) => {
+                if let Some(lane) = op.unrepeated_lane(instruction, wave) {
+                    self.report_unrepeated(lane, actor);
+                }
             }
             _ => {}
         }
@@ -171,6 +175,20 @@ impl<'a> Checker<'a> {
 
     pub fn skip(&mut self, step: usize, wave: &Wave) {
         self.wait_states.skip(Actor { workgroup: self.workgroup, wave: wave.number, lane: None, step }, self.log);
+    }
+
+    /// Forgets a wave's LDS accesses that have finished, unless that was after it told the other waves to go on.
+    fn settle(&mut self, wave: usize) {
+        if !self.has_signalled[wave] {
+            self.lds.settle(wave, &self.waits[wave]);
+        }
+    }
+
+    fn pass_fence(&mut self, step: &Step, wave: usize) {
+        if let Some(fence) = Fence::of(step, self.dispatch.kernel.chip()) {
+            self.lanes[wave].pass_barrier();
+            self.fence(fence, wave);
+        }
     }
 
     fn fence(&mut self, fence: Fence, wave: usize) {

@@ -7,6 +7,12 @@ use crate::decode::{EXEC, Place};
 use crate::exec::{Action, Current, Program, Wave, active};
 
 impl Checker<'_> {
+    pub(super) fn report_unrepeated(&self, lane: usize, actor: Actor) {
+        self.log.report(FindingKind::PartialWave, None, &[("reached", actor.in_lane(lane))], || {
+            format!("both halves of the wave must hold all of A and B, and lane {lane} differs from lane {}", lane - 16)
+        });
+    }
+
     /// Some of the wave's lanes are on, and `off` are not.
     pub(super) fn inspect_partial_wave(&self, current: Current, wave: &Wave, off: u64, actor: Actor) {
         let (Current { step, instruction, .. }, on) = (current, wave.exec());
@@ -38,7 +44,9 @@ fn whole_wave_registers(program: &Program) -> &[bool] {
         let (mut filled, mut all_on) = (vec![false; FIRST_SGPR], false);
         for step in &program.steps {
             let Some(instruction) = &step.instruction else { continue };
-            if registers::written(instruction).contains(&registers::sgprs(EXEC, 2)) {
+            if registers::written(instruction)
+                .contains(&registers::sgprs(EXEC, instruction.opcode.mask().dwords.into()))
+            {
                 all_on = matches!(instruction.src[0].place, Place::Inline { value: u64::MAX, .. });
             } else if all_on || instruction.name() == "v_writelane_b32" {
                 registers::of(&instruction.dst).filter(|&it| it < FIRST_SGPR).for_each(|it| filled[it] = true);

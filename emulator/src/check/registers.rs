@@ -1,5 +1,6 @@
 //! The registers that an instruction names, in one numbering: VGPRs, AGPRs, SGPRs and then SCC.
 
+use crate::Chip;
 use crate::decode::{EXEC, Instruction, Operand, Place, Trait, VCC};
 use crate::exec::{Action, Condition, Current, Program, Step};
 use std::ops::Range;
@@ -60,31 +61,41 @@ fn when(holds: bool, registers: Range<usize>) -> Range<usize> {
 }
 
 #[inline(always)]
-pub(super) fn read(Current { step, instruction, .. }: Current) -> [Range<usize>; 7] {
-    let Instruction { opcode, src: [a, b, c, d, e], dst, .. } = instruction;
+fn kept(Instruction { opcode, dst, .. }: &Instruction) -> Range<usize> {
+    when(opcode.is(Trait::ReadsDst), of(dst))
+}
+
+#[inline(always)]
+pub(super) fn read(Current { step, instruction, .. }: Current) -> [Range<usize>; 8] {
+    if let Some([x, y]) = instruction.halves.as_deref() {
+        let ([a, b, c, ..], [d, e, f, ..]) = (&x.src, &y.src);
+        return [of(a), of(b), of(c), kept(x), of(d), of(e), of(f), kept(y)];
+    }
+    let Instruction { opcode, src: [a, b, c, d, e], .. } = instruction;
+    let vcc = sgprs(VCC, opcode.mask().dwords.into());
     let implicit = match &step.action {
-        Action::Branch(Condition::Vcc(_), _) => sgprs(VCC, 2),
+        Action::Branch(Condition::Vcc(_), _) => vcc,
         Action::Memory(op) => when(op.uses_m0(instruction), sgprs(crate::decode::M0, 1)),
-        _ if opcode.is(Trait::ReadsVcc) => sgprs(VCC, 2),
+        _ if opcode.is(Trait::ReadsVcc) => vcc,
         _ => when(opcode.is(Trait::ReadsScc), SCC..COUNT),
     };
-    [of(a), of(b), of(c), of(d), of(e), when(opcode.is(Trait::ReadsDst), of(dst)), implicit]
+    [of(a), of(b), of(c), of(d), of(e), kept(instruction), 0..0, implicit]
 }
 
 #[inline(always)]
 pub(super) fn written(Instruction { opcode, src, dst, carry, .. }: &Instruction) -> [Range<usize>; 4] {
     let second = if opcode.is(Trait::WritesSrc) { &src[0] } else { carry };
-    let exec = when(opcode.is(Trait::WritesExec), sgprs(EXEC, 2));
+    let exec = when(opcode.is(Trait::WritesExec), sgprs(EXEC, opcode.mask().dwords.into()));
     [of(dst), of(second), exec, when(opcode.is(Trait::WritesScc), SCC..COUNT)]
 }
 
 /// As assembly spells it.
-pub(super) fn name(register: usize) -> String {
+pub(super) fn name(register: usize, chip: Chip) -> String {
     let place = match register {
         ..FIRST_SGPR => Place::Vector(register as u16),
         SCC => Place::Scc,
         FIRST_HARDWARE_REGISTER.. => return format!("hwreg({})", register - FIRST_HARDWARE_REGISTER),
         _ => Place::Scalar((register - FIRST_SGPR) as u16),
     };
-    Operand { place, ty: crate::decode::Type::bits(1) }.to_string()
+    Operand { place, ty: crate::decode::Type::bits(1) }.text(chip)
 }

@@ -138,7 +138,7 @@ impl Taints {
         let Some(origin) = self.origin(named()) else { return machine.execute(current, wave) };
         if let Action::Branch(condition, _) = current.step.action {
             let [low, high] = [VCC, VCC + 1].map(|half| u64::from(self.bits(FIRST_SGPR + usize::from(half))[0]));
-            let decided = matches!(condition, Condition::Vcc(_)) && wave.pair(VCC) & !(low | high << 32) != 0;
+            let decided = matches!(condition, Condition::Vcc(_)) && wave.vcc() & !(low | high << 32) != 0;
             if !decided {
                 origin.report("decide a branch", actor, log);
             }

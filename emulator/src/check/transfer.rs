@@ -69,11 +69,11 @@ impl Checker<'_> {
         let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, results.clone()));
         let touched = |in_lds: bool| accesses.iter().any(|it| it.lanes != 0 && (it.space == Space::Lds) == in_lds);
         // A flat access is counted by the memory that it turns out to touch, which may be both kinds.
-        if queue != Queue::Vector || current.instruction.flags.lds || !touched(true) {
+        if !matches!(queue, Queue::Vector | Queue::Stores) || current.instruction.flags.lds || !touched(true) {
             return issue(queue);
         }
         if touched(false) {
-            issue(Queue::Vector);
+            issue(queue);
         }
         issue(Queue::Lds)
     }
@@ -92,17 +92,19 @@ impl Checker<'_> {
             return;
         }
         let in_global = access.space == Space::Global;
-        // Where workgroups share one L2 cache, a release is no more than having no store in flight.
-        let shares_cache = !self.dispatch.kernel.chip().isa().has_scopes;
+        let shares_cache = self.dispatch.kernel.chip().isa().shares_cache;
         if shares_cache && in_global && touch.signals() && self.last_stores[actor.wave].is_none() {
             self.fence(Fence::Release, actor.wave);
         }
         if touch.is_store() {
             touch::drop_repeats(&mut self.runs, access.width);
             let wait_releases = shares_cache || !self.global.is_fenced && passes_caches(current.step);
-            if in_global && flight.0 == Queue::Vector && wait_releases {
+            if in_global && flight.0 == Queue::of_stores(self.dispatch.kernel.chip()) && wait_releases {
                 self.last_stores[actor.wave] = Some(flight.1);
             }
+        }
+        if !in_global {
+            self.settle(actor.wave);
         }
         let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after };
         if touch.is_store() {
@@ -114,7 +116,6 @@ impl Checker<'_> {
             self.lanes[actor.wave].add(&new, if is_scalar { exec } else { 0 }, self.dispatch.program, self.log);
         }
         if !in_global {
-            self.lds.settle(actor.wave, &self.waits[actor.wave]);
             self.lds.add(&new, flight.0, flight.1, self.log);
         } else {
             self.now.wave = actor.wave as u8;

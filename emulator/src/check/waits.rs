@@ -3,30 +3,69 @@
 //! The emulator finishes every access at once. Here an access is finished only when no GPU could still be working on it.
 
 use super::{Actor, Log, RegisterSet, registers};
-use crate::FindingKind;
+use crate::chip::Family;
+use crate::decode::{Encoding, Instruction};
 use crate::exec::Current;
+use crate::{Chip, FindingKind};
 use std::collections::VecDeque;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Queue {
-    /// Counted by `vmcnt`, and finished in order.
+    /// Counted by `vmcnt` or `loadcnt`, and finished in order.
     Vector,
-    /// Counted by `lgkmcnt`, and finished in order.
+    /// Counted by `lgkmcnt` or `dscnt`, and finished in order.
     Lds,
-    /// Counted by `lgkmcnt` too, but finished in any order, so only a count of zero proves anything.
+    /// Counted by `lgkmcnt` too or by `kmcnt`, but finished in any order, so only a count of zero proves anything.
     Scalar,
+    /// RDNA's stores and the atomics that return nothing, counted by `vscnt` or `storecnt`.
+    Stores,
 }
 
 impl Queue {
-    const ALL: [Queue; 3] = [Queue::Vector, Queue::Lds, Queue::Scalar];
+    const ALL: [Queue; 4] = [Queue::Vector, Queue::Lds, Queue::Scalar, Queue::Stores];
+
+    #[inline(always)]
+    pub fn of(instruction: &Instruction) -> Option<Queue> {
+        use Encoding::*;
+        let opcode = instruction.opcode;
+        match opcode.encoding {
+            Ds => Some(Queue::Lds),
+            Smem => Some(Queue::Scalar),
+            Sop1 if opcode.is_rdna && opcode.name.starts_with("s_sendmsg_rtn") => Some(Queue::Scalar),
+            Flat | Global | Scratch | Mubuf | Mtbuf => match opcode.name {
+                _ if !opcode.is_rdna || instruction.dst.exists() => Some(Queue::Vector),
+                "global_inv" => Some(Queue::Vector),
+                "buffer_gl0_inv" | "buffer_gl1_inv" => None,
+                _ => Some(Queue::Stores),
+            },
+            _ => None,
+        }
+    }
+
+    pub fn of_stores(chip: Chip) -> Queue {
+        if chip.is_rdna() { Queue::Stores } else { Queue::Vector }
+    }
 
     /// A wave stalls rather than let a counter overflow. Scalar loads are bounded only to bound our own memory.
-    fn capacity(self) -> usize {
+    fn capacity(self, chip: Chip) -> usize {
         match self {
-            Queue::Vector => 63,
-            Queue::Lds => 15,
+            Queue::Lds if !chip.is_rdna() => 15,
+            Queue::Vector | Queue::Lds | Queue::Stores => 63,
             Queue::Scalar => 256,
+        }
+    }
+
+    /// The instruction that leaves `count` in flight.
+    pub fn wait_text(self, count: usize, chip: Chip) -> String {
+        match (self, chip.family()) {
+            (Queue::Vector, Family::Gfx12) => format!("s_wait_loadcnt {count}"),
+            (Queue::Lds, Family::Gfx12) => format!("s_wait_dscnt {count}"),
+            (Queue::Scalar, Family::Gfx12) => format!("s_wait_kmcnt {count}"),
+            (Queue::Stores, Family::Gfx12) => format!("s_wait_storecnt {count}"),
+            (Queue::Vector, _) => format!("s_waitcnt vmcnt({count})"),
+            (Queue::Lds | Queue::Scalar, _) => format!("s_waitcnt lgkmcnt({count})"),
+            (Queue::Stores, _) => format!("s_waitcnt_vscnt null, {count}"),
         }
     }
 }
@@ -38,8 +77,9 @@ struct Flight {
 }
 
 pub(super) struct Waits {
-    queues: [VecDeque<Flight>; 3],
-    finished: [u64; 3],
+    chip: Chip,
+    queues: [VecDeque<Flight>; 4],
+    finished: [u64; 4],
     /// How many loads in flight will write each register.
     awaited: [u16; registers::COUNT],
     /// Those for which that is any.
@@ -47,10 +87,11 @@ pub(super) struct Waits {
 }
 
 impl Waits {
-    pub fn new() -> Waits {
+    pub fn new(chip: Chip) -> Waits {
         Waits {
+            chip,
             queues: Default::default(),
-            finished: [0; 3],
+            finished: [0; 4],
             awaited: [0; registers::COUNT],
             busy: RegisterSet::default(),
         }
@@ -58,7 +99,7 @@ impl Waits {
 
     /// Returns the instruction's number in its queue.
     pub fn issue(&mut self, queue: Queue, step: usize, lanes: u64, results: Range<usize>) -> u64 {
-        self.leave(queue, queue.capacity() - 1);
+        self.leave(queue, queue.capacity(self.chip) - 1);
         for register in results.clone() {
             self.awaited[register] += 1;
             self.busy.set(register, true);
@@ -71,11 +112,26 @@ impl Waits {
         number < self.finished[queue as usize]
     }
 
-    pub fn wait(&mut self, vmcnt: u32, lgkmcnt: u32) {
-        self.leave(Queue::Vector, vmcnt as usize);
-        self.leave(Queue::Lds, lgkmcnt as usize);
-        if lgkmcnt == 0 {
-            self.leave(Queue::Scalar, 0);
+    /// Runs a wait, or the end of the program, which waits for everything.
+    pub fn wait(&mut self, instruction: &Instruction) {
+        use Queue::*;
+        let (count, [vmcnt, _, lgkmcnt]) = (instruction.immediate as u32 & 0xffff, instruction.wait_counts());
+        let (first, second) = (count >> 8 & 63, count & 63);
+        let limits: &[(Queue, u32)] = match instruction.name() {
+            "s_waitcnt" => &[(Vector, vmcnt), (Lds, lgkmcnt), (Scalar, lgkmcnt)],
+            "s_waitcnt_vmcnt" | "s_wait_loadcnt" => &[(Vector, count)],
+            "s_waitcnt_vscnt" | "s_wait_storecnt" => &[(Stores, count)],
+            "s_waitcnt_lgkmcnt" => &[(Lds, count), (Scalar, count)],
+            "s_wait_dscnt" => &[(Lds, count)],
+            "s_wait_kmcnt" => &[(Scalar, count)],
+            "s_wait_loadcnt_dscnt" => &[(Vector, first), (Lds, second)],
+            "s_wait_storecnt_dscnt" => &[(Stores, first), (Lds, second)],
+            "s_wait_idle" | "s_endpgm" => &Queue::ALL.map(|queue| (queue, 0)),
+            // The other counters are for graphics.
+            _ => &[],
+        };
+        for &(queue, count) in limits.iter().filter(|&&(queue, count)| queue != Scalar || count == 0) {
+            self.leave(queue, count as usize);
         }
     }
 
@@ -98,7 +154,10 @@ impl Waits {
             self.report(register, "read", None, actor, log);
         }
         if let Some(register) = registers::written(current.instruction).into_iter().find_map(first_awaited) {
-            self.report(register, "overwritten", joins.filter(|&queue| queue != Queue::Scalar), actor, log);
+            // gfx12's loads from global memory are counted in order, but may write their registers in any.
+            let is_ordered =
+                |&queue: &Queue| queue == Queue::Lds || queue == Queue::Vector && self.chip.family() != Family::Gfx12;
+            self.report(register, "overwritten", joins.filter(is_ordered), actor, log);
         }
     }
 
@@ -109,13 +168,10 @@ impl Waits {
             let Some((later, load)) = flights.find(|(_, flight)| flight.results.contains(&register)) else { continue };
             let sides = [(role, actor), ("loaded", Actor { step: load.step, ..actor }.among(load.lanes))];
             log.report(FindingKind::MissingWait, None, &sides, || {
-                let (source, wait) = match queue {
-                    Queue::Vector => ("global memory", format!("vmcnt({later})")),
-                    Queue::Lds => ("LDS", format!("lgkmcnt({later})")),
-                    Queue::Scalar => ("global memory", "lgkmcnt(0)".into()),
-                };
-                let name = registers::name(register);
-                format!("{name} is {role} while its load from {source} is in flight; it needs s_waitcnt {wait} first")
+                let source = if queue == Queue::Lds { "LDS" } else { "global memory" };
+                let wait = queue.wait_text(if queue == Queue::Scalar { 0 } else { later }, self.chip);
+                let name = registers::name(register, self.chip);
+                format!("{name} is {role} while its load from {source} is in flight; it needs {wait} first")
             });
         }
     }

@@ -2,7 +2,7 @@
 
 use super::table::{Number, Opcode, Type};
 
-/// Numbers of the scalar registers that have names.
+/// Numbers of the scalar registers that have names. M0 has CDNA's on every chip.
 pub(crate) const VCC: u16 = 106;
 pub(crate) const M0: u16 = 124;
 pub(crate) const EXEC: u16 = 126;
@@ -15,6 +15,8 @@ pub(crate) enum Place {
     None,
     Scalar(u16),
     Vector(u16),
+    /// RDNA's scalar register that reads as zero and drops what is written.
+    Null,
     /// A constant that has a code of its own, with its value in the operand's type.
     Inline {
         code: u16,
@@ -125,8 +127,19 @@ pub(crate) enum Form {
     Long,
     Sdwa(Sdwa),
     Dpp(Dpp),
+    /// DPP in the VOP3 or VOP3P form.
+    LongDpp(Dpp),
     /// An MFMA with a prefix that names block scales, which are the fourth and fifth sources.
     Scaled,
+}
+
+impl Form {
+    pub fn dpp(self) -> Option<Dpp> {
+        match self {
+            Form::Dpp(dpp) | Form::LongDpp(dpp) => Some(dpp),
+            _ => None,
+        }
+    }
 }
 
 /// Selects are 0 to 3 for a byte, 4 and 5 for a half, and 6 for the dword.
@@ -141,11 +154,21 @@ pub(crate) struct Sdwa {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dpp {
-    pub control: u16,
+    pub pattern: Pattern,
     pub row_mask: u8,
     pub bank_mask: u8,
     /// A lane with no source reads zero instead of being skipped.
     pub bound_control: bool,
+    /// A lane that is off is a source like any other.
+    pub fetches_inactive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    /// The code of a move within rows of sixteen lanes, or on CDNA across them.
+    Control(u16),
+    /// DPP8: three bits for each lane of eight, which name its source among them.
+    Selects(u32),
 }
 
 /// Masks have a bit for each source; bit 3 of `op_sel` is for the result.
@@ -171,6 +194,10 @@ pub(crate) struct MemoryFlags {
     pub slc: bool,
     /// Spelled `sc1` from gfx942 on.
     pub scc: bool,
+    pub dlc: bool,
+    /// gfx12 has these two in place of cache bits. `glc`, `slc` and `scc` then hold what gfx942's would for them.
+    pub hint: u8,
+    pub scope: u8,
     /// There is an offset register, or for a scalar access an immediate offset.
     pub offen: bool,
     pub idxen: bool,
@@ -196,11 +223,18 @@ pub(crate) struct Instruction {
     pub immediate: i32,
     pub modifiers: Modifiers,
     pub flags: MemoryFlags,
+    /// The two instructions of a VOPD. Their results are then `dst` and `carry`, and `src` is empty.
+    pub halves: Option<Box<[Instruction; 2]>>,
 }
 
 impl Instruction {
     pub fn name(&self) -> &'static str {
         self.opcode.name
+    }
+
+    /// The two halves of a VOPD, or else the instruction itself.
+    pub fn parts(&self) -> &[Instruction] {
+        self.halves.as_deref().map_or(std::slice::from_ref(self), |halves| halves)
     }
 
     /// Where a direct branch or call at `address` goes.
@@ -214,6 +248,9 @@ impl Instruction {
     /// The `vmcnt`, `expcnt` and `lgkmcnt` of an `s_waitcnt`.
     pub fn wait_counts(&self) -> [u32; 3] {
         let bits = self.immediate as u32;
+        if self.opcode.is_rdna {
+            return [bits >> 10 & 63, bits & 7, bits >> 4 & 63];
+        }
         [bits & 15 | (bits >> 14 & 3) << 4, bits >> 4 & 7, bits >> 8 & 15]
     }
 }

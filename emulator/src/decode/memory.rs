@@ -1,22 +1,19 @@
-//! The memory encodings.
+//! CDNA's memory encodings, and every chip's for LDS.
 
 use super::{Decoder, Encoding, Instruction, MemoryFlags, Operand, Type};
+use crate::chip::Family;
 
 /// The scalar address field's code for no register.
 const OFF: u32 = 0x7f;
 
 impl Decoder<'_> {
-    fn signed_field(self, from: u32, len: u32) -> i32 {
-        (self.field(from, len) << (32 - len)) as i32 >> (32 - len)
-    }
-
     /// Whether the bit that puts data in AGPRs is set, on a chip that has it.
     fn data_in_agprs(self, bit: u32) -> bool {
         self.chip.isa().unified_registers && self.bit(bit)
     }
 
     /// Sets the result, which an atomic has only if it asks for the old value, and a load into LDS never has.
-    fn loaded(self, instruction: &mut Instruction, index: u32) -> Option<()> {
+    pub(super) fn loaded(self, instruction: &mut Instruction, index: u32) -> Option<()> {
         if !instruction.flags.lds && (instruction.flags.glc || !instruction.name().contains("atomic")) {
             instruction.dst = Operand::vector(index, self.data_in_agprs(55), instruction.opcode.dst)?;
         }
@@ -46,10 +43,11 @@ impl Decoder<'_> {
     }
 
     pub(super) fn ds(self) -> Option<Instruction> {
-        let mut instruction = self.start(Encoding::Ds, self.field(17, 8), 8)?;
+        let shift = u32::from(self.chip.is_rdna());
+        let mut instruction = self.start(Encoding::Ds, self.field(17 + shift, 8), 8)?;
         let (opcode, agprs) = (instruction.opcode, self.data_in_agprs(25));
         instruction.immediate = self.field(0, 16) as i32;
-        instruction.flags.gds = self.bit(16);
+        instruction.flags.gds = self.chip.family() != Family::Gfx12 && self.bit(16 + shift);
         instruction.dst = Operand::vector(self.field(56, 8), agprs, opcode.dst)?;
         for (slot, ty) in opcode.src.into_iter().enumerate() {
             instruction.src[slot] = Operand::vector(
@@ -100,8 +98,8 @@ impl Decoder<'_> {
             scc: self.chip.isa().has_scc_bit && self.bit(if typed { 53 } else { 15 }),
             lds: !typed && self.bit(16),
             slc: self.bit(if typed { 54 } else { 17 }),
-            gds: false,
             format: if typed { self.field(19, 7) as u8 } else { 0 },
+            ..MemoryFlags::default()
         };
         if opcode.src[0].dwords > 0 || instruction.flags.lds {
             instruction.src[0] =

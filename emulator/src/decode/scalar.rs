@@ -1,6 +1,6 @@
 //! The scalar ALU and control encodings.
 
-use super::{Decoder, Encoding, Instruction, LITERAL, Operand, Trait, Type};
+use super::{Decoder, Encoding, Instruction, LITERAL, Trait, Type};
 
 impl Decoder<'_> {
     pub(super) fn scalar(self) -> Option<Instruction> {
@@ -13,18 +13,22 @@ impl Decoder<'_> {
         };
         let mut instruction = self.start(encoding, number, 4)?;
         let opcode = instruction.opcode;
-        instruction.dst = Operand::scalar(self.field(16, 7), opcode.dst)?;
+        instruction.dst = self.register(self.field(16, 7), opcode.dst)?;
         if matches!(encoding, Encoding::Sopp | Encoding::Sopk) {
             instruction.immediate = (self.field(0, 16) as i16).into();
-            instruction.src[0] = Operand::scalar(self.field(16, 7), opcode.src[0])?;
+            instruction.src[0] = self.register(self.field(16, 7), opcode.src[0])?;
             if opcode.is(Trait::Literal) {
-                self.short_source(&mut instruction, 0, LITERAL, Type::bits(1))?;
+                self.set_source(&mut instruction, 1, 0, LITERAL, Type::bits(1))?;
             }
         } else {
-            self.short_source(&mut instruction, 0, self.field(0, 8), opcode.src[0])?;
-            self.short_source(&mut instruction, 1, self.field(8, 8), opcode.src[1])?;
-            if opcode.name == "s_set_gpr_idx_on" {
-                instruction.immediate = self.field(8, 8) as i32;
+            self.set_source(&mut instruction, 1, 0, self.field(0, 8), opcode.src[0])?;
+            self.set_source(&mut instruction, 1, 1, self.field(8, 8), opcode.src[1])?;
+            self.set_constant(&mut instruction, 1)?;
+            match opcode.spelling {
+                "s_set_gpr_idx_on" => instruction.immediate = self.field(8, 8) as i32,
+                "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" => instruction.immediate = self.field(0, 8) as i32,
+                "s_cvt_hi_f32_f16" => instruction.modifiers.op_sel = 1,
+                _ => {}
             }
         }
         Some(instruction)

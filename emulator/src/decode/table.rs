@@ -2,18 +2,29 @@
 //!
 //! A row is: encoding, number, mnemonic, chips, the result's type, the sources' types, and then any [`Trait`]s.
 //! `-` stands for no operand. The sources of a memory instruction are its address and then its data.
+//!
+//! RDNA's tables are in `opcodes/rdna/`. A row there may end in `=name`: the instruction that it means, if that has
+//! another name, as most that CDNA also has do.
 
 use crate::Chip;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-const TABLES: [&str; 6] = [
+const CDNA: [&str; 6] = [
     include_str!("opcodes/scalar.txt"),
     include_str!("opcodes/vector.txt"),
     include_str!("opcodes/compare.txt"),
     include_str!("opcodes/packed.txt"),
     include_str!("opcodes/lds.txt"),
     include_str!("opcodes/memory.txt"),
+];
+const RDNA: [&str; 6] = [
+    include_str!("opcodes/rdna/scalar.txt"),
+    include_str!("opcodes/rdna/vector.txt"),
+    include_str!("opcodes/rdna/compare.txt"),
+    include_str!("opcodes/rdna/packed.txt"),
+    include_str!("opcodes/rdna/lds.txt"),
+    include_str!("opcodes/rdna/memory.txt"),
 ];
 
 /// Defines an enum whose variants the tables spell as the given words.
@@ -35,7 +46,7 @@ spelled! {
     /// The family of an opcode. `Vop1`, `Vop2` and `Vopc` opcodes also have VOP3, SDWA and DPP forms.
     Encoding {
         Sop1 = "sop1", Sop2 = "sop2", Sopk = "sopk", Sopc = "sopc", Sopp = "sopp", Smem = "smem",
-        Vop1 = "vop1", Vop2 = "vop2", Vopc = "vopc", Vop3 = "vop3", Vop3p = "vop3p",
+        Vop1 = "vop1", Vop2 = "vop2", Vopc = "vopc", Vop3 = "vop3", Vop3p = "vop3p", Vopd = "vopd",
         Ds = "ds", Flat = "flat", Global = "global", Scratch = "scratch", Mubuf = "mubuf", Mtbuf = "mtbuf",
     }
 }
@@ -114,6 +125,11 @@ impl Type {
         matches!(self.number, Number::Bits16 | Number::F16 | Number::Bf16)
     }
 
+    /// Whether it fills half of a register.
+    pub fn is_half(self) -> bool {
+        self.is_16_bit() && !self.packed
+    }
+
     fn parse(word: &str) -> Option<Type> {
         let (word, packed) = word.strip_suffix("x2").map_or((word, false), |word| (word, true));
         let (number, bits) = match word {
@@ -134,8 +150,11 @@ impl Type {
 pub(crate) struct Opcode {
     pub encoding: Encoding,
     pub number: u16,
-    /// The mnemonic, without a suffix for the form.
+    /// What it does, which is its mnemonic on CDNA if it has one there.
     pub name: &'static str,
+    /// The mnemonic, without a suffix for the form.
+    pub spelling: &'static str,
+    pub is_rdna: bool,
     pub dst: Type,
     pub src: [Type; 3],
     chips: &'static str,
@@ -148,7 +167,13 @@ impl Opcode {
     }
 
     pub fn is_on(&self, chip: Chip) -> bool {
-        self.chips == "all" || self.chips.contains(chip.isa().opcodes)
+        self.is_rdna == chip.is_rdna() && (self.chips == "all" || self.chips.contains(chip.isa().opcodes))
+    }
+
+    /// The type of VCC, EXEC and other masks of lanes.
+    #[inline(always)]
+    pub fn mask(&self) -> Type {
+        Type::bits(2 - u8::from(self.is_rdna))
     }
 
     pub fn all() -> &'static [Opcode] {
@@ -167,21 +192,26 @@ impl Opcode {
         INDEX.get(&(encoding, number))?.iter().copied().find(|opcode| opcode.is_on(chip))
     }
 
-    fn parse(row: &'static str) -> Option<Opcode> {
+    fn parse((row, is_rdna): (&'static str, bool)) -> Option<Opcode> {
+        let (row, meaning) = row.split_once('=').map_or((row, None), |(row, meaning)| (row, Some(meaning)));
         let mut words = row.split_whitespace();
         let (encoding, number) = (Encoding::parse(words.next()?)?, words.next()?.parse().ok()?);
-        let (name, chips, dst) = (words.next()?, words.next()?, Type::parse(words.next()?)?);
+        let (spelling, chips, dst) = (words.next()?, words.next()?, Type::parse(words.next()?)?);
         let mut src = [Type::default(); 3];
         for (slot, word) in src.iter_mut().zip(words.next()?.split(',')) {
             *slot = Type::parse(word)?;
         }
         let traits = words.try_fold(0, |traits, word| Some(traits | 1 << Trait::parse(word)? as u32))?;
-        Some(Opcode { encoding, number, name, dst, src, chips, traits })
+        Some(Opcode { encoding, number, name: meaning.unwrap_or(spelling), spelling, is_rdna, dst, src, chips, traits })
     }
 }
 
-fn rows() -> impl Iterator<Item = &'static str> {
-    TABLES.iter().flat_map(|table| table.lines()).filter(|row| !row.starts_with('#'))
+/// Each row, and whether it is RDNA's.
+fn rows() -> impl Iterator<Item = (&'static str, bool)> {
+    let tables = CDNA.map(|table| (table, false)).into_iter().chain(RDNA.map(|table| (table, true)));
+    tables
+        .flat_map(|(table, is_rdna)| table.lines().map(move |row| (row, is_rdna)))
+        .filter(|row| !row.0.starts_with('#'))
 }
 
 #[cfg(test)]
@@ -190,6 +220,6 @@ mod tests {
 
     #[test]
     fn every_row_parses() {
-        assert_eq!(rows().find(|row| Opcode::parse(row).is_none()), None);
+        assert_eq!(rows().find(|&row| Opcode::parse(row).is_none()), None);
     }
 }

@@ -1,12 +1,19 @@
 //! Assembly text, spelled as LLVM's disassembler spells it.
 
 use super::words::{buffer_format, small_number, swizzle};
-use super::{Dpp, Encoding, FIRST_AGPR, FLOAT_CONSTANTS, Form, Instruction, Number, Operand, Place, Sdwa, Trait};
+use super::{
+    Dpp, Encoding, FIRST_AGPR, FLOAT_CONSTANTS, Form, Instruction, Number, Operand, Pattern, Place, Sdwa, Trait,
+};
 use crate::Chip;
+use crate::chip::Family;
 use std::fmt;
 
-impl fmt::Display for Operand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Operand {
+    pub fn text(&self, chip: Chip) -> String {
+        fmt::from_fn(|f| self.write(chip, f)).to_string()
+    }
+
+    fn write(&self, chip: Chip, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut range = |file: &str, first: u16| match self.ty.dwords {
             1 => write!(f, "{file}{first}"),
             dwords => write!(f, "{file}[{first}:{}]", first + u16::from(dwords) - 1),
@@ -15,10 +22,10 @@ impl fmt::Display for Operand {
             Place::None => f.write_str("off"),
             Place::Vector(index @ FIRST_AGPR..) => range("a", index - FIRST_AGPR),
             Place::Vector(index) => range("v", index),
-            Place::Scalar(index @ ..102) => range("s", index),
+            Place::Scalar(index @ ..106) if index < 102 || chip.is_rdna() => range("s", index),
             Place::Scalar(index @ 108..124) => range("ttmp", index - 108),
             Place::Scalar(124) => f.write_str("m0"),
-            Place::Scalar(125) => f.write_str("null"),
+            Place::Scalar(125) | Place::Null => f.write_str("null"),
             Place::Scalar(index) => {
                 let name = ["flat_scratch", "xnack_mask", "vcc"].get(usize::from(index - 102) / 2).unwrap_or(&"exec");
                 let half = if self.ty.dwords > 1 { "" } else { ["_lo", "_hi"][usize::from(index % 2)] };
@@ -34,7 +41,8 @@ impl fmt::Display for Operand {
             Place::Inline { code: 248, value } if value >> 32 != 0 => f.write_str("0.15915494309189532"),
             Place::Inline { code: 248, .. } => f.write_str("0.15915494"),
             Place::Inline { code: code @ 240.., .. } => write!(f, "{:.1}", FLOAT_CONSTANTS[usize::from(code - 240)]),
-            Place::Inline { value, .. } => write!(f, "{}", value as i64),
+            Place::Inline { code: code @ ..=192, .. } => write!(f, "{}", code - 128),
+            Place::Inline { code, .. } => write!(f, "-{}", code - 192),
             Place::Literal { word, .. } if self.ty.is_16_bit() && !self.ty.packed => write!(f, "{:#x}", word as u16),
             Place::Literal { word, .. } if (-16..=64).contains(&(word as i32)) && self.ty.dwords == 1 => {
                 write!(f, "lit({word:#x})")
@@ -48,8 +56,8 @@ impl fmt::Display for Operand {
 }
 
 /// An instruction's operands, which commas separate, and the words after them.
-#[derive(Default)]
 pub(super) struct Parts {
+    pub chip: Chip,
     pub operands: Vec<String>,
     words: Vec<String>,
 }
@@ -57,7 +65,7 @@ pub(super) struct Parts {
 impl Parts {
     pub fn operand(&mut self, operand: &Operand) {
         if operand.exists() {
-            self.operands.push(operand.to_string());
+            self.operands.push(operand.text(self.chip));
         }
     }
 
@@ -67,13 +75,13 @@ impl Parts {
         }
     }
 
-    fn number(&mut self, name: &str, value: impl Into<i32>) {
+    pub fn number(&mut self, name: &str, value: impl Into<i32>) {
         let value = value.into();
         self.flag(&format!("{name}:{value}"), value != 0);
     }
 
     /// Lists the low `count` bits of `mask`, unless they are those of `usual`.
-    fn bits(&mut self, name: &str, mask: u8, count: usize, usual: u8) {
+    pub fn bits(&mut self, name: &str, mask: u8, count: usize, usual: u8) {
         let list: Vec<_> = (0..count).map(|bit| (mask >> bit & 1).to_string()).collect();
         self.flag(&format!("{name}:[{}]", list.join(",")), (mask ^ usual) & ((1 << count) - 1) != 0);
     }
@@ -84,26 +92,34 @@ impl Instruction {
     pub fn mnemonic(&self) -> String {
         let opcode = self.opcode;
         let one_form = [Trait::Literal, Trait::LiteralFactor, Trait::ScalarDst, Trait::AgprSrc].map(|t| opcode.is(t));
-        let one_form = one_form.contains(&true) || opcode.name == "v_swap_b32";
+        let one_form = one_form.contains(&true) || opcode.name.starts_with("v_swap");
+        let one_form = one_form || matches!(opcode.spelling, "v_permlane64_b32" | "v_dot2acc_f32_f16");
+        let one_form = one_form || opcode.is_rdna && opcode.name == "v_pk_fmac_f16";
         let suffix = match (self.form, opcode.encoding) {
             (Form::Scaled, _) => return opcode.name.replace("mfma", "mfma_scale"),
-            _ if !self.dst.exists() => "",
+            _ if !self.dst.exists() && !self.src[0].exists() => "",
+            (Form::LongDpp(_), _) => "_e64_dpp",
+            (Form::Dpp(_), Encoding::Vopc) if opcode.is_rdna => "",
             (Form::Long, _) => "_e64",
             (Form::Sdwa(_), _) => "_sdwa",
             (Form::Dpp(_), _) => "_dpp",
             (_, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc) if !one_form => "_e32",
             _ => "",
         };
-        format!("{}{suffix}", opcode.name)
+        format!("{}{suffix}", opcode.spelling)
     }
 
     pub fn text(&self, chip: Chip) -> String {
         use Encoding::*;
-        let mut parts = Parts::default();
-        parts.operand(&self.dst);
+        if let Some([x, y]) = self.halves.as_deref() {
+            return format!("{} :: {}", x.text(chip), y.text(chip));
+        }
+        let mut parts = Parts { chip, operands: Vec::new(), words: Vec::new() };
+        parts.operands.extend(self.dst.exists().then(|| self.dst.text(chip) + self.half(&self.dst, 3)));
         match self.opcode.encoding {
             Sop1 | Sop2 | Sopc | Sopk | Sopp => self.scalar_parts(chip, &mut parts),
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => self.vector_parts(&mut parts),
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => self.vector_parts(&mut parts),
+            Smem if chip.is_rdna() => self.rdna_smem_parts(&mut parts),
             Smem => self.smem_parts(&mut parts),
             Ds => self.ds_parts(&mut parts),
             Flat | Global | Scratch | Mubuf | Mtbuf => self.memory_parts(chip, &mut parts),
@@ -112,17 +128,29 @@ impl Instruction {
         pieces.into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ")
     }
 
+    /// What RDNA writes after a VGPR of which an operand is one half. The result's `slot` is 3.
+    fn half(&self, operand: &Operand, slot: usize) -> &'static str {
+        let is_named = self.opcode.is_rdna && self.opcode.encoding != Encoding::Vop3p;
+        match is_named && operand.ty.is_half() && operand.vector_index().is_some() {
+            true => [".l", ".h"][usize::from(self.modifiers.op_sel >> slot & 1)],
+            false => "",
+        }
+    }
+
     fn vector_parts(&self, parts: &mut Parts) {
         let (opcode, modifiers) = (self.opcode, self.modifiers);
         let packed = opcode.encoding == Encoding::Vop3p && !opcode.is(Trait::Mix);
         parts.operand(&self.carry);
         for (slot, source) in self.src.iter().enumerate().filter(|(_, source)| source.exists()) {
+            if slot == 2 && opcode.encoding == Encoding::Vopd && opcode.is(Trait::CarryIn) {
+                continue;
+            }
             let mut text = match source.place {
                 // These opcodes always have a literal, so a small one needs no mark.
                 Place::Literal { word, .. } if opcode.is(Trait::Literal) || opcode.is(Trait::LiteralFactor) => {
                     format!("{word:#x}")
                 }
-                _ => source.to_string(),
+                _ => source.text(parts.chip) + self.half(source, slot),
             };
             if matches!(self.form, Form::Sdwa(sdwa) if sdwa.sign_extend.get(slot) == Some(&true)) {
                 text = format!("sext({text})");
@@ -138,7 +166,11 @@ impl Instruction {
             parts.operands.push(text);
         }
         let sources = opcode.src.iter().filter(|ty| ty.dwords > 0).count();
-        if opcode.name.starts_with("v_permlane") {
+        if opcode.is_rdna && opcode.encoding != Encoding::Vop3p {
+            self.rdna_selects(sources, parts);
+        } else if opcode.is_rdna && opcode.is(Trait::Matrix) {
+            self.wmma_selects(parts);
+        } else if opcode.name.starts_with("v_permlane") {
             parts.flag("bound_ctrl:1", modifiers.op_sel & 2 != 0);
             parts.flag("fi:1", modifiers.op_sel & 1 != 0);
         } else if opcode.encoding != Encoding::Vop3p {
@@ -168,7 +200,7 @@ impl Instruction {
         parts.flag(["", "mul:2", "mul:4", "div:2"][usize::from(modifiers.omod)], modifiers.omod != 0);
         match self.form {
             Form::Sdwa(sdwa) if self.dst.exists() => self.sdwa_parts(sdwa, parts),
-            Form::Dpp(dpp) => dpp_parts(dpp, parts),
+            Form::Dpp(dpp) | Form::LongDpp(dpp) => dpp_parts(dpp, parts),
             _ => {}
         }
     }
@@ -190,7 +222,7 @@ impl Instruction {
             parts.operands.push(small_number(self.flags.format.into()));
         }
         if self.src[1].exists() {
-            parts.operands = vec![self.src[1].to_string()];
+            parts.operands = vec![self.src[1].text(parts.chip)];
         }
         parts.operand(&self.src[2]);
         let offset = format!("{}{:#x}", if self.immediate < 0 { "-" } else { "" }, self.immediate.unsigned_abs());
@@ -221,17 +253,19 @@ impl Instruction {
         let flags = self.flags;
         if matches!(self.opcode.encoding, Encoding::Mubuf | Encoding::Mtbuf) {
             if data.exists() {
-                parts.operands = vec![data.to_string()];
+                parts.operands = vec![data.text(chip)];
             }
             if base.exists() {
                 let skipped = usize::from(self.name() == "buffer_store_lds_dword");
-                parts.operands.extend([address, base, offset].into_iter().skip(skipped).map(Operand::to_string));
+                parts.operands.extend([address, base, offset].into_iter().skip(skipped).map(|it| it.text(chip)));
             }
-        } else {
-            parts.operands.push(address.to_string());
+        } else if self.dst.exists() || data.exists() || flags.lds {
+            if !self.name().contains("addtid") {
+                parts.operands.push(address.text(chip));
+            }
             parts.operand(data);
             if self.opcode.encoding != Encoding::Flat {
-                parts.operands.push(base.to_string());
+                parts.operands.push(base.text(chip));
             }
         }
         if self.opcode.encoding == Encoding::Mtbuf {
@@ -240,6 +274,9 @@ impl Instruction {
         parts.flag("idxen", flags.idxen);
         parts.flag("offen", flags.offen);
         parts.number("offset", self.immediate);
+        if chip.family() == Family::Gfx12 {
+            return self.policy_parts(parts);
+        }
         let names = if chip.isa().has_scopes { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
         if self.name() == "buffer_wbl2" && !chip.isa().has_scopes {
             // Its cache bits are fixed.
@@ -248,12 +285,20 @@ impl Instruction {
         let is_store = self.name() == "buffer_store_lds_dword";
         parts.flag("lds", is_store);
         names.iter().zip([flags.glc, flags.slc, flags.scc]).for_each(|(name, set)| parts.flag(name, set));
+        parts.flag("dlc", flags.dlc);
         parts.flag("lds", flags.lds && !is_store && !self.name().contains("load_lds"));
     }
 }
 
 fn dpp_parts(dpp: Dpp, parts: &mut Parts) {
-    let control = dpp.control;
+    let control = match dpp.pattern {
+        Pattern::Control(control) => control,
+        Pattern::Selects(selects) => {
+            let lanes: Vec<_> = (0..8).map(|lane| (selects >> (3 * lane) & 7).to_string()).collect();
+            parts.words.push(format!("dpp8:[{}]", lanes.join(",")));
+            return parts.flag("fi:1", dpp.fetches_inactive);
+        }
+    };
     parts.words.push(match control {
         ..0x100 => format!("quad_perm:[{},{},{},{}]", control & 3, control >> 2 & 3, control >> 4 & 3, control >> 6),
         0x100..0x130 => format!("row_{}:{}", ["shl", "shr", "ror"][usize::from(control >> 4 & 3)], control & 15),
@@ -262,9 +307,12 @@ fn dpp_parts(dpp: Dpp, parts: &mut Parts) {
         0x141 => "row_half_mirror".to_owned(),
         0x142 => "row_bcast:15".to_owned(),
         0x143 => "row_bcast:31".to_owned(),
+        0x150..0x160 if parts.chip.is_rdna() => format!("row_share:{}", control & 15),
+        0x160..0x170 if parts.chip.is_rdna() => format!("row_xmask:{}", control & 15),
         0x150..0x160 => format!("row_newbcast:{}", control & 15),
         _ => format!("dpp_ctrl:{control:#x}"),
     });
     parts.words.push(format!("row_mask:{:#x} bank_mask:{:#x}", dpp.row_mask, dpp.bank_mask));
     parts.flag("bound_ctrl:1", dpp.bound_control);
+    parts.flag("fi:1", dpp.fetches_inactive);
 }

@@ -14,12 +14,21 @@ impl Instruction {
                 _ => parts.operand(&self.src[0]),
             };
         }
-        self.src.iter().for_each(|source| parts.operand(source));
+        for source in &self.src {
+            match source.place {
+                // These opcodes always have a literal, so a small one needs no mark.
+                Place::Literal { word, .. } if self.src[2].exists() => parts.operands.push(format!("{word:#x}")),
+                _ => parts.operand(source),
+            }
+        }
+        if let Some(last) = self.rdna_immediate(chip) {
+            return parts.operands.extend(Some(last).filter(|last| !last.is_empty()));
+        }
         let last = match (name, self.opcode.encoding) {
             ("s_waitcnt", _) => {
-                let counts = self.wait_counts();
-                for ((name, count), most) in ["vmcnt", "expcnt", "lgkmcnt"].iter().zip(counts).zip([63, 7, 15]) {
-                    parts.flag(&format!("{name}({count})"), count != most || counts == [63, 7, 15]);
+                let (counts, limits) = (self.wait_counts(), [63, 7, if chip.is_rdna() { 63 } else { 15 }]);
+                for ((name, count), most) in ["vmcnt", "expcnt", "lgkmcnt"].iter().zip(counts).zip(limits) {
+                    parts.flag(&format!("{name}({count})"), count != most || counts == limits);
                 }
                 return;
             }
@@ -55,6 +64,7 @@ fn hardware_register(chip: Chip, immediate: u32) -> String {
     const SNAPSHOTS: [&str; 4] = ["DATA", "DATA1", "PC_LO", "PC_HI"];
     let (offset, size) = (immediate >> 6 & 31, (immediate >> 11) + 1);
     let name = match immediate as usize & 63 {
+        id if chip.is_rdna() => super::rdna_words::hardware_register(chip, id),
         id @ 1..8 => format!("HW_REG_{}", FROM_1[id - 1]),
         id @ 15..20 => format!("HW_REG_{}", FROM_15[id - 15]),
         20 if chip.isa().has_xcc_id => "HW_REG_XCC_ID".to_owned(),

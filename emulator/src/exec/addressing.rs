@@ -18,6 +18,8 @@ pub(crate) enum Addressing {
     Buffer,
     Flat,
     Global,
+    /// The lane's number stands in for an address register.
+    GlobalByLane,
     Scratch,
     /// A scalar access, spread over as many lanes as it has pieces of 16 bytes.
     Scalar,
@@ -30,6 +32,20 @@ struct BufferDescriptor {
     records: u64,
     swizzled: bool,
     adds_lane: bool,
+    /// The last word.
+    settings: u32,
+}
+
+/// What a buffer access must lie within.
+#[derive(Clone, Copy, PartialEq)]
+enum Range {
+    /// The index within the records, and the offset within the stride.
+    IndexAndOffset,
+    Index,
+    /// There must be records, and that is all.
+    Unchecked,
+    /// The records are bytes.
+    Bytes,
 }
 
 impl BufferDescriptor {
@@ -44,8 +60,21 @@ impl BufferDescriptor {
             base,
             stride,
             records: high & 0xffff_ffff,
-            swizzled: low >> 63 == 1,
+            swizzled: low >> if instruction.opcode.is_rdna { 62 } else { 63 } != 0,
             adds_lane: high >> 55 & 1 == 1,
+            settings: (high >> 32) as u32,
+        }
+    }
+
+    /// RDNA's descriptors choose it, and CDNA goes by the instruction.
+    #[inline(always)]
+    fn range(&self, instruction: &Instruction) -> Range {
+        match instruction.opcode.is_rdna {
+            true => {
+                [Range::IndexAndOffset, Range::Index, Range::Unchecked, Range::Bytes][self.settings as usize >> 28 & 3]
+            }
+            false if self.stride != 0 && instruction.flags.idxen => Range::Index,
+            false => Range::Bytes,
         }
     }
 }
@@ -112,6 +141,11 @@ impl MemoryOp {
                 }
                 transfer.push(Space::Global, direction, global, width).address = address;
             }
+            Addressing::GlobalByLane => {
+                let first = base.wrapping_add_signed(immediate.into());
+                transfer.push(Space::Global, direction, exec, width).address =
+                    from_fn(|lane| first.wrapping_add(4 * lane as u64));
+            }
             Addressing::Buffer => self.locate_in_buffer(instruction, wave, transfer)?,
             Addressing::Scalar | Addressing::ScalarBuffer => self.locate_scalar(instruction, wave, transfer),
         }
@@ -148,17 +182,26 @@ impl MemoryOp {
         }
         let access = transfer.push(Space::Global, self.direction, wave.exec(), self.width);
         access.address = from_fn(|lane| buffer.base + scalar_offset + offset(lane));
-        if buffer.stride != 0 && flags.idxen {
-            let index = wave.lanes(&instruction.src[0], 0);
+        let range = buffer.range(instruction);
+        if flags.idxen || range != Range::Bytes {
+            let index = if flags.idxen { wave.lanes(&instruction.src[0], 0) } else { [0; 64] };
             access.address = from_fn(|lane| access.address[lane] + buffer.stride * u64::from(index[lane]));
-            access.lanes &= lanes_where(|lane| u64::from(index[lane]) < buffer.records);
-            return Ok(());
+            match range {
+                Range::IndexAndOffset | Range::Index => {
+                    access.lanes &= lanes_where(|lane| u64::from(index[lane]) < buffer.records)
+                }
+                Range::Unchecked if buffer.records == 0 => access.lanes = 0,
+                Range::Unchecked | Range::Bytes => {}
+            }
         }
         let counted = if self.chip.isa().checks_scalar_offset { scalar_offset } else { 0 };
-        // Without an index the records are bytes, whatever the stride.
-        let end = buffer.records.saturating_sub(counted) as u32;
+        let end = match range {
+            Range::Bytes => buffer.records.saturating_sub(counted) as u32,
+            Range::IndexAndOffset => buffer.stride as u32,
+            Range::Index | Range::Unchecked => return Ok(()),
+        };
         let (width, room) = (u32::from(self.width), |lane: usize| end.saturating_sub(offset(lane) as u32));
-        if (0..64).fold(u32::MAX, |least, lane| least.min(room(lane))) < width {
+        if (0..wave.size()).fold(u32::MAX, |least, lane| least.min(room(lane))) < width {
             // A dword, or a smaller or atomic access, that straddles the end fails whole.
             let unit = if matches!(self.direction, Direction::Atomic(_)) { width } else { width.min(4) };
             access.len = from_fn(|lane| (room(lane).min(width) & !(unit - 1)) as u8);
@@ -177,10 +220,11 @@ impl MemoryOp {
             }
         };
         let access = transfer.push(Space::Global, self.direction, 0, self.width.min(16));
+        let aligned = !u64::from(self.width.min(4) - 1);
         for piece in 0..usize::from(self.width.div_ceil(16)) {
             let offset = offset.wrapping_add(16 * piece as u64);
-            let len = end.map_or(16, |end| end.saturating_sub(offset) & !3).min(access.width.into());
-            (access.address[piece], access.len[piece]) = (base.wrapping_add(offset) & !3, len as u8);
+            let len = end.map_or(16, |end| end.saturating_sub(offset) & aligned).min(access.width.into());
+            (access.address[piece], access.len[piece]) = (base.wrapping_add(offset) & aligned, len as u8);
             access.lanes |= u64::from(len != 0) << piece;
         }
     }

@@ -31,6 +31,14 @@ pub(super) fn bind(name: &str, bytes: u8) -> Option<AtomicOp> {
         ("cmpst_f64", _) => {
             |old, expected, new| if f64::from_bits(old) == f64::from_bits(expected) { new } else { old }
         }
+        ("cmpswap_f32", _) => |old, new, expected| {
+            if f32::from_bits(old as u32) == f32::from_bits(expected as u32) { new } else { old }
+        },
+        ("cmpswap_f64", _) => {
+            |old, new, expected| if f64::from_bits(old) == f64::from_bits(expected) { new } else { old }
+        }
+        ("sub_clamp", _) => |old, a, _| old.saturating_sub(a),
+        ("cond_sub", _) => |old, a, _| old.checked_sub(a).unwrap_or(old),
         ("wrap", _) => |old, a, b| if old >= a { old - a } else { old + b },
         ("add" | "append", _) => |old, a, _| old.wrapping_add(a),
         ("sub" | "consume", _) => |old, a, _| old.wrapping_sub(a),

@@ -1,9 +1,9 @@
 //! What one host thread needs to run workgroups, and the loop that runs them.
 
-use super::matrix::Unpacked;
+use super::unpack::Unpacked;
 use super::{Action, Condition, Fault, GlobalMemory, MemoryOp, Program, State, Step, Transfer, Wave};
 use crate::alu::Workspace;
-use crate::decode::{Instruction, VCC};
+use crate::decode::Instruction;
 use crate::memory::map::IMAGE;
 use crate::printout::Printer;
 use crate::{FindingKind, Space};
@@ -127,8 +127,10 @@ impl<'a> Machine<'a> {
         match &step.action {
             Action::Scalar(op) => op.run(instruction, wave),
             Action::Vector(op) => op.run(instruction, wave, &mut self.workspace),
+            Action::Dual(op) => op.run(instruction, wave, &mut self.workspace),
             Action::CrossLane(op) => op.run(instruction, wave),
             Action::Matrix(op) => op.run(instruction, wave, &mut self.unpacked),
+            Action::Wmma(op) => op.run(instruction, wave, &mut self.unpacked),
             Action::Memory(op) => {
                 op.prepare(instruction, wave, &mut self.transfer)?;
                 self.complete(op, instruction, wave)?;
@@ -140,7 +142,11 @@ impl<'a> Machine<'a> {
                 wave.set_scalar(&instruction.dst, wave.clock);
             }
             Action::Trace => self.printer.record(wave, &mut self.global),
-            Action::Barrier => wave.state = State::AtBarrier,
+            Action::Signal => wave.has_signalled = true,
+            Action::Barrier if instruction.name() == "s_barrier_wait" && !wave.has_signalled => {
+                Err(Fault::new(FindingKind::BarrierMismatch, "the wave waits for a barrier that it has not signalled"))?
+            }
+            Action::Barrier => (wave.state, wave.has_signalled) = (State::AtBarrier, false),
             Action::End => wave.state = State::Ended,
             Action::Trap => {
                 let mut fault = Fault::new(FindingKind::Trap, "the kernel panicked or failed an assertion");
@@ -193,7 +199,7 @@ impl Condition {
         match self {
             Condition::Always => true,
             Condition::Scc(set) => wave.scc == set,
-            Condition::Vcc(any) => (wave.pair(VCC) != 0) == any,
+            Condition::Vcc(any) => (wave.vcc() != 0) == any,
             Condition::Exec(any) => (wave.exec() != 0) == any,
         }
     }

@@ -4,12 +4,13 @@
 //! column. Products are added in order of k, each with one rounding to f32; hardware may round less often. With
 //! block scales, each block of 32 is summed in that way from zero, and then scaled and added.
 
+use super::Wave;
 use super::matrix_rare::{multiply_f64, multiply_sparse};
-use super::{Lanes, Wave};
+use super::unpack::{Element, Unpacked};
 use crate::Chip;
-use crate::alu::float::{Format, e8m0, extract, flush};
+use crate::alu::float::{e8m0, flush};
 use crate::decode::{Form, Instruction, Operand, Trait};
-use crate::simd::{self, vectorised};
+use crate::simd::vectorised;
 use bytemuck::{cast, cast_mut};
 use std::array::from_fn;
 
@@ -31,18 +32,6 @@ impl Shape {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Element {
-    F64,
-    F32,
-    Xf32,
-    F16,
-    Bf16,
-    I8,
-    /// fp8, fp6 or fp4.
-    Small(Format),
-}
-
 pub(crate) struct MatrixOp {
     size: usize,
     blocks: usize,
@@ -57,16 +46,6 @@ pub(crate) struct MatrixOp {
     regroups: [bool; 2],
 }
 
-/// A and B as f32: a row for each place in a lane's run of k.
-#[repr(C, align(64))]
-pub(crate) struct Unpacked([[[f32; 64]; 32]; 2]);
-
-impl Default for Unpacked {
-    fn default() -> Unpacked {
-        Unpacked([[[0.0; 64]; 32]; 2])
-    }
-}
-
 impl MatrixOp {
     pub fn bind(instruction: &Instruction, chip: Chip) -> Option<MatrixOp> {
         let (Shape { size, k }, types) = Shape::parse(instruction.name())?;
@@ -76,15 +55,7 @@ impl MatrixOp {
         }
         let modifiers = instruction.modifiers;
         let mut moves_lanes = modifiers.cbsz != 0 || modifiers.blgp != 0;
-        let element = |word: &str| match word {
-            "f64" => Some(Element::F64),
-            "f32" => Some(Element::F32),
-            "xf32" => Some(Element::Xf32),
-            "f16" => Some(Element::F16),
-            "bf16" => Some(Element::Bf16),
-            "i8" => Some(Element::I8),
-            _ => Format::named(word, chip).map(Element::Small),
-        };
+        let element = |word: &str| Element::named(word, chip);
         let mut named = types.split('_').filter_map(element);
         let elements = if types.ends_with("f8f6f4") {
             moves_lanes = false;
@@ -144,38 +115,7 @@ impl MatrixOp {
 
     #[inline(always)]
     fn unpack(&self, wave: &Wave, source: &Operand, element: Element, rows: &mut [[f32; 64]]) {
-        #[inline(always)]
-        fn spread(register: &Lanes, rows: &mut [[f32; 64]], value: impl Fn(u32, u32) -> f32) {
-            for (place, row) in (0..).zip(rows) {
-                row.iter_mut().zip(register).for_each(|(slot, &bits)| *slot = value(bits, place));
-            }
-        }
-        if let Element::Small(format @ Format { bits: 6, .. }) = element {
-            return unpack_six_bits(wave, source, format, rows);
-        }
-        let per_dword = rows.len() / usize::from(source.ty.dwords);
-        for (dword, rows) in rows.chunks_exact_mut(per_dword).enumerate() {
-            let constant;
-            let register = match source.vector_index() {
-                Some(index) => &wave.vgprs[index + dword],
-                None => {
-                    constant = [wave.scalar(source) as u32; 64];
-                    &constant
-                }
-            };
-            match (element, rows) {
-                (Element::F16, [low, high]) => simd::widen_f16(register, low, high),
-                (Element::Bf16, rows) => spread(register, rows, |bits, half| f32::from_bits(bits >> (16 * half) << 16)),
-                (Element::I8, rows) => {
-                    spread(register, rows, |bits, byte| ((bits << (24 - 8 * byte)) as i32 >> 24) as f32)
-                }
-                (Element::Small(format), rows) => {
-                    spread(register, rows, |bits, place| format.widen(format.code(bits, place)))
-                }
-                (Element::Xf32, rows) => spread(register, rows, |bits, _| f32::from_bits(bits & !0x1fff)),
-                (_, rows) => spread(register, rows, |bits, _| f32::from_bits(bits)),
-            }
-        }
+        element.unpack(wave, source, rows);
         if self.flushes {
             let least =
                 if element == Element::F16 { half::f16::MIN_POSITIVE.to_f32_const() } else { f32::MIN_POSITIVE };
@@ -283,14 +223,6 @@ impl MatrixOp {
                 }
             }
         }
-    }
-}
-
-#[inline(never)]
-fn unpack_six_bits(wave: &Wave, source: &Operand, format: Format, rows: &mut [[f32; 64]]) {
-    let registers: [Lanes; 6] = from_fn(|dword| wave.lanes(source, dword));
-    for (place, row) in rows.iter_mut().enumerate() {
-        *row = from_fn(|lane| format.widen(extract(&registers, lane, 6 * place, 6)));
     }
 }
 

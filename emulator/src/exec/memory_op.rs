@@ -29,6 +29,8 @@ impl MemoryOp {
         let has = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
         let dwords = if opcode.dst.dwords > 0 { opcode.dst.dwords } else { opcode.src[1].dwords };
         let transposed = name.split_once("_tr_b").and_then(|(_, bits)| bits.parse().ok());
+        // RDNA's mnemonics count the bits of a lane's eight elements.
+        let transposed = transposed.map(|bits: usize| if chip.is_rdna() { bits / 8 } else { bits });
         let width = match () {
             _ if transposed.is_some() => 4 * dwords,
             _ if has(&["ubyte", "sbyte", "byte", "b8", "i8", "u8"]) => 1,
@@ -45,6 +47,7 @@ impl MemoryOp {
             Encoding::Ds => Addressing::Lds,
             Encoding::Mubuf => Addressing::Buffer,
             Encoding::Flat => Addressing::Flat,
+            Encoding::Global if has(&["addtid"]) => Addressing::GlobalByLane,
             Encoding::Global => Addressing::Global,
             Encoding::Scratch => Addressing::Scratch,
             Encoding::Smem if has(&["buffer"]) => Addressing::ScalarBuffer,
@@ -60,7 +63,7 @@ impl MemoryOp {
             }
         };
         let flags = instruction.flags;
-        let unsupported = has(&["format", "src2"])
+        let unsupported = has(&["format", "src2", "block"])
             || flags.gds
             || flags.lds && !matches!(direction, Direction::Read)
             || !matches!(transposed, None | Some(4 | 8 | 16));
@@ -126,6 +129,10 @@ impl MemoryOp {
             Place::Scalar(first) => {
                 let count = dst.ty.dwords.into();
                 wave.sgprs[first.into()..][..count].copy_from_slice(&data.as_flattened()[..count]);
+                if self.signed {
+                    let spare = 32 - 8 * u32::from(self.width);
+                    wave.sgprs[usize::from(first)] = ((data[0][0] << spare) as i32 >> spare) as u32;
+                }
             }
             Place::Vector(first) => vectorised!({
                 let mut dwords = [[0; 64]; 4];
@@ -139,6 +146,7 @@ impl MemoryOp {
                     self.extend(&mut dwords[0], &wave.vgprs[usize::from(first)]);
                 }
                 match self.transposed {
+                    Some(bits) if self.chip.is_rdna() => transpose_eights(bits, data, &mut dwords),
                     Some(16) => transpose::<16>(data, &mut dwords),
                     Some(8) => transpose::<8>(data, &mut dwords),
                     Some(_) => transpose::<4>(data, &mut dwords),
@@ -157,6 +165,16 @@ impl MemoryOp {
         for (value, old) in loaded.iter_mut().zip(old) {
             *value = (((*value << spare) as i32 >> spare) as u32) << shift & field | old & !field;
         }
+    }
+}
+
+/// Eight lanes read a row each of a matrix of eight columns, and each lane gets a column.
+fn transpose_eights(bits: usize, data: &Data, dwords: &mut [Lanes; 4]) {
+    for lane in 0..32 {
+        let element =
+            |row: usize| bytemuck::cast::<_, u128>(data[lane & !7 | row]) >> (bits * (lane % 8)) & ((1 << bits) - 1);
+        let column = (0..8).fold(0, |column, row| column | element(row) << (bits * row));
+        [dwords[0][lane], dwords[1][lane], dwords[2][lane], dwords[3][lane]] = bytemuck::cast::<u128, [u32; 4]>(column);
     }
 }
 

@@ -10,7 +10,9 @@ mod memory_op;
 mod program;
 mod runs;
 mod transfer;
+mod unpack;
 mod wave;
+mod wmma;
 
 pub(crate) use fault::Fault;
 pub(crate) use machine::{Current, Machine, Observer};

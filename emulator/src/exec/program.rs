@@ -3,9 +3,10 @@
 use super::Wave;
 use super::matrix::MatrixOp;
 use super::memory_op::MemoryOp;
-use crate::alu::{CrossLaneOp, ScalarOp, VectorOp};
+use super::wmma::WmmaOp;
+use crate::alu::{CrossLaneOp, DualOp, ScalarOp, VectorOp};
 use crate::check::{RegisterSet, Suspect};
-use crate::decode::{Form, Instruction, decode};
+use crate::decode::{Instruction, Place, decode};
 use crate::object::Image;
 use crate::{Chip, Kernel};
 use std::sync::{Arc, OnceLock};
@@ -25,8 +26,10 @@ pub(crate) enum Condition {
 pub(crate) enum Action {
     Scalar(ScalarOp),
     Vector(VectorOp),
+    Dual(DualOp),
     CrossLane(CrossLaneOp),
     Matrix(MatrixOp),
+    Wmma(WmmaOp),
     Memory(MemoryOp),
     /// The target is `None` if it is not the start of an instruction.
     Branch(Condition, Option<usize>),
@@ -34,6 +37,8 @@ pub(crate) enum Action {
     Jump,
     Clock,
     Wait,
+    /// The first half of gfx12's barrier.
+    Signal,
     Barrier,
     Trap,
     /// Data for a trace, which is how a kernel shows a value.
@@ -48,6 +53,14 @@ impl Action {
     pub fn bind(instruction: &Instruction, chip: Chip) -> Action {
         let branch = |condition| Action::Branch(condition, None);
         match instruction.name() {
+            _ if instruction.halves.is_some() => {
+                DualOp::bind(instruction, chip).map_or(Action::Unsupported, Action::Dual)
+            }
+            name if chip.is_rdna()
+                && let Some(action) = Action::of_rdna(name, instruction) =>
+            {
+                action
+            }
             "s_branch" => branch(Condition::Always),
             "s_cbranch_scc0" => branch(Condition::Scc(false)),
             "s_cbranch_scc1" => branch(Condition::Scc(true)),
@@ -74,11 +87,55 @@ impl Action {
             }
             _ => (CrossLaneOp::bind(instruction).map(Action::CrossLane))
                 .or_else(|| MatrixOp::bind(instruction, chip).map(Action::Matrix))
+                .or_else(|| WmmaOp::bind(instruction, chip).map(Action::Wmma))
                 .or_else(|| VectorOp::bind(instruction, chip).map(Action::Vector))
                 .or_else(|| MemoryOp::bind(instruction, chip).map(Action::Memory))
                 .or_else(|| ScalarOp::bind(instruction).map(Action::Scalar))
                 .unwrap_or(Action::Unsupported),
         }
+    }
+
+    /// RDNA's own waits, barriers, messages and hints.
+    fn of_rdna(name: &str, instruction: &Instruction) -> Option<Action> {
+        /// The barrier of the whole workgroup, which is the only one that a compute kernel has.
+        const WORKGROUP: i32 = -1;
+        const FREE_VGPRS: i32 = 3;
+        const REAL_TIME: i32 = 131;
+        const CYCLES: i32 = 29;
+        let (immediate, source) = (instruction.immediate, instruction.src[0].place);
+        Some(match name {
+            "s_barrier_signal" if matches!(source, Place::Inline { value, .. } if value as i32 == WORKGROUP) => {
+                Action::Signal
+            }
+            "s_barrier_wait" if immediate == WORKGROUP => Action::Barrier,
+            "s_sendmsg" if immediate == FREE_VGPRS => Action::Nothing,
+            "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" if immediate == REAL_TIME => Action::Clock,
+            "s_getreg_b32" if immediate & 63 == CYCLES => Action::Clock,
+            "s_wait_alu"
+            | "s_wait_event"
+            | "s_delay_alu"
+            | "s_clause"
+            | "s_set_inst_prefetch_distance"
+            | "s_version"
+            | "s_sleep_var"
+            | "s_ttracedata_imm"
+            | "v_pipeflush"
+            | "s_gl1_inv"
+            | "buffer_gl0_inv"
+            | "buffer_gl1_inv"
+            | "global_inv"
+            | "global_wb"
+            | "global_wbinv" => Action::Nothing,
+            // It swaps the halves of a wave of 64, and does nothing in one of 32.
+            "v_permlane64_b32" => Action::Nothing,
+            _ if name.contains("_prefetch_") => Action::Nothing,
+            _ if name.starts_with("s_wait") && matches!(source, Place::None | Place::Null) => Action::Wait,
+            _ => return None,
+        })
+    }
+
+    pub fn is_matrix(&self) -> bool {
+        matches!(self, Action::Matrix(_) | Action::Wmma(_))
     }
 }
 
@@ -100,23 +157,23 @@ impl Step {
         let listed = image.wave_barriers.as_deref().unwrap_or_default();
         let follows_wave_barrier = listed.binary_search(&address).is_ok();
         let permutes = |it: &Instruction| {
-            matches!(it.form, Form::Dpp(_))
+            it.form.dpp().is_some()
                 || ["perm", "swizzle"].iter().any(|word| it.name().contains(word))
                     && matches!(action, Action::CrossLane(_))
         };
-        let exchanges = matches!(action, Action::Matrix(_)) || instruction.as_ref().is_some_and(permutes);
+        let exchanges = action.is_matrix() || instruction.as_ref().is_some_and(permutes);
         Step { address, instruction, action, follows_wave_barrier, exchanges }
     }
 
     /// Whether it takes operands from all lanes, whatever EXEC is.
     pub fn needs_every_lane(&self) -> bool {
-        matches!(self.action, Action::Matrix(_)) || matches!(self.action, Action::Memory(op) if op.transposes())
+        self.action.is_matrix() || matches!(self.action, Action::Memory(op) if op.transposes())
     }
 
     /// The lane that each lane is about to take a value from, if it is an instruction that names them.
     pub fn lane_sources(&self, instruction: &Instruction, wave: &Wave) -> Option<[Option<usize>; 64]> {
-        match (&self.action, instruction.form) {
-            (Action::CrossLane(_), _) | (Action::Vector(_), Form::Dpp(_)) => CrossLaneOp::sources(instruction, wave),
+        match (&self.action, instruction.form.dpp()) {
+            (Action::CrossLane(_), _) | (Action::Vector(_), Some(_)) => CrossLaneOp::sources(instruction, wave),
             _ => None,
         }
     }
@@ -143,6 +200,9 @@ impl Program {
     /// Decodes the kernel's own function, or all the code if it may call others.
     pub fn new(kernel: &Kernel) -> Result<Program, String> {
         let (image, entry) = (&kernel.image, kernel.descriptor.entry);
+        if image.chip.is_rdna() && !kernel.descriptor.has_waves_of_32() {
+            return Err(format!("it is built for waves of 64, and the emulator runs {} in waves of 32", image.chip));
+        }
         let own = Program::sweep(image, entry, kernel.code_bytes)?;
         let leaves = |step: &Step| step.is_call_or_return() || matches!(step.action, Action::Branch(_, None));
         if own.steps.is_empty() || own.steps.iter().any(leaves) {

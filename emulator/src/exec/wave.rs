@@ -24,6 +24,10 @@ pub(crate) struct Wave {
     /// The SGPRs, with VCC, M0 and EXEC at their operand numbers.
     pub sgprs: [u32; 128],
     pub scc: bool,
+    /// A bit for each lane that a wave has on its chip. The lanes of registers beyond those mean nothing.
+    pub all_lanes: u64,
+    /// It has signalled gfx12's barrier, and has yet to wait for it.
+    pub has_signalled: bool,
     /// The MODE register.
     pub mode: u32,
     /// The index of the next step in the program.
@@ -46,6 +50,8 @@ impl Wave {
             vgprs: [[0; 64]; 512],
             sgprs: [0; 128],
             scc: false,
+            all_lanes: u64::MAX,
+            has_signalled: false,
             mode: 0,
             next: 0,
             state: State::Ended,
@@ -67,7 +73,18 @@ impl Wave {
 
     #[inline(always)]
     pub fn exec(&self) -> u64 {
-        self.pair(EXEC)
+        self.pair(EXEC) & self.all_lanes
+    }
+
+    #[inline(always)]
+    pub fn vcc(&self) -> u64 {
+        self.pair(VCC) & self.all_lanes
+    }
+
+    /// How many lanes it has.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        32 << (self.all_lanes >> 63)
     }
 
     /// The first one or two dwords of an operand that is the same in every lane; zero for any other.
@@ -79,10 +96,10 @@ impl Wave {
             Place::Scalar(index) => self.sgprs[usize::from(index)].into(),
             Place::Inline { value, .. } | Place::Literal { value, .. } if wide => value,
             Place::Inline { value, .. } | Place::Literal { value, .. } => value & 0xffff_ffff,
-            Place::VccIsZero => (self.pair(VCC) == 0).into(),
+            Place::VccIsZero => (self.vcc() == 0).into(),
             Place::ExecIsZero => (self.exec() == 0).into(),
             Place::Scc => self.scc.into(),
-            Place::None | Place::Vector(_) => 0,
+            Place::None | Place::Null | Place::Vector(_) => 0,
         }
     }
 
@@ -127,6 +144,9 @@ pub(crate) fn blend(into: &mut Lanes, new: &Lanes, mask: u64) {
     if mask == u64::MAX {
         *into = *new;
         return;
+    }
+    if mask == u32::MAX.into() {
+        return into[..32].copy_from_slice(&new[..32]);
     }
     for half in 0..2 {
         let mask = (mask >> (32 * half)) as u32;

@@ -19,7 +19,7 @@ pub struct HotLoop {
     pub flops: u64,
     /// How many instructions it has of each kind.
     pub mix: BTreeMap<InstructionKind, u32>,
-    /// Its instructions other than MFMA, for each 2^20 of `flops`.
+    /// Its instructions other than MFMA and WMMA, for each 2^20 of `flops`.
     pub other_instructions_per_mflop: f64,
 }
 
@@ -28,7 +28,8 @@ fn mnemonic(line: &AssemblyLine) -> &str {
 }
 
 fn flops(line: &AssemblyLine) -> u64 {
-    let shape = mnemonic(line).split_once("mfma").and_then(|(_, rest)| rest.split('_').find(|word| word.contains('x')));
+    let rest = ["mfma", "_wmma"].iter().find_map(|stem| mnemonic(line).split_once(stem));
+    let shape = rest.and_then(|(_, rest)| rest.split('_').find(|word| word.contains('x')));
     let sizes = shape.into_iter().flat_map(|shape| shape.split(|letter: char| !letter.is_ascii_digit()).take(3));
     sizes.filter_map(|size| size.parse::<u64>().ok()).reduce(|product, size| product * size).map_or(0, |size| 2 * size)
 }

@@ -8,7 +8,7 @@ use std::fmt;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum InstructionKind {
-    /// Dense matrix instructions.
+    /// Dense matrix instructions: MFMA and WMMA.
     Mfma,
     /// Moves to and from AGPRs.
     AccMoves,
@@ -22,9 +22,9 @@ pub enum InstructionKind {
     Flat,
     /// `buffer_` and `global_` instructions.
     Vmem,
-    /// `s_waitcnt` and `s_nop`.
+    /// `s_waitcnt` and the other waits, `s_nop` and `s_delay_alu`.
     Waits,
-    /// `s_barrier`.
+    /// `s_barrier`, and each half of gfx12's.
     Barriers,
     /// Other scalar instructions, loads and branches included.
     Salu,
@@ -36,14 +36,14 @@ use InstructionKind::*;
 
 /// Each kind's name, and how its mnemonics start. The first match counts.
 const KINDS: [(InstructionKind, &str, &[&str]); 10] = [
-    (Mfma, "mfma", &["v_mfma"]),
+    (Mfma, "mfma", &["v_mfma", "v_wmma"]),
     (AccMoves, "acc_moves", &["v_accvgpr"]),
     (Valu, "valu", &["v_"]),
     (Lds, "lds", &["ds_"]),
     (Scratch, "scratch", &["scratch_"]),
     (Flat, "flat", &["flat_"]),
     (Vmem, "vmem", &["buffer_", "global_"]),
-    (Waits, "waits", &["s_waitcnt", "s_nop"]),
+    (Waits, "waits", &["s_wait", "s_nop", "s_delay_alu"]),
     (Barriers, "barriers", &["s_barrier"]),
     (Salu, "salu", &["s_"]),
 ];

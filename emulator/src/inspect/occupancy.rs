@@ -9,6 +9,8 @@ const SIMDS: u32 = 4;
 const BARRIERS: u32 = 16;
 
 /// How much of a kernel one compute unit holds at once.
+///
+/// On gfx11 and gfx12 that is a pair of them, a WGP, which is what HIP counts there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Occupancy {
@@ -51,19 +53,23 @@ impl fmt::Display for Resource {
 impl Kernel {
     /// The occupancy of workgroups of `threads` threads that have `dynamic_lds` bytes beyond the kernel's own.
     pub fn occupancy(&self, threads: u32, dynamic_lds: u32) -> Occupancy {
-        let (chip, metadata, waves) = (self.chip(), self.metadata(), threads.div_ceil(64).max(1));
+        let (chip, metadata, waves) = (self.chip(), self.metadata(), threads.div_ceil(self.chip().wave_size()).max(1));
         let fitting = |total: u32, each: u32, granule: u32| total / granule / each.div_ceil(granule).max(1);
-        let (max_waves_per_simd, by_vgprs) = match chip.isa().unified_registers {
-            false => (10, fitting(256, metadata.vgprs.max(metadata.agprs), 4)),
-            true => (8, fitting(512, metadata.vgprs, 8)),
-        };
+        let (max_waves_per_simd, (vgprs, granule)) = (chip.isa().waves_per_simd, chip.isa().vgpr_file);
+        let by_vgprs = fitting(vgprs, metadata.vgprs.max(metadata.agprs), granule);
+        // Every wave of RDNA has all the SGPRs.
+        let (units, by_sgprs) =
+            if chip.is_rdna() { (2, max_waves_per_simd) } else { (1, fitting(800, metadata.sgprs, 4)) };
         let workgroups = |waves_per_simd: u32| SIMDS * waves_per_simd / waves;
         let lds_granule = chip.isa().lds_granule;
         let limits = [
-            (Resource::Slots, workgroups(max_waves_per_simd).min(if waves > 1 { BARRIERS } else { u32::MAX })),
+            (Resource::Slots, workgroups(max_waves_per_simd).min(if waves > 1 { units * BARRIERS } else { u32::MAX })),
             (Resource::Vgprs, workgroups(by_vgprs)),
-            (Resource::Sgprs, workgroups(fitting(800, metadata.sgprs, 4))),
-            (Resource::Lds, fitting(chip.lds_bytes(), metadata.lds_bytes.saturating_add(dynamic_lds), lds_granule)),
+            (Resource::Sgprs, workgroups(by_sgprs)),
+            (
+                Resource::Lds,
+                fitting(units * chip.lds_bytes(), metadata.lds_bytes.saturating_add(dynamic_lds), lds_granule),
+            ),
         ];
         let (limited_by, workgroups_per_cu) = limits.into_iter().min_by_key(|limit| limit.1).unwrap_or(limits[0]);
         let waves_per_simd = (workgroups_per_cu * waves).div_ceil(SIMDS);

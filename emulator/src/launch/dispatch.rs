@@ -1,6 +1,7 @@
 //! What the runtime and the hardware set up before a kernel's first instruction.
 
 use super::Launch;
+use crate::chip::Family;
 use crate::decode::{EXEC, FIRST_AGPR};
 use crate::exec::{GARBAGE, Program, State, Wave};
 use crate::memory::{Region, map};
@@ -13,6 +14,8 @@ const MAX_SCRATCH_BYTES: u32 = 128 << 10;
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 /// Code that preloads its arguments starts with this much for firmware that cannot.
 const PRELOAD_PROLOGUE_BYTES: u64 = 256;
+/// The first of the three registers in which gfx12 says where a wave is.
+const TTMP7: usize = 115;
 
 /// A launch that has been found valid.
 pub(crate) struct Dispatch<'a> {
@@ -68,8 +71,12 @@ impl<'a> Dispatch<'a> {
         self.grid.iter().map(|&count| u64::from(count)).product()
     }
 
+    fn wave_size(&self) -> u32 {
+        self.kernel.chip().wave_size()
+    }
+
     pub fn waves(&self) -> usize {
-        self.block.iter().product::<u32>().div_ceil(64) as usize
+        self.block.iter().product::<u32>().div_ceil(self.wave_size()) as usize
     }
 
     /// The place in the grid of the workgroup with this number.
@@ -90,16 +97,20 @@ impl<'a> Dispatch<'a> {
 
     /// The lanes of a wave that are threads of the workgroup.
     pub fn lanes(&self, wave: usize) -> u64 {
-        u64::MAX >> (64 - (self.block.iter().product::<u32>() - 64 * wave as u32).min(64))
+        let size = self.wave_size();
+        u64::MAX >> (64 - (self.block.iter().product::<u32>() - size * wave as u32).min(size))
     }
 
     pub fn start(&self, wave: &mut Wave, workgroup: u64) {
         let descriptor = &self.kernel.descriptor;
         let [x, y, z] = self.position(workgroup);
-        let info = u32::from(wave.number == 0) << 31 | self.waves() as u32;
+        let (family, number) = (self.kernel.chip().family(), wave.number as u32);
+        let info =
+            u32::from(number == 0) << 31 | self.waves() as u32 | if family == Family::Gfx11 { number << 20 } else { 0 };
         // The last is the wave's offset in scratch, which is zero because each wave has its own.
         let system = [(7, x), (8, y), (9, z), (10, info), (0, 0)].into_iter();
-        let system = system.filter(|(bit, _)| descriptor.rsrc2 >> bit & 1 == 1).map(|(_, value)| value);
+        let system = system.filter(|(bit, _)| descriptor.rsrc2 >> bit & 1 == 1 && family != Family::Gfx12);
+        let system = system.map(|(_, value)| value);
         let Metadata { vgprs, agprs, .. } = *self.kernel.metadata();
         for (first, count) in [(0, vgprs), (FIRST_AGPR.into(), agprs)] {
             bytemuck::cast_slice_mut(&mut wave.vgprs[first..][..count.min(256) as usize]).fill(GARBAGE);
@@ -110,10 +121,14 @@ impl<'a> Dispatch<'a> {
         for (sgpr, value) in wave.sgprs.iter_mut().zip(self.user_sgprs.iter().copied().chain(system)) {
             *sgpr = value;
         }
+        if family == Family::Gfx12 {
+            wave.sgprs[TTMP7..][..3].copy_from_slice(&[y | z << 16, number << 25, x]);
+        }
+        (wave.all_lanes, wave.has_signalled) = (u64::MAX >> (64 - self.wave_size()), false);
         wave.set_pair(EXEC, self.lanes(wave.number));
         let [width, height, _] = self.block;
-        for lane in 0..64 {
-            let thread = (64 * wave.number + lane) as u32;
+        for lane in 0..wave.size() {
+            let thread = (wave.size() * wave.number + lane) as u32;
             let [x, y, z] = if thread < width {
                 [thread, 0, 0]
             } else {

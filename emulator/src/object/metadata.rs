@@ -120,7 +120,8 @@ impl KernelNote {
         });
         // Hand-written metadata may leave counts out. The descriptor has them, rounded up.
         let is_unified = chip.isa().unified_registers;
-        let vgprs = self.vgprs.unwrap_or(((descriptor.rsrc1 & 63) + 1) * if is_unified { 8 } else { 4 });
+        let vgprs =
+            self.vgprs.unwrap_or(((descriptor.rsrc1 & 63) + 1) * if is_unified || chip.is_rdna() { 8 } else { 4 });
         let accum_offset = ((descriptor.rsrc3 & 63) + 1) * 4;
         let agprs = if is_unified { vgprs.saturating_sub(accum_offset).min(256) } else { 0 };
         Metadata {
@@ -163,6 +164,10 @@ impl Descriptor {
             properties: word(56) as u16,
             preload: (word(56) >> 16) as u16,
         }
+    }
+
+    pub fn has_waves_of_32(&self) -> bool {
+        self.properties & 1 << 10 != 0
     }
 
     pub fn has_dynamic_stack(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Which lanes of an LDS instruction compete for the banks.
 
 use crate::Chip;
+use crate::chip::Family;
 use crate::exec::{Access, Direction, active};
 
 /// How a chip serves one LDS access of a wave: in phases, within each of which a bank gives one dword a cycle.
@@ -26,11 +27,13 @@ pub struct Banks {
 impl Banks {
     /// The phases of a read or a write of 1 to 16 bytes a lane.
     pub fn new(chip: Chip, is_write: bool, bytes_per_lane: u32) -> Banks {
-        let runs = |lanes: u32| (0..64 / lanes).map(|run| (u64::MAX >> (64 - lanes)) << (run * lanes)).collect();
+        let size = chip.wave_size();
+        let runs = |lanes: u32| (0..size / lanes).map(|run| (u64::MAX >> (64 - lanes)) << (run * lanes)).collect();
         let both_halves =
-            |low: &[u64]| [0, 32].iter().flat_map(|half| low.iter().map(move |lanes| lanes << half)).collect();
+            |low: &[u64]| (0..size).step_by(32).flat_map(|half| low.iter().map(move |lanes| lanes << half)).collect();
         let (count, phases, assumed) = match (chip.isa().lds_banks, is_write, bytes_per_lane) {
-            (32, true, 16) => (32, runs(8), false),
+            (32, true, 16) => (32, runs(8), chip.is_rdna()),
+            (32, false, 16) if chip.family() == Family::Gfx12 => (32, runs(8), false),
             (32, false, 16) => (32, both_halves(&[0x00f0_000f, 0x000f_00f0, 0xf000_0f00, 0x0f00_f000]), false),
             (64, false, 16) => (64, both_halves(&[0x0ff0_f00f, 0xf00f_0ff0]), false),
             (64, false, 8) => (64, runs(32), false),
@@ -85,7 +88,7 @@ mod tests {
         for (chip, width) in Chip::all().iter().copied().flat_map(|chip| [1, 2, 4, 8, 16].map(|width| (chip, width))) {
             for direction in [Direction::Read, Direction::Write] {
                 let phases = Banks::new(chip, matches!(direction, Direction::Write), width.into()).phases;
-                assert_eq!(phases.iter().map(|&lanes| u128::from(lanes)).sum::<u128>(), u64::MAX.into());
+                assert_eq!(phases.iter().map(|&lanes| u128::from(lanes)).sum::<u128>(), (1 << chip.wave_size()) - 1);
                 assert_eq!(conflicts(chip, direction, width, |lane| lane * u64::from(width)), 0);
             }
         }

@@ -34,7 +34,7 @@ impl Profiler {
         let counts = &mut self.counts[index];
         counts.executed += 1;
         if !matches!(instruction.opcode.encoding, Sop1 | Sop2 | Sopk | Sopc | Sopp | Smem) {
-            counts.lanes += 64;
+            counts.lanes += u64::from(self.chip.wave_size());
             counts.active_lanes += u64::from(exec.count_ones());
         }
         if !matches!(step.action, Action::Memory(_)) {
@@ -90,7 +90,7 @@ impl Profiler {
         let ran = program.steps.iter().zip(self.counts).zip(self.banks).filter(|((_, counts), _)| counts.executed != 0);
         let instructions = ran.map(|((step, counts), banks)| {
             let text = program.text(step);
-            let measured = MEASURED.contains(&text.split(' ').next().unwrap_or_default());
+            let measured = step.instruction.as_ref().is_some_and(|it| MEASURED.contains(&it.name()));
             InstructionProfile {
                 address: step.address,
                 kind: InstructionKind::of(&text),

@@ -4,6 +4,8 @@ use crate::support::{checking, disagreement, findings, kernel_sources, run, scra
 use std::process::Command;
 use wavetile_emulator::{Chip, CodeObject, FindingKind, Options};
 
+const CHIPS: [Chip; 4] = [Chip::Gfx908, Chip::Gfx90a, Chip::Gfx942, Chip::Gfx950];
+
 pub fn compile(name: &str, chip: Chip, level: u32) -> CodeObject {
     let clang = std::env::var_os("WAVETILE_TEST_CLANG").expect("needs WAVETILE_TEST_CLANG: clang 22, with its ld.lld");
     let output = scratch().join(format!("{name}-{chip}-{level}.hsaco"));
@@ -16,7 +18,7 @@ pub fn compile(name: &str, chip: Chip, level: u32) -> CodeObject {
 fn assert_findings_follow_comments(name: &str, levels: &[u32]) {
     let source = std::fs::read_to_string(kernel_sources().join(name)).unwrap();
     let (mut disagreements, mut most) = (Vec::new(), 0);
-    for (chip, &level) in Chip::all().iter().copied().flat_map(|chip| levels.iter().map(move |level| (chip, level))) {
+    for (chip, &level) in CHIPS.into_iter().flat_map(|chip| levels.iter().map(move |level| (chip, level))) {
         let object = compile(name, chip, level);
         most = most.max(object.kernels().len());
         let found = object.kernels().iter().filter_map(|kernel| disagreement(kernel, &source));

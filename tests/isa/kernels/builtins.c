@@ -27,6 +27,14 @@ VECTOR(u32, 4);
 
 KERNEL(sums) {
     u32 a = INT(0), b = INT(1), c = INT(2);
+#if CHIP >= 0x1100
+#define MIXED_DOT(name, bits, saturate) PUT_EITHER(B(name)(1, a, 1, b, c, saturate), dot_product(a, b, c, bits, 1, saturate)); \
+    PUT_EITHER(B(name)(0, a, 1, b & 0x77777777, c, 0), dot_product(a, b & 0x77777777, c, bits, 0, 0));
+#define DOTS(saturate) \
+    MIXED_DOT(sudot4, 8, saturate) MIXED_DOT(sudot8, 4, saturate) \
+    PUT_EITHER(B(udot4)(a, b, c, saturate), dot_product(a, b, c, 8, 0, saturate)); \
+    PUT_EITHER(B(udot8)(a, b, c, saturate), dot_product(a, b, c, 4, 0, saturate));
+#else
 #define DOTS(saturate) \
     PUT_EITHER(B(sdot2)(BITS(i16x2, a), BITS(i16x2, b), c, saturate), dot_product(a, b, c, 16, 1, saturate)); \
     PUT_EITHER(B(udot2)(BITS(u16x2, a), BITS(u16x2, b), c, saturate), dot_product(a, b, c, 16, 0, saturate)); \
@@ -34,8 +42,21 @@ KERNEL(sums) {
     PUT_EITHER(B(udot4)(a, b, c, saturate), dot_product(a, b, c, 8, 0, saturate)); \
     PUT_EITHER(B(sdot8)(a, b, c, saturate), dot_product(a, b, c, 4, 1, saturate)); \
     PUT_EITHER(B(udot8)(a, b, c, saturate), dot_product(a, b, c, 4, 0, saturate));
+#endif
     DOTS(0) DOTS(1)
     f16x2 x = {(f16)(i8)a, (f16)(i8)b}, y = {(f16)(i8)c, (f16)(u8)(a >> 8)};
+#if CHIP >> 8 == 0x11
+    // gfx11 adds terms of both signs inexactly.
+    x = E(abs)(x), y = E(abs)(y);
+#endif
+#if CHIP >= 0x1100
+    f16x2 tiny = {(f16)(a % 16), (f16)(b % 16)};
+    PUT_EITHER(B(fdot2_f16_f16)(tiny, tiny.yx, 3), (f16)(2 * (a % 16) * (b % 16) + 3));
+    PUT_EITHER(B(fdot2)(tiny, (f16x2)1, c % 16, 0), (f32)(a % 16 + b % 16 + c % 16));
+    i16x2 brains = {BITS(u32, (f32)(a % 8)) >> 16, BITS(u32, (f32)(b % 8)) >> 16};
+    PUT_EITHER(B(fdot2_f32_bf16)(brains, brains.yx, 0.5f, 0), 2 * (a % 8) * (b % 8) + 0.5f);
+    PUT_EITHER((u32)(u16)B(fdot2_bf16_bf16)(brains, brains.yx, 0x4000), BITS(u32, 2 * (a % 8) * (b % 8) + 2.0f) >> 16);
+#endif
     PUT_EITHER(B(fdot2)(x, y, 0.5f, 0), (f32)x.x * (f32)y.x + (f32)x.y * (f32)y.y + 0.5f);
     PUT_EITHER(B(sad_u8)(a, b, c), differences(a, b, 8, 0) + c);
     PUT_EITHER(B(sad_hi_u8)(a, b, c), (differences(a, b, 8, 0) << 16) + c);
@@ -52,16 +73,18 @@ KERNEL(sums) {
 
 KERNEL(saturation) {
     u32 a = INT(0), b = INT(1), c = INT(2);
+#if CHIP < 0x1100
     PUT_EITHER((u16)THREE("v_mad_i16 %0, %1, %2, %3 op_sel:[1,0,0,0] clamp"),
                (u16)CLAMP((i16)(a >> 16) * (i16)b + (i16)c, -32768, 32767));
-    PUT_EITHER(THREE("v_mad_u32_u24 %0, %1, %2, %3 clamp"),
-               (u32)CLAMP(field(a, 24, 0, 0) * field(b, 24, 0, 0) + c, 0, ~0u));
     PUT_EITHER(THREE("v_mad_i32_i16 %0, %1, %2, %3"), (i16)a * (i16)b + c);
     PUT_EITHER(THREE("v_sat_pk_u8_i16 %0, %1"), (u32)(CLAMP((i16)a, 0, 255) | CLAMP((i32)a >> 16, 0, 255) << 8));
-    PUT_EITHER(THREE("v_cvt_pk_i16_i32 %0, %1, %2") >> 16, (u16)CLAMP((i32)b, -32768, 32767));
     PUT_EITHER(THREE("v_mov_b32 %0, %3\nv_sub_u16_sdwa %0, sext(%1), %2 "
                      "dst_sel:BYTE_2 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_1 src1_sel:WORD_1"),
                c & ~0xff0000 | (u32)(u8)((a >> 8) - (b >> 16)) << 16);
+#endif
+    PUT_EITHER(THREE("v_mad_u32_u24 %0, %1, %2, %3 clamp"),
+               (u32)CLAMP(field(a, 24, 0, 0) * field(b, 24, 0, 0) + c, 0, ~0u));
+    PUT_EITHER(THREE("v_cvt_pk_i16_i32 %0, %1, %2") >> 16, (u16)CLAMP((i32)b, -32768, 32767));
     f32 x = REAL(0), y = REAL(1), z = REAL(2), major = E(max)(E(max)(E(abs)(x), E(abs)(y)), E(abs)(z));
     PUT_EITHER(B(cvt_pknorm_i16)(x / 4, y)[0], (i16)E(rint)(32767.0 * E(min)(E(max)(x / 4, -1.0f), 1.0f)));
     PUT_EITHER(E(abs)(B(cubema)(x, y, z)), 2 * major);
@@ -74,6 +97,8 @@ KERNEL(saturation) {
 #define LDS_POINTER(T) __attribute__((address_space(3))) T *
 #endif
 
+// RDNA has no scalar stores.
+#if CHIP < 0x1100
 KERNEL_WITH_LDS(counters, i32, 2) {
     // Each wave has a word of LDS and two of `shared`.
     u64 *own = shared + 2 * (ID / 64);
@@ -92,6 +117,7 @@ KERNEL_WITH_LDS(counters, i32, 2) {
     BARRIER();
     PUT(lds[THREAD / 64]);
 }
+#endif
 
 #define TURN 6.283185307179586
 
@@ -144,7 +170,7 @@ KERNEL(modes) {
     PUT_EITHER(IN_MODE(f64, 6, 0, 3, "v_mul_f64 %0, %1, 1.0", "v"(x)), E(abs)(x) < 0x1p-1022 ? x * 0 : x);
     f16 nearest = a;
     f16 clamped = __builtin_isinf(nearest) && !__builtin_isinf(a) ? (f16)E(copysign)(65504.0f, a) : nearest;
-    PUT_EITHER(BITS(f16, (u16)IN_MODE(u32, 23, 1, 0, "v_cvt_f16_f32 %0, %1", "v"(a))), clamped);
+    PUT_EITHER(IN_MODE(f16, 23, 1, 0, "v_cvt_f16_f32 %0, %1", "v"(a)), clamped);
     u32 truncated = BITS(u16, nearest) - (E(abs)((f32)nearest) > E(abs)(a));
     if (a == a) PUT_EITHER(BITS(u32, B(cvt_pkrtz)(a, 0)), truncated);
 }
@@ -166,14 +192,14 @@ INLINE u32 nearest_code(f32 x, u32 bits, u32 mantissa, i32 bias) {
     return code;
 }
 
-#define FP8 8, 3, (CHIP == 0x950 ? 7 : 8)
-#define BF8 8, 2, (CHIP == 0x950 ? 15 : 16)
+#define FP8 8, 3, (CHIP >= 0x950 ? 7 : 8)
+#define BF8 8, 2, (CHIP >= 0x950 ? 15 : 16)
 #define FP6 6, 3, 1
 #define FP4 4, 1, 1
 VECTOR(u32, 6); VECTOR(f32, 32); VECTOR(f16, 32);
 
 KERNEL(small_floats) {
-#if CHIP >= 0x942
+#if CHIP >= 0x942 && CHIP >> 8 != 0x11
     u32 codes = INT(0) & 0xb7b7b7b7 | 0x01010101, old = INT(1);
     f32 x = __builtin_ldexpf((u8)INT(2), INT(3) % 14 - 14), y = E(abs)(REAL(0));
     PUT_EITHER(B(cvt_f32_fp8)(codes, 2), small(codes >> 16 & 255, FP8));
@@ -186,6 +212,13 @@ KERNEL(small_floats) {
     f32 between = 0.75f * small(code, FP8) + 0.25f * small(code + 1, FP8);
     PUT_EITHER(B(cvt_sr_fp8_f32)(between, 0, old, 1), old & ~0xff00 | code << 8);
     PUT_EITHER(B(cvt_sr_fp8_f32)(between, -1, old, 3), old & 0xffffff | code + 1 << 24);
+#endif
+#if CHIP >= 0x1200
+    PUT_EITHER(B(cvt_f32_fp8)(codes, 1), small(codes >> 8 & 255, FP8));
+    u32 ones = 0x3c3c3c3c, few = codes & 0x8f8f8f8f | 0x30303030;
+    f32 total = 2;
+    for (u32 at = 0; at < 32; at += 8) total += small(few >> at & 255, FP8);
+    PUT_EITHER(B(dot4_f32_fp8_bf8)(few, ones, 2), total); PUT_EITHER(B(dot4_f32_bf8_fp8)(ones, few, 2), total);
 #endif
 #if CHIP == 0x950
     PUT_EITHER(B(cvt_scalef32_f32_fp8)(codes, 4.5f, 1), 4 * small(codes >> 8 & 255, FP8));

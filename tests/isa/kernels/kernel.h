@@ -1,4 +1,4 @@
-// Lets one source be compiled as C, OpenCL or HIP for a GPU, and as C for the host. CHIP is 0x908, 0x942 and so on.
+// Lets one source be compiled as C, OpenCL or HIP for a GPU, and as C for the host. CHIP is 0x908, 0x1201 and so on.
 //
 // A kernel reads seeded inputs and PUTs values, each of which must be the same on both sides.
 
@@ -62,7 +62,8 @@ void host_barrier(void);
 
 #define THREAD EITHER(__builtin_amdgcn_workitem_id_x(), host_thread)
 #define GROUP EITHER(__builtin_amdgcn_workgroup_id_x(), host_group)
-#define LANE (THREAD % 64)
+#define WAVE (CHIP < 0x1100 ? 64 : 32)
+#define LANE (THREAD % WAVE)
 #define ID (GROUP * THREADS + THREAD)
 #define FENCE(order) __builtin_amdgcn_fence(order, "workgroup")
 #define BARRIER() \
@@ -82,7 +83,7 @@ typedef struct { u64 bits; u32 line; u16 float_bits, ulps; } Record;
 #define KERNEL_WITH_LDS(name, T, len) \
     INLINE void body_##name(const u64 *in, Record *out, u64 *shared, u32 count, T *lds); \
     ENTRY void name(const GLOBAL u64 *__restrict in, GLOBAL Record *__restrict out, GLOBAL u64 *shared, u32 count) { \
-        LDS T lds[len]; \
+        LDS T lds[len] __attribute__((aligned(32))); \
         body_##name(in, out + ID * SLOTS, shared, count, (T *)lds); \
     } \
     INLINE void body_##name(const u64 *in, Record *out, u64 *shared, u32 count, T *lds)

@@ -78,7 +78,7 @@ KERNEL_WITH_LDS(lds_atomics, u64, 2 * THREADS) {
     PUT(lds[THREAD]);
 }
 
-#if CHIP >= 0x942
+#if CHIP >= 0x942 && CHIP >> 8 != 0x11
 // Small integers, whose sums are exact in both types.
 #define SMALL(n) ((i32)(INT(n) % 128) - 64)
 #define HALVES(n) (f16x2){(f16)SMALL(n), (f16)SMALL(n + 1)}

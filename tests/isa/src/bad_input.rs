@@ -1,8 +1,8 @@
 //! A quick seeded form of the fuzzing.
 
-use crate::decoder::{FAMILIES, encodings};
+use crate::encodings::{encodings, families};
 use crate::object_file::object_file;
-use crate::support::{Random, effort, shipped};
+use crate::support::{Random, effort, instruction_sets, shipped};
 use crate::wild;
 use wavetile_emulator::{Chip, disassemble};
 
@@ -39,18 +39,17 @@ fn damaged_code_objects_are_loaded_or_refused() {
 #[test]
 fn wild_kernels_end_or_fault() {
     let mut random = Random(3);
-    for &chip in Chip::all() {
+    for chip in instruction_sets() {
         let supported = |bits: u128| {
             let instruction = disassemble(chip, &bits.to_le_bytes()).filter(|it| it.is_supported)?;
             Some(bits.to_le_bytes()[..instruction.bytes].to_vec())
         };
-        let sweep = FAMILIES.iter().flat_map(|family| encodings(family, 2 * effort(), &mut random));
+        let sweep = families(chip).flat_map(|family| encodings(family, 2 * effort(), &mut random));
         let instructions: Vec<_> = sweep.filter_map(supported).collect();
         let mut kernel = |last: &Vec<u8>| {
-            let chips = Chip::all().len() as u8;
-            let settings = random.bits() as u8 % (u8::MAX / chips) * chips + chip as u8;
+            let settings = random.bits() as u8;
             let [first, second] = [(); 2].map(|()| &random.pick(&instructions)[..]);
-            [&[settings], first, second, last].concat()
+            [&[chip as u8, settings], first, second, last].concat()
         };
         let ended = instructions.iter().filter(|last| wild::execute(&kernel(last))).count();
         assert!(0 < ended && ended < instructions.len(), "{ended} of {} ended", instructions.len());

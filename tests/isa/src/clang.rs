@@ -3,7 +3,7 @@
 use crate::compare::{Outputs, inputs, verify};
 use crate::decoder::compare_code;
 use crate::programs::{self, Language};
-use crate::support::{assert_none, effort, run, scratch};
+use crate::support::{CDNA, RDNA, assert_none, effort, run, scratch};
 use libloading::Library;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,6 @@ use std::process::Command;
 use wavetile_emulator::{Chip, CodeObject};
 
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
-
-const CHIPS: usize = Chip::all().len();
 
 /// One way to compile a source.
 #[derive(Clone, Copy, Debug)]
@@ -22,18 +20,21 @@ struct Variant {
     version: usize,
     language: &'static str,
     preloads: bool,
+    /// Whether LLVM gives 16-bit values half a register, which is its default on gfx11 and Triton's choice on gfx12.
+    has_halves: bool,
 }
 
 impl Variant {
-    /// Any `CHIPS` in a row have every chip, and twelve such runs have every chip, level and language together.
-    fn number(index: usize) -> Variant {
-        let turn = index % CHIPS + index / CHIPS;
+    /// As many in a row as there are `chips` have each, and twelve such runs have every chip, level and language together.
+    fn number(chips: &[Chip], index: usize) -> Variant {
+        let (chip, turn) = (chips[index % chips.len()], index % chips.len() + index / chips.len());
         Variant {
-            chip: Chip::all()[index % CHIPS],
+            chip,
             level: turn % 4,
             version: 4 + (index + index / 3) % 3,
             language: ["c", "cl", "hip"][turn % 3],
-            preloads: index % 8 > 5,
+            preloads: index % 8 > 5 && CDNA.contains(&chip),
+            has_halves: (index + index / 12) % 5 < 3,
         }
     }
 
@@ -51,7 +52,12 @@ impl Variant {
             _ => format!("--target=amdgcn-amd-amdhsa -mcpu={chip}"),
         };
         let preload = if self.preloads { "-mllvm -amdgpu-kernarg-preload-count=8" } else { "" };
-        format!("{language} -O{level} -mcode-object-version={version} -nogpulib {preload}")
+        let halves = match self.has_halves {
+            _ if CDNA.contains(&chip) => "",
+            true => "-Xclang -target-feature -Xclang +real-true16",
+            false => "-Xclang -target-feature -Xclang -real-true16",
+        };
+        format!("{language} -O{level} -mcode-object-version={version} -nogpulib {preload} {halves}")
     }
 }
 
@@ -70,7 +76,7 @@ impl Clang {
             "-fno-math-errno",
             "-I",
             KERNELS,
-            &format!("-DCHIP=0x{}", &chip.name()[3..]),
+            &format!("-DCHIP=0x{}", chip.name()[3..].replace("-generic", "00")),
         ]);
         run(clang.args(flags.split_whitespace()).arg(source).arg("-o").arg(output));
     }
@@ -86,20 +92,23 @@ impl Clang {
         unsafe { Library::new(library) }.unwrap()
     }
 
-    /// Runs every kernel of `source` in some variants, from number `first`.
-    fn check(&self, source: &Path, first: usize, variants: usize) -> Vec<String> {
+    /// Runs every kernel of `source` in each variant, which comes with its number.
+    fn check(&self, source: &Path, variants: impl Iterator<Item = (usize, Variant)>) -> Vec<String> {
         let name = source.file_stem().unwrap().to_string_lossy();
-        let depends_on_chip = std::fs::read_to_string(source).unwrap().contains("CHIP");
-        let (mut faults, mut hosts, mut values) = (Vec::new(), [const { None }; CHIPS], 0);
-        for index in first..first + variants {
-            let (variant, stem) = (Variant::number(index), scratch("clang").join(format!("{name}-{index}")));
+        let text = std::fs::read_to_string(source).unwrap();
+        let depends_on_chip = text.contains("CHIP") || text.contains("LANE");
+        let (mut faults, mut hosts, mut values) = (Vec::new(), [const { None }; Chip::all().len()], 0);
+        for (index, variant) in variants {
+            let stem = scratch("clang").join(format!("{name}-{}-{index}", variant.chip));
             let host = &mut hosts[if depends_on_chip { variant.chip as usize } else { 0 }];
             let host = host.get_or_insert_with(|| self.for_host(source, variant.chip, &stem));
             self.compile(source, variant.chip, &variant.flags(), &stem.with_extension("hsaco"));
             let image = std::fs::read(stem.with_extension("hsaco")).unwrap();
             compare_code(&image, &mut faults);
             let inputs = inputs(index as u64);
-            for kernel in CodeObject::parse(&image).unwrap().kernels() {
+            let object = CodeObject::parse(&image).unwrap();
+            assert_eq!(object.chip(), variant.chip);
+            for kernel in object.kernels() {
                 match verify(kernel, &inputs, &run_on_host(host, kernel.name(), &inputs)) {
                     Ok(count) => values += count,
                     Err(fault) => faults.push(format!("{name}-{index} {}, {variant:?}: {fault}", kernel.name())),
@@ -125,6 +134,11 @@ fn run_on_host(library: &Library, kernel: &str, inputs: &[u64]) -> Outputs {
     outputs
 }
 
+/// Variants for these chips, from number `first`.
+fn variants(chips: &[Chip], first: usize, count: usize) -> impl Iterator<Item = (usize, Variant)> {
+    (first..first + count).map(|index| (index, Variant::number(chips, index)))
+}
+
 macro_rules! sources {
     ($($name:ident: $first:literal,)*) => {$(
         #[test]
@@ -132,7 +146,8 @@ macro_rules! sources {
         fn $name() {
             let clang = Clang::find();
             let source = PathBuf::from(format!("{KERNELS}/{}.c", stringify!($name)));
-            assert_none(&clang.check(&source, $first, CHIPS * effort().min(12)));
+            let of = |chips: &'static [Chip]| variants(chips, $first, chips.len() * effort().min(12));
+            assert_none(&clang.check(&source, of(&CDNA).chain(of(&RDNA))));
         }
     )*};
 }
@@ -146,6 +161,17 @@ sources! {
     builtins: 20,
 }
 
+/// On every chip of RDNA, which also shows that each is told from its code object.
+#[test]
+#[ignore = "needs clang"]
+fn products() {
+    let chips: Vec<_> = Chip::all().iter().copied().filter(|chip| !CDNA.contains(chip)).collect();
+    // Generic targets need version 6.
+    let all =
+        variants(&chips, 0, chips.len() * effort().min(12)).map(|(index, it)| (index, Variant { version: 6, ..it }));
+    assert_none(&Clang::find().check(&Path::new(KERNELS).join("products.c"), all));
+}
+
 #[test]
 #[ignore = "needs clang"]
 fn random_programs() {
@@ -153,7 +179,7 @@ fn random_programs() {
     let check = |seed: usize| {
         let source = scratch("clang").join(format!("random{seed}.c"));
         std::fs::write(&source, programs::source(Language::C, seed as u64)).unwrap();
-        clang.check(&source, seed, 1)
+        clang.check(&source, variants(&CDNA, seed, 1).chain(variants(&RDNA, seed, 1)))
     };
     assert_none(&(0..8 * effort()).flat_map(check).collect::<Vec<_>>());
 }

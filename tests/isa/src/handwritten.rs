@@ -2,6 +2,7 @@
 
 use crate::llvm::assemble;
 use crate::object_file::{DESCRIPTOR, KERNEL, object_file};
+use crate::support::CDNA;
 use wavetile_emulator::{Chip, CodeObject, Error, Finding, FindingKind, Launch, Memory, Options, launch};
 
 const WORDS: usize = 256;
@@ -27,7 +28,7 @@ fn run(chip: Chip, [workgroups, threads]: [u32; 2], lines: &str) -> Result<[u32;
 
 #[test]
 fn a_buffers_records_are_bytes_unless_the_access_has_an_index() {
-    for &chip in Chip::all() {
+    for chip in CDNA {
         let stored = |store: &str| {
             let descriptor = "s_or_b32 s5, s5, 4 << 16; s_mov_b32 s6, 40; s_mov_b32 s7, 0x20000";
             let words = run(chip, [1, 64], &format!("{descriptor}; v_mov_b32 v2, 1; {store}")).unwrap();
@@ -45,7 +46,7 @@ fn indexing_reaches_agprs() {
     let read = "s_set_gpr_idx_on 4, gpr_idx(SRC0); s_nop 2; v_accvgpr_read_b32 v3, a0; s_set_gpr_idx_off";
     let stores = "v_accvgpr_read_b32 v4, a4; s_nop 2; global_store_dword v1, v3, s[4:5]; \
                   global_store_dword v1, v4, s[4:5] offset:4";
-    for &chip in Chip::all() {
+    for chip in CDNA {
         assert_eq!(run(chip, [1, 1], &format!("{write}; {read}; {stores}")).unwrap()[..2], [7, 7], "{chip}");
     }
 }
@@ -69,7 +70,7 @@ fn vskip_drops_vector_instructions_and_no_scalar_one() {
              s_getreg_b32 s6, hwreg(HW_REG_MODE, 28, 1); s_setvskip 0, 0; v_mov_b32 v3, s6;
              global_store_dword v1, v2, s[4:5] offset:4; global_store_dword v1, v3, s[4:5] offset:8"
         );
-        for &chip in Chip::all() {
+        for chip in CDNA {
             let words = run(chip, [1, 1], &lines).unwrap();
             assert_eq!(words[..3], if skips { [0, 5, 1] } else { [6, 6, 0] }, "{chip}: {set}");
         }

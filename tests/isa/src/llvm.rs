@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use wavetile_emulator::Chip;
 
 type Context = *mut c_void;
-type Create = unsafe extern "C" fn(*const c_char, *const c_char, Context, c_int, Context, Context) -> Context;
+type Text = *const c_char;
+type Create = unsafe extern "C" fn(Text, Text, Text, Context, c_int, Context, Context) -> Context;
 type Read = unsafe extern "C" fn(Context, *const u8, u64, u64, *mut c_char, usize) -> usize;
 
 static LLVM: LazyLock<Library> = LazyLock::new(|| {
@@ -23,6 +24,11 @@ static LLVM: LazyLock<Library> = LazyLock::new(|| {
     }
 });
 
+/// Only with this feature does LLVM name the halves of gfx12's registers.
+fn features(chip: Chip) -> &'static CStr {
+    if chip.wave_size() == 32 { c"+real-true16" } else { c"" }
+}
+
 /// The machine code of `text`. A mistake in it ends the process, with LLVM's message.
 pub fn assemble(chip: Chip, text: &str) -> Vec<u8> {
     const OBJECT_FILE: usize = 1;
@@ -35,7 +41,8 @@ pub fn assemble(chip: Chip, text: &str) -> Vec<u8> {
     };
     let (empty, mut target, mut message, mut buffer) = (c"".as_ptr() as usize, 0usize, 0usize, 0usize);
     call("GetTargetFromTriple", &[triple, &raw mut target as usize, &raw mut message as usize]);
-    let machine = call("CreateTargetMachine", &[target, triple, name.as_ptr() as usize, empty]);
+    let machine =
+        call("CreateTargetMachine", &[target, triple, name.as_ptr() as usize, features(chip).as_ptr() as usize]);
     let context = call("ContextCreate", &[]);
     let module = call("ModuleCreateWithNameInContext", &[empty, context]);
     call("SetTarget", &[module, triple]);
@@ -56,6 +63,7 @@ pub fn assemble(chip: Chip, text: &str) -> Vec<u8> {
 pub struct Disassembler {
     context: Context,
     read: Read,
+    is_fatal: fn(&Fields) -> bool,
 }
 
 impl Disassembler {
@@ -63,16 +71,26 @@ impl Disassembler {
         let name = CString::new(chip.name()).unwrap();
         // SAFETY: the types are those of llvm-c/Disassembler.h, and the callbacks may be null.
         unsafe {
-            let create = LLVM.get::<Create>(b"LLVMCreateDisasmCPU").unwrap();
-            let context = create(c"amdgcn-amd-amdhsa".as_ptr(), name.as_ptr(), null_mut(), 0, null_mut(), null_mut());
+            let create = LLVM.get::<Create>(b"LLVMCreateDisasmCPUFeatures").unwrap();
+            let context = create(
+                c"amdgcn-amd-amdhsa".as_ptr(),
+                name.as_ptr(),
+                features(chip).as_ptr(),
+                null_mut(),
+                0,
+                null_mut(),
+                null_mut(),
+            );
             assert!(!context.is_null(), "LLVM has no disassembler for {chip}");
-            Disassembler { context, read: *LLVM.get(b"LLVMDisasmInstruction").unwrap() }
+            let is_fatal = if chip.wave_size() == 32 { is_fatal_on_rdna } else { is_fatal };
+            Disassembler { context, read: *LLVM.get(b"LLVMDisasmInstruction").unwrap(), is_fatal }
         }
     }
 
     /// The text and the length of the instruction at the start of `code`.
     pub fn read(&self, code: &[u8]) -> Option<(String, usize)> {
-        if is_fatal(code) {
+        let bit = |at: usize| u32::from(code.get(at / 8).unwrap_or(&0) >> (at % 8) & 1);
+        if (self.is_fatal)(&|first, len| (0..len).map(|offset| bit(first + offset) << offset).sum()) {
             return None;
         }
         let mut text = [0u8; 512];
@@ -84,12 +102,17 @@ impl Disassembler {
     }
 }
 
+/// Gives some bits of an instruction, by the first and their number.
+type Fields<'a> = dyn Fn(usize, usize) -> u32 + 'a;
+
+const LITERAL: u32 = 255;
+
+fn is_fatal_on_rdna(field: &Fields) -> bool {
+    false
+}
+
 /// Whether these bytes, which no assembler would make, are among those on which LLVM ends the process.
-fn is_fatal(code: &[u8]) -> bool {
-    let field = |first: usize, len: usize| -> u32 {
-        (0..len).map(|bit| u32::from(code.get((first + bit) / 8).unwrap_or(&0) >> ((first + bit) % 8) & 1) << bit).sum()
-    };
-    const LITERAL: u32 = 255;
+fn is_fatal(field: &Fields) -> bool {
     const SDWA: u32 = 249;
     if field(31, 1) == 0 {
         let reserved_result = field(25, 6) != 0x3e && (field(40, 3) == 7 || field(43, 2) == 3);
@@ -109,7 +132,7 @@ fn is_fatal(code: &[u8]) -> bool {
         // Conversions of 32 values.
         0x252..=0x263 => a < 256 || opcode < 0x254 && b < 256,
         // The prefix of a scaled MFMA, and then MFMAs.
-        0x3ac => is_fatal(code.get(8..).unwrap_or_default()),
+        0x3ac => is_fatal(&|first, len| field(64 + first, len)),
         0x3ad..0x3b0 | 0x3b4..0x3d8 | 0x3da.. => a < 256 || b < 256 || !matches!(c, 128..=208 | 240..=248 | 256..),
         _ => false,
     }

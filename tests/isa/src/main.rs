@@ -4,6 +4,7 @@ mod bad_input;
 mod clang;
 mod compare;
 mod decoder;
+mod encodings;
 mod estimate;
 mod handwritten;
 mod hazards;

@@ -2,7 +2,7 @@
 //! must be the ones in the tables of AMD's matrix instruction calculator.
 
 use crate::object_file::{KERNEL, object_file};
-use crate::support::Random;
+use crate::support::{CDNA, Random};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use wavetile_emulator::{Chip, CodeObject, Launch, Memory, Options, disassemble, launch};
@@ -167,7 +167,7 @@ impl Mfma {
 
 #[test]
 fn every_matrix_instruction_multiplies() {
-    for &chip in Chip::all() {
+    for chip in CDNA {
         let all = Mfma::all(chip);
         all.iter().for_each(|mfma| mfma.check(&mut Random(1)));
         assert_eq!(all.len(), [20, 27, 46, 52][chip as usize], "{chip}");
@@ -204,7 +204,7 @@ fn layout(tables: &Path, name: &str) -> Vec<(usize, usize, [usize; 2])> {
 fn the_emulators_layouts_are_amds() {
     let tables = tables();
     let rows = instructions(&tables);
-    let all: Vec<_> = Chip::all().iter().copied().flat_map(Mfma::all).collect();
+    let all: Vec<_> = CDNA.into_iter().flat_map(Mfma::all).collect();
     assert_eq!(rows.len(), 93);
     for row in rows {
         let chip = Chip::all().iter().copied().find(|chip| chip.name() == row["gfx"]).unwrap();

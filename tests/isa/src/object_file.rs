@@ -7,6 +7,10 @@ pub const KERNEL: &str = "k";
 /// Where its descriptor starts in the file.
 pub const DESCRIPTOR: usize = 960;
 
+/// The number that ELF files have for each chip.
+const MACHINES: [usize; Chip::all().len()] =
+    [0x30, 0x3f, 0x4c, 0x4f, 0x54, 0x41, 0x46, 0x47, 0x44, 0x43, 0x4a, 0x55, 0x58, 0x59, 0x48, 0x4e];
+
 /// Fields of a structure, each with its size.
 fn fields(fields: &[(usize, usize)]) -> Vec<u8> {
     fields.iter().flat_map(|&(size, value)| (value as u64).to_le_bytes().into_iter().take(size)).collect()
@@ -29,7 +33,7 @@ pub fn object_file(chip: Chip, code: &[u8]) -> Vec<u8> {
     const SYMBOLS: usize = 544;
     const NOTE: usize = 640;
     const CODE: usize = 1024;
-    let machine = [0x30, 0x3f, 0x4c, 0x4f][chip as usize];
+    let machine = MACHINES[chip as usize];
     let header = [
         (2, 3),
         (2, 224),
@@ -57,7 +61,9 @@ pub fn object_file(chip: Chip, code: &[u8]) -> Vec<u8> {
         section(0, 2, SYMBOLS, 48, 2, 24),
     ];
     // Subnormals are kept, and there are two user SGPRs, which point to the arguments. The workgroup's number follows.
-    let registers = fields(&[(4, 0xf << 16), (4, 2 << 1 | 1 << 7), (4, 1 << 3)]);
+    // RDNA has waves of 32, and a workgroup is on a pair of compute units.
+    let is_rdna = usize::from(chip.wave_size() == 32);
+    let registers = fields(&[(4, 0xf << 16 | is_rdna << 29), (4, 2 << 1 | 1 << 7), (4, 1 << 3 | is_rdna << 10)]);
     let parts = [
         (0, b"\x7fELF\x02\x01\x01\x40\x03".to_vec()),
         (16, fields(&header)),

@@ -2,6 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use wavetile_emulator::Chip;
+
+pub const CDNA: [Chip; 4] = [Chip::Gfx908, Chip::Gfx90a, Chip::Gfx942, Chip::Gfx950];
+/// One chip for each of RDNA's sets of instructions.
+pub const RDNA: [Chip; 3] = [Chip::Gfx1100, Chip::Gfx1151, Chip::Gfx1201];
+
+/// One chip for each set of instructions.
+pub fn instruction_sets() -> impl Iterator<Item = Chip> {
+    CDNA.into_iter().chain(RDNA)
+}
 
 /// SplitMix64.
 pub struct Random(pub u64);

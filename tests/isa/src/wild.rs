@@ -38,7 +38,7 @@ pub fn decode(bytes: &[u8]) {
     }
 }
 
-/// The first byte chooses the chip and the options. The rest is code, which starts with a pointer in s[2:3] and
+/// The first byte chooses the chip, and the second the options. The rest is code, which starts with a pointer in s[2:3] and
 /// v[2:3], and a buffer descriptor in s[4:7]. Returns whether it ended without a fault.
 pub fn execute(bytes: &[u8]) -> bool {
     #[rustfmt::skip]
@@ -53,10 +53,26 @@ pub fn execute(bytes: &[u8]) -> bool {
         0xbefc_0080, // s_mov_b32 m0, 0
         0x7e02_0280, // v_mov_b32 v1, 0
     ];
-    const END: u32 = 0xbf81_0000;
-    let Some((&settings, code)) = bytes.split_first() else { return false };
-    let code = [bytemuck::bytes_of(&START), &code[..code.len() & !3], &END.to_le_bytes()].concat();
-    let chip = Chip::all()[usize::from(settings) % Chip::all().len()];
+    #[rustfmt::skip]
+    const RDNA_START: [u32; 9] = [
+        0xbf8a_0000, // s_wait_idle
+        0x7e04_0202, // v_mov_b32 v2, s2
+        0x7e06_0203, // v_mov_b32 v3, s3
+        0xbe84_0102, // s_mov_b64 s[4:5], s[2:3]
+        0xb006_0400, // s_movk_i32 s6, 1024
+        0xbe87_00ff, 0x3100_4000, // s_mov_b32 s7, 0x31004000
+        0xbefd_0080, // s_mov_b32 m0, 0
+        0x7e02_0280, // v_mov_b32 v1, 0
+    ];
+    let Some((&[chip, settings], code)) = bytes.split_first_chunk() else { return false };
+    let chip = Chip::all()[usize::from(chip) % Chip::all().len()];
+    // RDNA's two families encode `s_load_b64 s[2:3], s[0:1], 0` differently. `s_endpgm` comes last.
+    let (start, end): (_, u32) = match chip {
+        _ if chip.runs(Chip::Gfx11Generic) => ([&[0xf404_0080, 0xf800_0000], &RDNA_START[..]].concat(), 0xbfb0_0000),
+        _ if chip.runs(Chip::Gfx12Generic) => ([&[0xf400_2080, 0xf800_0000], &RDNA_START[..]].concat(), 0xbfb0_0000),
+        _ => (START.to_vec(), 0xbf81_0000),
+    };
+    let code = [bytemuck::cast_slice(&start), &code[..code.len() & !3], &end.to_le_bytes()].concat();
     let object = CodeObject::parse(&object_file(chip, &code)).unwrap();
     let kernel = object.kernel(KERNEL).unwrap();
     let _ = kernel.inspect();

@@ -115,7 +115,7 @@ impl<'a> WaitStates<'a> {
             let Some(passed) = since.filter(|&passed| applies && passed < need.states.into()) else { continue };
             let sides = [("too soon", actor), ("after", Actor { step: *first, ..actor })];
             log.report(FindingKind::MissingWaitState, None, &sides, || {
-                let (what, states) = (need.what.replace("{}", &registers::name(need.register)), need.states);
+                let (what, states) = (need.what.replace("{}", &registers::name(need.register, self.chip)), need.states);
                 format!("{what}, which needs {states} between them and has {passed}")
             });
         }
@@ -128,6 +128,9 @@ impl<'a> WaitStates<'a> {
 
 fn search(program: &Program) -> Vec<Suspect> {
     let chip = program.image.chip;
+    if chip.is_rdna() {
+        return Vec::new();
+    }
     let sorted: Vec<_> = program.steps.iter().enumerate().map(|(index, step)| Sorted::of(index, step, chip)).collect();
     let mut suspects = Vec::new();
     for (first, earlier) in sorted.iter().enumerate() {

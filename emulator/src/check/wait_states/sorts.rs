@@ -183,7 +183,7 @@ fn sorts(instruction: &Instruction) -> Sorts {
                 let is_wide = src[1].ty.dwords > 2 && !matches!(src[3].place, Place::Scalar(_));
                 VMEM | when(is_wide, WIDE_STORE) | when(flags.lds && opcode.encoding != Mubuf, INDEXED_BY_M0)
             }
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => {
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => {
                 let shifts = match form {
                     Form::Sdwa(sdwa) => sdwa.dst_select != 6,
                     _ => modifiers.op_sel & if is_named(&WRITE_A_BYTE) { 12 } else { 8 } != 0,
