@@ -5,6 +5,7 @@ use super::touch::{self, Performed, Touch};
 use super::waits::Queue;
 use super::{Actor, Checker, registers, unwritten};
 use crate::Space;
+use crate::decode::Encoding;
 use crate::exec::{Access, Current, Data, Direction, Fault, Machine, MemoryOp, Run, Wave};
 use crate::memory::map;
 
@@ -66,8 +67,13 @@ impl Checker<'_> {
     /// Puts the instruction in flight, and returns the queue and the number by which its LDS accesses finish.
     fn issue(&mut self, current: Current, queue: Queue, accesses: &[Access], actor: Actor, exec: u64) -> (Queue, u64) {
         let (waits, results) = (&mut self.waits[actor.wave], registers::of(&current.instruction.dst));
-        let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, results.clone()));
         let touched = |in_lds: bool| accesses.iter().any(|it| it.lanes != 0 && (it.space == Space::Lds) == in_lds);
+        let opcode = current.instruction.opcode;
+        if opcode.is_rdna && opcode.encoding == Encoding::Flat && touched(true) != touched(false) {
+            // It takes its place in the other counter too, where it has nothing to wait for.
+            waits.issue(if touched(true) { queue } else { Queue::Lds }, current.index, exec, 0..0);
+        }
+        let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, results.clone()));
         // A flat access is counted by the memory that it turns out to touch, which may be both kinds.
         if !matches!(queue, Queue::Vector | Queue::Stores) || current.instruction.flags.lds || !touched(true) {
             return issue(queue);

@@ -35,6 +35,7 @@ impl Instruction {
         match name {
             "v_cvt_f32_fp8" | "v_cvt_f32_bf8" => parts.number("byte_sel", op_sel),
             "v_cvt_sr_fp8_f32" | "v_cvt_sr_bf8_f32" => parts.number("byte_sel", op_sel >> 2),
+            "v_cndmask_b32" => {}
             _ if name.starts_with("v_permlane") => parts.bits("op_sel", op_sel, 2, 0),
             _ if self.opcode.is(Trait::Compare) => parts.bits("op_sel", op_sel, 3, 0),
             _ => parts.bits("op_sel", op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources, sources + 1, 0),

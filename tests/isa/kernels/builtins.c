@@ -53,7 +53,7 @@ KERNEL(sums) {
     f16x2 tiny = {(f16)(a % 16), (f16)(b % 16)};
     PUT_EITHER(B(fdot2_f16_f16)(tiny, tiny.yx, 3), (f16)(2 * (a % 16) * (b % 16) + 3));
     PUT_EITHER(B(fdot2)(tiny, (f16x2)1, c % 16, 0), (f32)(a % 16 + b % 16 + c % 16));
-    i16x2 brains = {BITS(u32, (f32)(a % 8)) >> 16, BITS(u32, (f32)(b % 8)) >> 16};
+    i16x2 brains = {(i16)(BITS(u32, (f32)(a % 8)) >> 16), (i16)(BITS(u32, (f32)(b % 8)) >> 16)};
     PUT_EITHER(B(fdot2_f32_bf16)(brains, brains.yx, 0.5f, 0), 2 * (a % 8) * (b % 8) + 0.5f);
     PUT_EITHER((u32)(u16)B(fdot2_bf16_bf16)(brains, brains.yx, 0x4000), BITS(u32, 2 * (a % 8) * (b % 8) + 2.0f) >> 16);
 #endif

@@ -34,7 +34,8 @@ impl Variant {
             version: 4 + (index + index / 3) % 3,
             language: ["c", "cl", "hip"][turn % 3],
             preloads: index % 8 > 5 && CDNA.contains(&chip),
-            has_halves: (index + index / 12) % 5 < 3,
+            // At -O0 LLVM 22 then copies only half of some 32-bit values.
+            has_halves: turn % 4 != 0 && (index + index / 12) % 5 < 4,
         }
     }
 

@@ -107,7 +107,7 @@ type Fields<'a> = dyn Fn(usize, usize) -> u32 + 'a;
 
 const LITERAL: u32 = 255;
 
-fn is_fatal_on_rdna(field: &Fields) -> bool {
+fn is_fatal_on_rdna(_field: &Fields) -> bool {
     false
 }
 
