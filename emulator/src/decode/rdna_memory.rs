@@ -116,7 +116,7 @@ impl Decoder<'_> {
         let address = Type::bits(u8::from(offen) + u8::from(idxen));
         instruction.src[0] = Operand::vector(self.field(pick(32, 64), 8), false, address)?;
         instruction.src[1] = Operand::vector(data, false, opcode.src[1])?;
-        instruction.src[2] = Operand::scalar(pick(4 * self.field(48, 5), self.field(41, 7)), Type::bits(4))?;
+        instruction.src[2] = self.register(pick(4 * self.field(48, 5), self.field(41, 7)), Type::bits(4))?;
         instruction.src[3] = self.source(pick(self.field(56, 8), self.field(0, 7)), Type::bits(1))?;
         self.loaded(&mut instruction, data)?;
         Some(instruction)

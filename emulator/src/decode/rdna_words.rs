@@ -37,7 +37,10 @@ impl Instruction {
             "v_cvt_sr_fp8_f32" | "v_cvt_sr_bf8_f32" => parts.number("byte_sel", op_sel >> 2),
             "v_cndmask_b32" => {}
             _ if name.starts_with("v_permlane") => parts.bits("op_sel", op_sel, 2, 0),
-            _ if self.opcode.is(Trait::Compare) => parts.bits("op_sel", op_sel, 3, 0),
+            _ if self.opcode.is(Trait::Compare) => {
+                parts.bits("op_sel", op_sel, 2 + usize::from(self.form == Form::Long), 0)
+            }
+            "v_fmac_f16" => parts.bits("op_sel", op_sel, 4, 0),
             _ => parts.bits("op_sel", op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources, sources + 1, 0),
         }
     }
@@ -48,9 +51,19 @@ impl Instruction {
             parts.number("index_key", modifiers.op_sel);
         } else if parts.chip.family() == Family::Gfx11 {
             parts.bits("op_sel", modifiers.op_sel, 3, 0);
+            parts.bits(
+                "op_sel_hi",
+                if self.name().starts_with("v_wmma_f32") || self.name().contains("iu") {
+                    7
+                } else {
+                    modifiers.op_sel_hi
+                },
+                3,
+                7,
+            );
         }
-        parts.bits("neg_lo", modifiers.neg, 3 - usize::from(is_sparse), 0);
-        parts.bits("neg_hi", modifiers.neg_hi, 3 - usize::from(is_sparse), 0);
+        parts.bits("neg_lo", modifiers.neg, 3, 0);
+        parts.bits("neg_hi", modifiers.neg_hi, 3, 0);
     }
 
     pub(super) fn rdna_smem_parts(&self, parts: &mut Parts) {
@@ -90,7 +103,8 @@ impl Instruction {
             _ => ("LOAD", &LOADS[..]),
         };
         let name = if (hint, scope) == (3, 3) && kind != "ATOMIC" { Some(&"BYPASS") } else { names.get(hint) };
-        parts.flag(&name.map_or(format!("th:{hint:#x}"), |name| format!("th:TH_{kind}_{name}")), hint != 0);
+        let unnamed = if kind == "ATOMIC" { format!("th:TH_ATOMIC_{hint:#x}") } else { format!("th:{hint:#x}") };
+        parts.flag(&name.map_or(unnamed, |name| format!("th:TH_{kind}_{name}")), hint != 0);
         parts.flag(["", "scope:SCOPE_SE", "scope:SCOPE_DEV", "scope:SCOPE_SYS"][scope], scope != 0);
     }
 }

@@ -159,8 +159,8 @@ impl Instruction {
                 text = format!("|{text}|");
             }
             if modifiers.neg >> slot & 1 == 1 && !packed {
-                let constant =
-                    matches!(source.place, Place::Inline { code: ..235 | 240.., .. }) && !text.starts_with('|');
+                let constant = matches!(source.place, Place::Inline { code: ..235 | 240.., .. } | Place::Literal { .. })
+                    && !text.starts_with('|');
                 text = if constant { format!("neg({text})") } else { format!("-{text}") };
             }
             parts.operands.push(text);

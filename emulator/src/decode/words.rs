@@ -1,7 +1,7 @@
 //! The text of scalar instructions, and the names that LLVM gives to the values of immediate fields.
 
 use super::text::Parts;
-use super::{Encoding, Instruction, Place};
+use super::{Encoding, Instruction, Number, Operand, Place, Type};
 use crate::Chip;
 
 impl Instruction {
@@ -18,6 +18,13 @@ impl Instruction {
             match source.place {
                 // These opcodes always have a literal, so a small one needs no mark.
                 Place::Literal { word, .. } if self.src[2].exists() => parts.operands.push(format!("{word:#x}")),
+                Place::Literal { .. } if self.opcode.encoding == Encoding::Sop1 && source.ty.is_half() => {
+                    parts.operand(&Operand { ty: Type::bits(1), ..*source })
+                }
+                // LLVM has these compare bits.
+                _ if self.opcode.encoding == Encoding::Sopc && source.ty.is_half() => {
+                    parts.operand(&Operand { ty: Type { number: Number::Bits16, ..source.ty }, ..*source })
+                }
                 _ => parts.operand(source),
             }
         }

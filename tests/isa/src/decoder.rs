@@ -50,8 +50,26 @@ fn could_be_emitted(chip: Chip, text: &str) -> bool {
             .is_some_and(|end| end > 255)
     };
     let has_mask = ["v_cndmask", "v_addc", "v_subb"].iter().any(|stem| name.starts_with(stem));
+    let is_rdna = chip.wave_size() == 32;
+    let is_vector = |word: &&str| word.starts_with('v') && !word.starts_with("vcc");
+    let mask = match name {
+        _ if name.starts_with("v_cndmask") => words.get(4),
+        _ if name.contains("_co_ci_") => words.get(5),
+        _ => None,
+    };
     let mistakes = [
-        MARKS.split(' ').any(|mark| text.contains(mark)),
+        MARKS.split(' ').any(|mark| text.contains(mark) && !(is_rdna && mark == "null")),
+        is_rdna && (name.starts_with("tbuffer") || name == "s_version" || mask.is_some_and(is_vector)),
+        // LLVM 22 misreads these.
+        name.starts_with("v_fmac") && name.ends_with("_e64_dpp") && text.contains(", 0x"),
+        name.starts_with("v_fma_mix") && name.ends_with("f16_e64_dpp"),
+        text.contains(", vcc_lo|"),
+        name.contains("wmma") && text.contains("0.159"),
+        is_rdna && name.starts_with("v_cvt_pk_f32") && words[2].contains('.') && !words[2].starts_with('v'),
+        // A float as a count or a mask.
+        is_rdna
+            && (name.contains("class_f16") || name.contains("ldexp_f16"))
+            && words.iter().any(|it| it.contains(".0") || it.contains("0.") && !it.contains('v')),
         words.iter().any(overruns),
         name.starts_with("v_") && words.get(1).is_some_and(|result| result.starts_with("src_")),
         name.ends_with("f8f6f4")
@@ -61,6 +79,14 @@ fn could_be_emitted(chip: Chip, text: &str) -> bool {
         chip == Chip::Gfx908 && !name.starts_with("v_") && words.get(1).is_some_and(|it| it.starts_with('a')),
     ];
     !mistakes.contains(&true)
+}
+
+/// Whether RDNA's long form selects a half of a source that it lacks, or has a literal of zero.
+fn is_odd_long_form(llvm: &Disassembler, bits: u128, (text, bytes): &(String, usize)) -> bool {
+    let names_halves = |text: &str| text.contains(".l") || text.contains(".h");
+    let unselected = llvm.read(&(bits & !(15 << 11)).to_le_bytes());
+    let has_zero = *bytes == 12 && bits >> 64 == 0 && !text.contains("_dpp");
+    bits >> 26 & 63 == 0x35 && (has_zero || !names_halves(text) && unselected.is_some_and(|it| names_halves(&it.0)))
 }
 
 /// Clears the bits that make no difference to LLVM, as an assembler would have left them.
@@ -83,8 +109,10 @@ fn agrees_with_llvm_on_sweeps_of_every_encoding() {
         for bits in families(chip).flat_map(|family| encodings(family, 6 * effort(), &mut random)) {
             let (bits, code) = plainest(&llvm, bits);
             // An assembler spells zero as a constant, never as a literal.
-            let is_real = |(text, bytes): &(String, usize)| {
-                could_be_emitted(chip, text) && !(*bytes == 8 && bits >> 32 == 0 && bits & 511 == 255)
+            let is_real = |read @ (text, bytes): &(String, usize)| {
+                could_be_emitted(chip, text)
+                    && !(*bytes == 8 && bits >> 32 == 0 && bits & 511 == 255)
+                    && !(chip.wave_size() == 32 && is_odd_long_form(&llvm, bits, read))
             };
             let Some((text, bytes)) = llvm.read(&code).filter(is_real) else { continue };
             let ours = disassemble(chip, &code);

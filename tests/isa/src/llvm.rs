@@ -107,8 +107,12 @@ type Fields<'a> = dyn Fn(usize, usize) -> u32 + 'a;
 
 const LITERAL: u32 = 255;
 
-fn is_fatal_on_rdna(_field: &Fields) -> bool {
-    false
+fn is_fatal_on_rdna(field: &Fields) -> bool {
+    let barrier_of_a_literal = field(23, 9) == 0x17d && (0x4e..0x58).contains(&field(8, 8)) && field(0, 8) == LITERAL;
+    let three_trap_registers = field(26, 6) == 0x3d && field(13, 4) == 5 && field(6, 7) >= 108;
+    // `v_fmamk_f16` and `v_fmaak_f16`.
+    let constant_like_a_code = matches!(field(25, 7), 0x37 | 0x38) && field(32, 32) == LITERAL;
+    barrier_of_a_literal || three_trap_registers || constant_like_a_code
 }
 
 /// Whether these bytes, which no assembler would make, are among those on which LLVM ends the process.
