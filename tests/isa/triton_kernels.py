@@ -39,6 +39,8 @@ def runner(wavetile: str, chip: str, folder: Path) -> Run:
     `size` is the rows of its matrix instructions. On gfx950, its assembly must match each pattern in `uses`.
     """
 
+    wave = 64 if chip.startswith("gfx9") else 32
+
     def run(
         kernel: Any, grid: int, *args: Array | int, size: int = 0, uses: Sequence[str] = (), **constants: Any
     ) -> list[Array]:
@@ -48,7 +50,7 @@ def runner(wavetile: str, chip: str, folder: Path) -> Run:
         source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
         # Fusing would reach into the exact sums of the math library, which then loses up to all its digits.
         options = {"num_warps": 4, "enable_fp_fusion": False, "matrix_instr_nonkdim": size}
-        compiled = triton.compile(source, GPUTarget("hip", chip, 64), options)
+        compiled = triton.compile(source, GPUTarget("hip", chip, wave), options)
         for pattern in uses if chip == "gfx950" else ():
             assert re.search(pattern, compiled.asm["amdgcn"], re.MULTILINE), f"Triton's code has no {pattern}"
         (folder / "k.hsaco").write_bytes(compiled.asm["hsaco"])
@@ -56,7 +58,7 @@ def runner(wavetile: str, chip: str, folder: Path) -> Run:
         for index, path in paths.items():
             np.save(path, args[index])
         words = [f"inout:{paths[index]}" if index in paths else f"i32:{arg}" for index, arg in enumerate(args)]
-        flags = f"--check --grid {grid} --block 256 --lds {compiled.metadata.shared}".split()
+        flags = f"--check --grid {grid} --block {4 * wave} --lds {compiled.metadata.shared}".split()
         subprocess.run(
             [wavetile, "run", folder / "k.hsaco", kernel.__name__, *flags, *words, "null", "null"], check=True
         )

@@ -4,7 +4,9 @@
 //! Whoever races with any past access then races with one that was kept, whichever ran first.
 
 use super::handover::{Fence, Handovers, Moment, Past, passes_caches};
+use super::pairs::Lack;
 use super::touch::{Clash, Performed, Touch};
+use super::waits::Queue;
 use super::{Actor, Log, lock};
 use crate::exec::{Action, Direction, Program, Run, Step};
 use crate::launch::Dispatch;
@@ -155,7 +157,8 @@ impl GlobalHistory {
             shards: (0..shards).map(|_| Mutex::default()).collect(),
             turn: Mutex::default(),
             is_fenced,
-            handovers: (is_fenced || has_scopes && steps.iter().any(writes_through)).then(Mutex::default),
+            handovers: (is_fenced || has_scopes && steps.iter().any(writes_through))
+                .then(|| Mutex::new(Handovers::new(dispatch.is_on_pairs()))),
         }
     }
 
@@ -248,6 +251,16 @@ impl GlobalHistory {
             if let Some((old, gap)) = stamps.iter().filter(clashes).find_map(with_gap) {
                 report([old, stamp], address, gap, program, log);
             }
+            let Some(pair) = new.pair else { continue };
+            for old in stamps.iter().filter(|old| old.wave != wave && now.follows(old.past())) {
+                let queue = program.steps[old.step as usize].instruction.as_ref().and_then(Queue::of);
+                let clash = old.touch.clash(new.touch, true, self.is_fenced);
+                let clashes = clash == Clash::Always || clash == Clash::UnlessEqual && changed(&shared);
+                let earlier = queue.filter(|_| clashes).map(|queue| (old.wave.into(), queue, old.time));
+                if let Some(lack) = earlier.and_then(|it| pair.lack(it, wave.into(), new.touch == Touch::Read)) {
+                    report_lack([*old, stamp], address, lack, program, log);
+                }
+            }
         }
         page[new.touch.class()].update(bytes, stamp, |stamps, bytes| merge(stamps, stamp, now, || changed(&bytes)));
     }
@@ -276,6 +289,23 @@ fn merge([first, second]: [Stamp; 2], new: Stamp, now: Moment, changed: impl Fn(
         _ if first != second && second.workgroup == new.workgroup => [first, second],
         _ => [second, new],
     }
+}
+
+#[cold]
+fn report_lack(stamps: [Stamp; 2], address: u64, lack: Lack, program: &Program, log: &Log) {
+    let sides = stamps.map(|stamp| (stamp.touch.noun(), stamp.actor(address, program)));
+    let [(first, _), (second, _)] = sides;
+    let kind = if matches!(lack, Lack::Wait(_)) { FindingKind::MissingWait } else { FindingKind::Race };
+    log.report(kind, Some((Space::Global, address)), &sides, || match lack {
+        Lack::Wait(queue) => format!(
+            "a wave passes a barrier with its {first} still in flight, and it then races with another wave's {second}; \
+             it needs {} first",
+            queue.wait_text(0, program.image.chip)
+        ),
+        Lack::Invalidation => {
+            format!("no acquire fence lies between the barrier after one wave's {first} and another's {second}")
+        }
+    });
 }
 
 #[cold]

@@ -54,6 +54,14 @@ impl Fence {
     }
 }
 
+/// Whether it makes a compute unit of RDNA forget what it has cached.
+pub(super) fn invalidates_own_cache(step: &Step) -> bool {
+    step.instruction.as_ref().is_some_and(|it| match it.name() {
+        "global_inv" | "global_wbinv" => it.flags.scope > 0,
+        name => name == "buffer_gl0_inv",
+    })
+}
+
 /// Whether an access goes to where all workgroups see it, on a chip with scopes.
 pub(super) fn passes_caches(step: &Step) -> bool {
     let (Action::Memory(op), Some(instruction)) = (&step.action, &step.instruction) else { return false };
@@ -62,6 +70,8 @@ pub(super) fn passes_caches(step: &Step) -> bool {
 
 #[derive(Default)]
 pub(super) struct Handovers {
+    /// No wave's release stands for another's, though a barrier lies between.
+    releases_are_own: bool,
     events: u64,
     /// By [`Fence`] and workgroup.
     fences: [HashMap<u32, Vec<Moment>>; 2],
@@ -72,6 +82,10 @@ pub(super) struct Handovers {
 }
 
 impl Handovers {
+    pub fn new(releases_are_own: bool) -> Handovers {
+        Handovers { releases_are_own, ..Handovers::default() }
+    }
+
     /// Must be called in the order in which memory saw the accesses.
     pub fn add(&mut self, now: Moment, address: u64, signals: bool, observes: bool) {
         self.events += 1;
@@ -139,7 +153,8 @@ impl Handovers {
         let fences = |fence: Fence, workgroup| self.fences[fence as usize].get(&workgroup).into_iter().flatten();
         let mut frontier = match needed[Fence::Release as usize] {
             true => {
-                let releases = Self::nearest(fences(Fence::Release, from.0).filter(|fence| fence.follows(from)));
+                let counts = |fence: &&Moment| fence.follows(from) && (!self.releases_are_own || fence.wave == from.1);
+                let releases = Self::nearest(fences(Fence::Release, from.0).filter(counts));
                 releases.iter().map(Moment::past).collect()
             }
             false => vec![from],

@@ -7,6 +7,7 @@ mod lanes;
 mod lds;
 mod log;
 mod masks;
+mod pairs;
 mod partial_wave;
 mod registers;
 mod taint;
@@ -25,10 +26,11 @@ use crate::FindingKind;
 use crate::decode::Instruction;
 use crate::exec::{Action, Current, Data, Fault, Machine, Run, State, Step, Wave};
 use crate::launch::Dispatch;
-use handover::{Fence, Moment};
+use handover::{Fence, Moment, invalidates_own_cache};
 use lanes::LaneHistory;
 use lds::LdsHistory;
 use masks::Masks;
+use pairs::Pair;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use taint::Taints;
 use unwritten::Unwritten;
@@ -59,6 +61,8 @@ pub(crate) struct Checker<'a> {
     last_stores: Vec<Option<u64>>,
     /// Which waves are between the halves of gfx12's barrier.
     has_signalled: Vec<bool>,
+    /// `None` unless the workgroup is on a pair of compute units.
+    pair: Option<Pair>,
     lds: LdsHistory,
     unwritten: Unwritten,
     runs: Vec<Run>,
@@ -84,6 +88,7 @@ impl<'a> Checker<'a> {
             previous_steps: vec![0; waves],
             last_stores: vec![None; waves],
             has_signalled: vec![false; waves],
+            pair: None,
             lds: LdsHistory::new(dispatch.lds_bytes, waves),
             unwritten: Unwritten::new(dispatch.lds_bytes, dispatch.scratch_bytes, waves),
             runs: Vec::new(),
@@ -97,6 +102,7 @@ impl<'a> Checker<'a> {
         self.now = Moment { workgroup: workgroup as u32, wave: 0, time: 0, last_barrier: 0 };
         self.taints.fill_with(Taints::new);
         self.masks.fill(Masks::default());
+        self.pair = self.dispatch.is_on_pairs().then(|| Pair::new(self.waits.len()));
         self.unwritten.start_workgroup();
         self.wait_states.start_workgroup();
     }
@@ -130,7 +136,7 @@ impl<'a> Checker<'a> {
         // Register indexing makes an instruction of its own, whose operands are not the step's.
         let as_decoded = step.instruction.as_ref().is_some_and(|decoded| std::ptr::eq(decoded, instruction));
         if !as_decoded || waits.busy.meets(&self.registers[index]) {
-            waits.inspect(current, queue, actor.among(exec), self.log);
+            waits.inspect(current, queue, actor.among(exec), self.dispatch.program, self.log);
         }
         match (&step.action, queue) {
             (Action::Memory(op), Some(queue)) => {
@@ -152,12 +158,13 @@ impl<'a> Checker<'a> {
                 self.settle(wave.number);
             }
             (Action::Signal, _) => {
-                self.settle(wave.number);
+                self.arrive(wave.number);
                 self.has_signalled[wave.number] = true;
             }
             (Action::Barrier, _) => {
-                self.settle(wave.number);
-                self.has_signalled[wave.number] = false;
+                if !std::mem::take(&mut self.has_signalled[wave.number]) {
+                    self.arrive(wave.number);
+                }
                 self.inspect_lanes_at_barrier(actor, exec);
             }
             (Action::Wmma(op), _) => {
@@ -184,7 +191,18 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// The wave tells the others that it has reached a barrier.
+    fn arrive(&mut self, wave: usize) {
+        self.settle(wave);
+        if let Some(pair) = &mut self.pair {
+            pair.arrive(wave, self.now.time, &self.waits[wave]);
+        }
+    }
+
     fn pass_fence(&mut self, step: &Step, wave: usize) {
+        if let Some(pair) = self.pair.as_mut().filter(|_| invalidates_own_cache(step)) {
+            pair.invalidate(wave);
+        }
         if let Some(fence) = Fence::of(step, self.dispatch.kernel.chip()) {
             self.lanes[wave].pass_barrier();
             self.fence(fence, wave);
@@ -231,6 +249,7 @@ impl<'a> Checker<'a> {
         self.now.time = self.now.time.saturating_add(1);
         self.now.last_barrier = self.now.time;
         self.lds.open_barrier();
+        self.pair.iter_mut().for_each(Pair::open_barrier);
         self.lanes.iter_mut().for_each(LaneHistory::pass_barrier);
     }
 }

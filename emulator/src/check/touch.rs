@@ -1,5 +1,6 @@
 //! What an access does to its bytes, and which two such things may happen in either order.
 
+use super::pairs::Pair;
 use super::{Actor, Log, flow};
 use crate::exec::{Access, Current, Data, Direction, Program, Run, active};
 use crate::{FindingKind, Space};
@@ -115,6 +116,7 @@ pub(super) struct Performed<'a> {
     /// What a store found, and what it left.
     pub before: &'a Data,
     pub after: &'a Data,
+    pub pair: Option<&'a Pair>,
 }
 
 impl Performed<'_> {

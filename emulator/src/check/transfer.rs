@@ -36,7 +36,7 @@ impl Checker<'_> {
         outcome?;
 
         let accesses = machine.transfer.accesses();
-        let flight = self.issue(current, queue, accesses, actor, exec);
+        let [in_lds, elsewhere] = self.issue(current, queue, accesses, actor, exec);
         self.unwritten.begin(current, op, &self.taints[actor.wave]);
         for access in accesses {
             access.runs(&mut self.runs);
@@ -46,6 +46,7 @@ impl Checker<'_> {
             }
             let touch = in_global.filter(|_| access.space == Space::Global);
             let touch = touch.unwrap_or_else(|| Touch::of(access, current, program, &machine.transfer.data));
+            let flight = if access.space == Space::Lds { in_lds } else { elsewhere };
             self.look_for_races(access, (touch, &machine.transfer.data), flight, actor, (current, exec));
         }
         self.unwritten.finish(instruction, op, &mut self.taints[actor.wave], exec);
@@ -64,24 +65,31 @@ impl Checker<'_> {
         }
     }
 
-    /// Puts the instruction in flight, and returns the queue and the number by which its LDS accesses finish.
-    fn issue(&mut self, current: Current, queue: Queue, accesses: &[Access], actor: Actor, exec: u64) -> (Queue, u64) {
-        let (waits, results) = (&mut self.waits[actor.wave], registers::of(&current.instruction.dst));
+    /// Puts the instruction in flight. Returns the queue and the number by which it finishes in LDS, and elsewhere.
+    fn issue(
+        &mut self,
+        current: Current,
+        queue: Queue,
+        accesses: &[Access],
+        actor: Actor,
+        exec: u64,
+    ) -> [(Queue, u64); 2] {
+        let (waits, opcode) = (&mut self.waits[actor.wave], current.instruction.opcode);
+        let mut issue = |queue, has_results: bool| {
+            let results = if has_results { registers::of(&current.instruction.dst) } else { 0..0 };
+            (queue, waits.issue(queue, current.index, exec, results))
+        };
+        if opcode.encoding != Encoding::Flat || current.instruction.flags.lds {
+            return [issue(queue, true); 2];
+        }
+        // A flat access is counted by the memory that it turns out to touch, which may be both kinds. On RDNA it takes
+        // its place in the other counter too, where it has nothing to wait for.
         let touched = |in_lds: bool| accesses.iter().any(|it| it.lanes != 0 && (it.space == Space::Lds) == in_lds);
-        let opcode = current.instruction.opcode;
-        if opcode.is_rdna && opcode.encoding == Encoding::Flat && touched(true) != touched(false) {
-            // It takes its place in the other counter too, where it has nothing to wait for.
-            waits.issue(if touched(true) { queue } else { Queue::Lds }, current.index, exec, 0..0);
+        match (touched(true), touched(false)) {
+            (false, _) if !opcode.is_rdna => [issue(queue, true); 2],
+            (true, false) if !opcode.is_rdna => [issue(Queue::Lds, true); 2],
+            (in_lds, elsewhere) => [issue(Queue::Lds, in_lds), issue(queue, elsewhere || !in_lds)],
         }
-        let mut issue = |queue| (queue, waits.issue(queue, current.index, exec, results.clone()));
-        // A flat access is counted by the memory that it turns out to touch, which may be both kinds.
-        if !matches!(queue, Queue::Vector | Queue::Stores) || current.instruction.flags.lds || !touched(true) {
-            return issue(queue);
-        }
-        if touched(false) {
-            issue(queue);
-        }
-        issue(Queue::Lds)
     }
 
     /// `self.runs` are the access's.
@@ -112,7 +120,11 @@ impl Checker<'_> {
         if !in_global {
             self.settle(actor.wave);
         }
-        let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after };
+        if let Some(pair) = self.pair.as_mut().filter(|_| in_global) {
+            pair.issue(actor.wave, flight, self.now.time, &self.waits[actor.wave]);
+        }
+        let pair = self.pair.as_ref();
+        let new = Performed { access, runs: &self.runs, touch, actor, before: &self.before, after, pair };
         if touch.is_store() {
             new.inspect_lanes(self.log);
         }
@@ -126,6 +138,7 @@ impl Checker<'_> {
         } else {
             self.now.wave = actor.wave as u8;
             self.global.add(&new, &mut self.now, self.dispatch.program, self.log);
+            self.now.time = self.now.time.saturating_add(pair.is_some().into());
         }
     }
 }

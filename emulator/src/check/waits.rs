@@ -5,7 +5,7 @@
 use super::{Actor, Log, RegisterSet, registers};
 use crate::chip::Family;
 use crate::decode::{Encoding, Instruction};
-use crate::exec::Current;
+use crate::exec::{Current, Program};
 use crate::{Chip, FindingKind};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -148,31 +148,36 @@ impl Waits {
 
     /// Reports the registers of an instruction that a load has yet to write. `joins` is its own queue, if it has one.
     #[cold]
-    pub fn inspect(&self, current: Current, joins: Option<Queue>, actor: Actor, log: &Log) {
-        let first_awaited = |mut range: Range<usize>| range.find(|&register| self.awaited[register] != 0);
-        if let Some(register) = registers::read(current).into_iter().find_map(first_awaited) {
-            self.report(register, "read", None, actor, log);
-        }
-        if let Some(register) = registers::written(current.instruction).into_iter().find_map(first_awaited) {
-            // gfx12's loads from global memory are counted in order, but may write their registers in any.
-            let is_ordered =
-                |&queue: &Queue| queue == Queue::Lds || queue == Queue::Vector && self.chip.family() != Family::Gfx12;
-            self.report(register, "overwritten", joins.filter(is_ordered), actor, log);
-        }
-    }
-
-    /// Loads in the queue `in_order` are no danger: they land before the instruction's own does.
-    fn report(&self, register: usize, role: &'static str, in_order: Option<Queue>, actor: Actor, log: &Log) {
-        for queue in Queue::ALL.into_iter().filter(|&queue| Some(queue) != in_order) {
-            let mut flights = self.queues[queue as usize].iter().rev().enumerate();
-            let Some((later, load)) = flights.find(|(_, flight)| flight.results.contains(&register)) else { continue };
-            let sides = [(role, actor), ("loaded", Actor { step: load.step, ..actor }.among(load.lanes))];
-            log.report(FindingKind::MissingWait, None, &sides, || {
-                let source = if queue == Queue::Lds { "LDS" } else { "global memory" };
-                let wait = queue.wait_text(if queue == Queue::Scalar { 0 } else { later }, self.chip);
-                let name = registers::name(register, self.chip);
-                format!("{name} is {role} while its load from {source} is in flight; it needs {wait} first")
-            });
+    pub fn inspect(&self, current: Current, joins: Option<Queue>, actor: Actor, program: &Program, log: &Log) {
+        let is_gfx12 = self.chip.family() == Family::Gfx12;
+        // Loads of a queue land in order, but gfx12 may write the registers of those from global memory in any.
+        let in_order = joins.filter(|&queue| queue == Queue::Lds || queue == Queue::Vector && !is_gfx12);
+        // Only gfx12 leaves the other half of a register alone while it loads one.
+        let shares_bits = |load: &Flight, register: usize| {
+            let step = &program.steps[load.step];
+            let loaded = step.instruction.as_ref().map_or(u32::MAX, |it| registers::bits_used(step, it, register));
+            !is_gfx12 || loaded & registers::bits_used(current.step, current.instruction, register) != 0
+        };
+        let (read, written) = (registers::read(current), registers::written(current.instruction));
+        for (role, registers, exempt) in [("read", &read[..], None), ("overwritten", &written[..], in_order)] {
+            let awaited = registers.iter().flat_map(Range::clone).filter(|&register| self.awaited[register] != 0);
+            for queue in Queue::ALL.into_iter().filter(|&queue| Some(queue) != exempt) {
+                let found = awaited.clone().find_map(|register| {
+                    let mut flights = self.queues[queue as usize].iter().rev().enumerate();
+                    Some((
+                        register,
+                        flights.find(|(_, it)| it.results.contains(&register) && shares_bits(it, register))?,
+                    ))
+                });
+                let Some((register, (later, load))) = found else { continue };
+                let sides = [(role, actor), ("loaded", Actor { step: load.step, ..actor }.among(load.lanes))];
+                log.report(FindingKind::MissingWait, None, &sides, || {
+                    let source = if queue == Queue::Lds { "LDS" } else { "global memory" };
+                    let wait = queue.wait_text(if queue == Queue::Scalar { 0 } else { later }, self.chip);
+                    let name = registers::name(register, self.chip);
+                    format!("{name} is {role} while its load from {source} is in flight; it needs {wait} first")
+                });
+            }
         }
     }
 }

@@ -76,6 +76,15 @@ impl MemoryOp {
         matches!(self.addressing, Addressing::Scalar | Addressing::ScalarBuffer)
     }
 
+    /// The bits of its data register that it reads or writes. `is_result` says which it does.
+    pub fn bits_used(&self, is_result: bool) -> u32 {
+        match self.half {
+            Some(first) => 0xffff << first,
+            None if self.width < 4 && !is_result => 0xffff,
+            None => u32::MAX,
+        }
+    }
+
     pub fn transposes(&self) -> bool {
         self.transposed.is_some()
     }

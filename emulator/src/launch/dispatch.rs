@@ -71,6 +71,11 @@ impl<'a> Dispatch<'a> {
         self.grid.iter().map(|&count| u64::from(count)).product()
     }
 
+    /// Whether each workgroup is spread over two compute units.
+    pub fn is_on_pairs(&self) -> bool {
+        self.kernel.chip().is_rdna() && self.kernel.descriptor.is_in_wgp_mode()
+    }
+
     fn wave_size(&self) -> u32 {
         self.kernel.chip().wave_size()
     }

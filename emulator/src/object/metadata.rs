@@ -170,6 +170,11 @@ impl Descriptor {
         self.properties & 1 << 10 != 0
     }
 
+    /// Whether RDNA spreads a workgroup over a pair of compute units.
+    pub fn is_in_wgp_mode(&self) -> bool {
+        self.rsrc1 & 1 << 29 != 0
+    }
+
     pub fn has_dynamic_stack(&self) -> bool {
         self.properties & 1 << 11 != 0
     }

@@ -82,6 +82,8 @@ KERNEL(reads_the_next_workgroups_result) {
 // race in global memory
 KERNEL(in_place_with_one_element_shared) {
     int sum = zeros[I];
+    // On RDNA, loads in a run would all have the first one's line.
+    __asm__ volatile("" : "+v"(sum) :: "memory");
     sum += zeros[G == 1 && T == 9 ? 300 : 1000]; // <-
     zeros[I] = sum;                              // <-
 }
@@ -116,7 +118,7 @@ KERNEL(global_load_is_not_awaited) {
     int first, second;
     __asm__ volatile("global_load_dword %0, %1, off" : "=v"(first) : "v"(in + I));
     __asm__ volatile("global_load_dword %0, %1, off" : "=v"(second) : "v"(in + T));           // <-
-    __asm__ volatile("s_waitcnt vmcnt(1)\nv_add_u32 %0, %0, %1" : "+v"(first) : "v"(second)); // <-
+    __asm__ volatile(AWAIT_LOADS(1) "\n" VECTOR_ADD " %0, %0, %1" : "+v"(first) : "v"(second)); // <-
     out[I] = first;
 }
 
@@ -125,8 +127,8 @@ KERNEL(scalar_loads_return_in_any_order) {
     int first, second;
     __asm__ volatile("s_load_dword %0, %1, 0" : "=s"(first) : "s"(in));                        // <-
     __asm__ volatile("s_load_dword %0, %1, 4" : "=s"(second) : "s"(in));
-    __asm__ volatile("s_waitcnt lgkmcnt(1)\ns_add_u32 %0, %0, 1" : "+s"(first) :: "scc");      // <-
-    __asm__ volatile("s_waitcnt lgkmcnt(0)" : "+s"(second));
+    __asm__ volatile(AWAIT_SCALARS(1) "\ns_add_u32 %0, %0, 1" : "+s"(first) :: "scc");      // <-
+    __asm__ volatile(AWAIT_SCALARS(0) : "+s"(second));
     out[I] = first + second;
 }
 
@@ -134,14 +136,14 @@ KERNEL(scalar_loads_return_in_any_order) {
 KERNEL(load_lands_on_a_newer_value) {
     int value;
     __asm__ volatile("global_load_dword %0, %1, off" : "=v"(value) : "v"(in + I)); // <-
-    __asm__ volatile("v_mov_b32 %0, 1\ns_waitcnt vmcnt(0)" : "+v"(value));         // <-
+    __asm__ volatile("v_mov_b32 %0, 1\n" AWAIT_LOADS(0) : "+v"(value));            // <-
     out[I] = value;
 }
 
 // missing s_waitcnt in LDS
 KERNEL(barrier_overtakes_a_write) {
     SHARED int tile[128];
-    __asm__ volatile("ds_write_b32 %0, %1\ns_barrier" ::"v"(tile + T), "v"(T) : "memory"); // <-
+    __asm__ volatile("ds_write_b32 %0, %1\n" BARRIER ::"v"(tile + T), "v"(T) : "memory"); // <-
     out[I] = tile[127 - T];                                                                // <-
 }
 
@@ -151,7 +153,7 @@ KERNEL(barrier_overtakes_a_read) {
     int value;
     tile[T] = T;
     SYNC();
-    __asm__ volatile("ds_read_b32 %0, %1\ns_barrier\ns_waitcnt lgkmcnt(0)" : "=v"(value) : "v"(tile + (T ^ 64)) : "memory"); // <-
+    __asm__ volatile("ds_read_b32 %0, %1\n" BARRIER "\n" AWAIT_LDS(0) : "=v"(value) : "v"(tile + (T ^ 64)) : "memory"); // <-
     tile[T] = value; // <-
     SYNC();
     out[I] = tile[T ^ 1];
@@ -255,9 +257,9 @@ KERNEL(garbage_is_multiplied_by_zero) {
     SHARED half4 tile[128];
     if (T != 3) tile[OPAQUE(T)] = 1;
     SYNC();
-    half4 a = tile[T]; // <-
-    float4 sums = __builtin_amdgcn_mfma_f32_16x16x16f16(a, (half4)0, (float4)0, 0, 0, 0);
-    out[I] = sums.w;   // <-
+    half4 a = tile[T & ~16]; // <-
+    float4 sums = PRODUCT(a, (half4)0);
+    out[I] = sums.y + sums.w; // <-
 }
 
 // barrier mismatch

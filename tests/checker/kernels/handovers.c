@@ -31,8 +31,8 @@ KERNEL(one_thread_fences_for_all) {
     if (ticket == 3) out[T] = TOTAL;
 }
 
-// On gfx908 a barrier waits for the stores, which is all that the fence would do.
-#ifndef __gfx908__
+// On gfx908 and RDNA a barrier waits for the stores, which is all that the fence would do.
+#if !defined __gfx908__ && WAVE == 64
 
 // race in global memory
 KERNEL(nobody_releases) {

@@ -22,3 +22,32 @@
 typedef float float4 __attribute__((ext_vector_type(4)));
 typedef _Float16 half4 __attribute__((ext_vector_type(4)));
 typedef int int4 __attribute__((ext_vector_type(4)));
+
+// What each family spells in its own way. PRODUCT is a matrix instruction whose A and B are four halves over and over.
+#ifdef __GFX9__
+#define WAVE 64
+#define BUFFER 0x20000
+#define VECTOR_ADD "v_add_u32"
+#define PRODUCT(a, b) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, (float4)0, 0, 0, 0)
+#else
+#define WAVE 32
+#define BUFFER 0x31004000
+#define VECTOR_ADD "v_add_nc_u32"
+typedef float float8 __attribute__((ext_vector_type(8)));
+#endif
+#ifdef __GFX11__
+#define PRODUCT(a, b) \
+    ((float8)__builtin_amdgcn_wmma_f32_16x16x16_f16_w32((a).xyzwxyzwxyzwxyzw, (b).xyzwxyzwxyzwxyzw, (float8)0)).lo
+#endif
+#ifdef __GFX12__
+#define PRODUCT(a, b) ((float8)__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12((a).xyzwxyzw, (b).xyzwxyzw, (float8)0)).lo
+#define BARRIER "s_barrier_signal -1\ns_barrier_wait -1"
+#define AWAIT_LOADS(left) "s_wait_loadcnt " #left
+#define AWAIT_LDS(left) "s_wait_dscnt " #left
+#define AWAIT_SCALARS(left) "s_wait_kmcnt " #left
+#else
+#define BARRIER "s_barrier"
+#define AWAIT_LOADS(left) "s_waitcnt vmcnt(" #left ")"
+#define AWAIT_LDS(left) "s_waitcnt lgkmcnt(" #left ")"
+#define AWAIT_SCALARS AWAIT_LDS
+#endif

@@ -17,7 +17,7 @@ KERNEL(waves_keep_to_their_own_lds) {
     for (int round = 0; round < in[5]; round++) {
         tile[T] = value;
         SYNC_WAVE();
-        value += tile[T ^ 63];
+        value += tile[T ^ (WAVE - 1)];
         SYNC_WAVE();
     }
     out[I] = value;
@@ -36,7 +36,7 @@ KERNEL(waves_meet_at_different_barriers) {
         tile[T] = in[I];
         SYNC();
     } else {
-        __asm__ volatile("s_barrier" ::: "memory");
+        __asm__ volatile(BARRIER ::: "memory");
         out[I] = tile[T - 64];
     }
 }
@@ -140,13 +140,16 @@ KERNEL(garbage_rows_of_a_product_are_dropped) {
     SHARED half4 tile[128];
     if (T % 16 < 12) tile[OPAQUE(T)] = 1;
     SYNC();
-    float4 sums = __builtin_amdgcn_mfma_f32_16x16x16f16(tile[T], (half4)2, (float4)0, 0, 0, 0);
-    if (T % 64 < 48) ((global float4 *)out)[I] = sums;
+    float4 sums = PRODUCT(tile[T], (half4)2);
+    // LLVM 22 would move gfx11's product into the branch.
+    __asm__ volatile("" : "+v"(sums));
+    // On RDNA the first four sums of the first sixteen lanes are of rows 0 to 6.
+    if (T % WAVE < (WAVE == 64 ? 48 : 16)) ((global float4 *)out)[I] = sums;
 }
 
 KERNEL(a_buffer_clips_its_accesses) {
-    __amdgpu_buffer_rsrc_t from = __builtin_amdgcn_make_buffer_rsrc((void *)in, 0, 4 * 4096, 0x20000);
-    __amdgpu_buffer_rsrc_t to = __builtin_amdgcn_make_buffer_rsrc((void *)out, 0, 4 * 4096, 0x20000);
+    __amdgpu_buffer_rsrc_t from = __builtin_amdgcn_make_buffer_rsrc((void *)in, 0, 4 * 4096, BUFFER);
+    __amdgpu_buffer_rsrc_t to = __builtin_amdgcn_make_buffer_rsrc((void *)out, 0, 4 * 4096, BUFFER);
     __builtin_amdgcn_raw_buffer_store_b32(__builtin_amdgcn_raw_buffer_load_b32(from, 80 * I, 0, 0), to, 40 * I, 0, 0);
 }
 

@@ -1,10 +1,13 @@
 //! Kernels that clang compiles, for every chip.
 
 use crate::support::{checking, disagreement, findings, kernel_sources, run, scratch};
+use std::collections::BTreeSet;
 use std::process::Command;
 use wavetile_emulator::{Chip, CodeObject, FindingKind, Options};
 
-const CHIPS: [Chip; 4] = [Chip::Gfx908, Chip::Gfx90a, Chip::Gfx942, Chip::Gfx950];
+/// One for each kind of wait and fence.
+const CHIPS: [Chip; 6] =
+    [Chip::Gfx908, Chip::Gfx90a, Chip::Gfx942, Chip::Gfx950, Chip::Gfx11Generic, Chip::Gfx12Generic];
 
 pub fn compile(name: &str, chip: Chip, level: u32) -> CodeObject {
     let clang = std::env::var_os("WAVETILE_TEST_CLANG").expect("needs WAVETILE_TEST_CLANG: clang 22, with its ld.lld");
@@ -17,14 +20,14 @@ pub fn compile(name: &str, chip: Chip, level: u32) -> CodeObject {
 
 fn assert_findings_follow_comments(name: &str, levels: &[u32]) {
     let source = std::fs::read_to_string(kernel_sources().join(name)).unwrap();
-    let (mut disagreements, mut most) = (Vec::new(), 0);
+    let (mut disagreements, mut names) = (Vec::new(), BTreeSet::new());
     for (chip, &level) in CHIPS.into_iter().flat_map(|chip| levels.iter().map(move |level| (chip, level))) {
         let object = compile(name, chip, level);
-        most = most.max(object.kernels().len());
+        names.extend(object.kernels().iter().map(|kernel| kernel.name().to_owned()));
         let found = object.kernels().iter().filter_map(|kernel| disagreement(kernel, &source));
         disagreements.extend(found.map(|text| format!("-O{level}: {text}")));
     }
-    assert_eq!(most, source.matches("\nKERNEL(").count());
+    assert_eq!(names.len(), source.matches("\nKERNEL(").count());
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n\n"));
 }
 
@@ -50,6 +53,12 @@ fn faults_within_a_wave_are_told_from_their_neighbours() {
 #[ignore = "needs clang"]
 fn atomics_order_workgroups_only_with_their_fences() {
     assert_findings_follow_comments("handovers.c", &[2]);
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn a_barrier_on_rdna_orders_global_memory_only_with_its_fences() {
+    assert_findings_follow_comments("pairs.c", &[2]);
 }
 
 #[test]

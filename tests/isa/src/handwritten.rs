@@ -9,21 +9,38 @@ const WORDS: usize = 256;
 
 /// Runs lines of assembly, separated by `;`, under the checker, and returns the buffer. It starts as zeros, and its
 /// address is in s[4:5]. s2 is the workgroup's number, v0 the lane's, and v1 four times that.
-fn run(chip: Chip, [workgroups, threads]: [u32; 2], lines: &str) -> Result<[u32; WORDS], Vec<Finding>> {
-    let start = "s_load_dwordx2 s[4:5], s[0:1], 0; v_lshlrev_b32 v1, 2, v0; s_waitcnt lgkmcnt(0)";
+pub fn run(chip: Chip, shape: [u32; 2], lines: &str) -> Result<[u32; WORDS], Vec<Finding>> {
+    let mut words = [0; WORDS];
+    run_on(chip, shape, &mut words, lines).map(|()| words)
+}
+
+fn run_on(chip: Chip, [workgroups, threads]: [u32; 2], words: &mut [u32], lines: &str) -> Result<(), Vec<Finding>> {
+    let wait = if chip.runs(Chip::Gfx12Generic) { "s_wait_kmcnt 0" } else { "s_waitcnt lgkmcnt(0)" };
+    let start = format!("s_load_dwordx2 s[4:5], s[0:1], 0; v_lshlrev_b32 v1, 2, v0; {wait}");
     let code = assemble(chip, &format!("{start}; {lines}; s_endpgm").replace(';', "\n"));
     let (object, memory) = (CodeObject::parse(&object_file(chip, &code)).unwrap(), Memory::new());
-    let (buffer, mut words) = (memory.alloc(4 * WORDS as u64).unwrap(), [0; WORDS]);
-    memory.fill(buffer, 0, 4 * WORDS as u64).unwrap();
+    let buffer = memory.alloc(size_of_val(words) as u64).unwrap();
+    memory.write(buffer, bytemuck::cast_slice(words)).unwrap();
     let mut options = Options::default();
     (options.check, options.threads) = (true, 1);
     let work = Launch { grid: [workgroups, 1, 1], block: [threads, 1, 1], dynamic_lds: 0, args: &buffer.to_le_bytes() };
     match launch(&memory, object.kernel(KERNEL).unwrap(), &work, &options) {
-        Ok(_) => memory.read(buffer, bytemuck::cast_slice_mut(&mut words)).unwrap(),
+        Ok(_) => memory.read(buffer, bytemuck::cast_slice_mut(words)).unwrap(),
         Err(Error::Fault { findings, .. }) => return Err(findings),
         Err(error) => panic!("{error}"),
     }
-    Ok(words)
+    Ok(())
+}
+
+/// Runs lines on one wave of RDNA, whose lanes' VGPRs from v4 on come from `lanes` and go back there.
+pub fn run_on_registers<const COUNT: usize>(chip: Chip, lanes: &mut [[u32; COUNT]; 32], lines: &str) {
+    let each = |line: &dyn Fn(usize) -> String| -> String {
+        (4..COUNT).map(|register| format!("{}, s[4:5] offset:{};", line(register), 4 * register)).collect()
+    };
+    let (loads, stores) =
+        (each(&|it| format!("global_load_b32 v{it}, v1")), each(&|it| format!("global_store_b32 v1, v{it}")));
+    let all = format!("v_mul_u32_u24 v1, {COUNT}, v1; {loads} s_wait_idle; {lines}; {stores}");
+    run_on(chip, [1, 32], lanes.as_flattened_mut(), &all).unwrap();
 }
 
 #[test]
@@ -51,7 +68,7 @@ fn indexing_reaches_agprs() {
     }
 }
 
-fn kinds(outcome: Result<[u32; WORDS], Vec<Finding>>) -> Vec<FindingKind> {
+pub fn kinds(outcome: Result<[u32; WORDS], Vec<Finding>>) -> Vec<FindingKind> {
     outcome.err().iter().flatten().map(|finding| finding.kind).collect()
 }
 

@@ -179,15 +179,15 @@ fn tables() -> PathBuf {
 }
 
 /// The rows of a CSV file, by the names of its columns.
-fn instructions(tables: &Path) -> Vec<HashMap<String, String>> {
-    let text = std::fs::read_to_string(tables.join("mfma_instructions.csv")).unwrap();
+pub fn rows_of(file: &Path) -> Vec<HashMap<String, String>> {
+    let text = std::fs::read_to_string(file).unwrap();
     let cells = |line: &str| line.split(',').map(str::to_owned).collect::<Vec<_>>();
     let names = cells(text.lines().next().unwrap());
     text.lines().skip(1).map(|line| names.iter().cloned().zip(cells(line)).collect()).collect()
 }
 
 /// The lane, the place in it, and the `[row, column]` of each element.
-fn layout(tables: &Path, name: &str) -> Vec<(usize, usize, [usize; 2])> {
+pub fn layout(tables: &Path, name: &str) -> Vec<(usize, usize, [usize; 2])> {
     let text = std::fs::read_to_string(tables.join(format!("layouts/{name}.csv"))).unwrap();
     let cell =
         |cell: &str| cell.split_once(':').map(|(row, column)| [row, column].map(|n| n.parse().unwrap())).unwrap();
@@ -203,7 +203,7 @@ fn layout(tables: &Path, name: &str) -> Vec<(usize, usize, [usize; 2])> {
 #[ignore = "needs WAVETILE_SHARED"]
 fn the_emulators_layouts_are_amds() {
     let tables = tables();
-    let rows = instructions(&tables);
+    let rows = rows_of(&tables.join("mfma_instructions.csv"));
     let all: Vec<_> = CDNA.into_iter().flat_map(Mfma::all).collect();
     assert_eq!(rows.len(), 93);
     for row in rows {
@@ -233,7 +233,7 @@ fn the_emulators_layouts_are_amds() {
 fn the_tile_languages_layouts_are_amds() {
     let tables = tables();
     let mut checked = 0;
-    for row in instructions(&tables).iter().filter(|row| row["d_layout"] == "D_16x16_b32") {
+    for row in rows_of(&tables.join("mfma_instructions.csv")).iter().filter(|row| row["d_layout"] == "D_16x16_b32") {
         let dtype = match &row["a_layout"][row["a_layout"].len() - 2..] {
             "b8" => DType::I8,
             "16" => DType::F16,
