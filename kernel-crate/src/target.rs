@@ -1,7 +1,7 @@
 //! The GPUs that kernels are built for, one table row each.
 
 use crate::DType::*;
-use crate::chip::{BlockRead::*, Matrix::*, Vendor::*, *};
+use crate::chip::{BlockRead::*, Encoding::*, Matrix::*, Vendor::*, *};
 
 macro_rules! chips {
     ($(
@@ -22,6 +22,27 @@ macro_rules! chips {
         const TARGETS: &[Target] = &[$(Target::$chip),*];
         /// The one that the builder names, if this is its build.
         const BUILDING: &[Target] = &[$(#[cfg(wavetile_target = $name)] Target::$chip),*];
+    };
+}
+
+macro_rules! members {
+    ($($target:ident $_name:literal { $($name:literal $_version:literal $card:expr, $bytes_in_a_cycle:expr;)* })*) => {
+        impl Target {
+            /// The chips that share this target, unless it is one chip's.
+            pub(crate) const fn members(self) -> &'static [Model] {
+                match self {
+                    $(Target::$target => const {
+                        &[$(Model {
+                            name: $name,
+                            target: Target::$target,
+                            card: &$card,
+                            memory_bytes: $bytes_in_a_cycle / $card.compute_units as f32,
+                        }),*]
+                    },)*
+                    _ => &[],
+                }
+            }
+        }
     };
 }
 
@@ -55,14 +76,14 @@ impl Target {
         &ROWS[self as usize]
     }
 
-    /// The vendor's name for the chip, such as `gfx942`.
+    /// The vendor's name for the chip, such as `gfx942`, or for a family that shares its code, such as `gfx12-generic`.
     pub const fn name(self) -> &'static str {
         self.facts().name
     }
 
-    /// The target with this [`name`](Self::name).
+    /// The target with this [`name`](Self::name), or of the chip that has it, such as `gfx1201`.
     pub fn from_name(name: &str) -> Option<Target> {
-        TARGETS.iter().copied().find(|target| target.name() == name)
+        Model::from_name(name).map(|chip| chip.target)
     }
 
     /// Lanes in a wave.

@@ -128,7 +128,7 @@ fn what_is_not_code_is_refused() {
 
 #[test]
 fn devices_are_chosen_by_name() {
-    for bad in ["", "gpu", "emu:", "emu:sm_90", "emu:gfx1100", "hip:-1", "hip:x", "cuda:0:0", "cuda:99999999999"] {
+    for bad in ["", "gpu", "emu:", "emu:sm_90", "emu:gfx1030", "hip:-1", "hip:x", "cuda:0:0", "cuda:99999999999"] {
         assert_refused(Device::open(bad), "expected hip:N, cuda:N, emu or emu:CHIP");
     }
     for missing in ["hip:999", "cuda:999"] {

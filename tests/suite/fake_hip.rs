@@ -20,9 +20,9 @@ fn the_second_gpu_passes_the_tests_of_every_back_end() {
 
 #[test]
 fn gpus_are_described_and_an_unsupported_one_is_passed_over() {
-    let child = || Child::on_fake_hip("gfx1100,gfx950,gfx90a");
+    let child = || Child::on_fake_hip("gfx1030,gfx950,gfx90a");
     in_child(child, || {
-        assert_refused(Device::open("hip:0"), "is a gfx1100, and wavetile supports gfx908");
+        assert_refused(Device::open("hip:0"), "is a gfx1030, and wavetile supports gfx908");
         assert_refused(Device::open("hip:3"), "finds 3 device");
         let gpus: Vec<_> = Device::list().into_iter().filter(|info| info.kind == DeviceKind::Hip).collect();
         let facts: Vec<_> = gpus.iter().map(|info| (&*info.id, &*info.name, info.target, info.compute_units)).collect();
@@ -37,13 +37,31 @@ fn gpus_are_described_and_an_unsupported_one_is_passed_over() {
     });
 }
 
+fn assert_compute_units(expected: [u32; 2]) {
+    let found = ["hip:0", "hip:1"].map(|id| Device::open(id).unwrap().info().clone());
+    assert_eq!(found.map(|it| (it.chip, it.compute_units)), [("gfx1151", expected[0]), ("gfx942", expected[1])]);
+}
+
+#[test]
+fn hip_counts_a_radeons_cus_in_pairs() {
+    in_child(|| Child::on_fake_hip("gfx1151,gfx942"), || assert_compute_units([160, 81]));
+}
+
+#[test]
+fn hip_can_be_told_to_count_them_singly() {
+    in_child(
+        || Child::on_fake_hip("gfx1151,gfx942").env("GPU_ENABLE_WGP_MODE", "0"),
+        || assert_compute_units([80, 81]),
+    );
+}
+
 #[test]
 fn with_only_an_unsupported_gpu_the_fallback_says_so() {
-    let child = || Child::on_fake_hip("gfx1100").env("WAVETILE_TEST_ROOT", "/absent");
+    let child = || Child::on_fake_hip("gfx1030").env("WAVETILE_TEST_ROOT", "/absent");
     in_child(child, || {
         let device = Device::from_env().unwrap();
-        assert!(device.info().is_emulated() && device.fallback_reason().unwrap().contains("gfx1100"));
-        assert!(matches!(Device::open("hip"), Err(Error::Unsupported(why)) if why.contains("gfx1100")));
+        assert!(device.info().is_emulated() && device.fallback_reason().unwrap().contains("gfx1030"));
+        assert!(matches!(Device::open("hip"), Err(Error::Unsupported(why)) if why.contains("gfx1030")));
     });
 }
 

@@ -85,11 +85,19 @@ fn the_same_holds_for_nvidia() {
 
 #[test]
 fn an_unsupported_gpu_is_named_and_needs_no_rocm() {
-    let laptop = || Machine::new().driver_lists(&[110003]);
-    for machine in [laptop(), laptop().install(USUAL, Hip::Works).hip_finds("gfx1103")] {
-        machine.run(PRODUCT).has(&["is a gfx1103", "status: 0"]).lacks(&["no GPU was", "Install"]);
-        machine.run("doctor").has(&["ok       AMD GPU     none that is supported", "is a gfx1103"]);
+    let laptop = || Machine::new().driver_lists(&[100306]);
+    for machine in [laptop(), laptop().install(USUAL, Hip::Works).hip_finds("gfx1036")] {
+        machine.run(PRODUCT).has(&["is a gfx1036", "status: 0"]).lacks(&["no GPU was", "Install"]);
+        machine.run("doctor").has(&["ok       AMD GPU     none that is supported", "is a gfx1036"]);
     }
+}
+
+#[test]
+fn a_radeon_is_told_which_rocm_it_needs() {
+    let card = || Machine::new().driver_lists(&[120001]);
+    card().run("doctor").has(&["Linux lists a gfx1201", "A gfx1201 needs ROCm 6.4", "status: 1"]);
+    let ready = card().install(USUAL, Hip::Works).hip_finds("gfx1201");
+    ready.run("doctor").has(&["ok       AMD GPU     hip:0 (Fake Instinct 0, gfx1201", "A gfx1201 needs ROCm 6.4"]);
 }
 
 #[test]

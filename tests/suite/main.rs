@@ -22,6 +22,7 @@ mod modules;
 mod operations;
 mod properties;
 mod quantized;
+mod radeon;
 mod released;
 mod results;
 mod routing;

@@ -51,13 +51,13 @@ impl Device {
     /// The chip, such as `gfx942` or `sm_90`.
     #[getter]
     fn chip(&self) -> &str {
-        self.inner().info().target.name()
+        self.inner().info().chip
     }
 
     /// The cache behind the L2s, which drivers do not report.
     #[getter]
     fn _last_cache_bytes(&self) -> u64 {
-        self.inner().info().target.facts().card.last_cache_mib << 20
+        self.inner().info().last_cache_bytes()
     }
 
     /// Whether this is the emulator, whose times say nothing of a GPU's.

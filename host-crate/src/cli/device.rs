@@ -44,7 +44,7 @@ impl DeviceArgs {
     pub fn open(&self) -> Outcome<(Device, Arc<Progress>)> {
         // Plain `emu` is of no use here unless its chip has kernels.
         let id = self.device.clone().or_else(usual_device).map(|id| match &*id {
-            "emu" => format!("emu:{}", emulated_chip()),
+            "emu" => format!("emu:{}", emulated_chip().name),
             _ => id,
         });
         let opened = self.open_named(id.as_deref())?;
@@ -65,9 +65,9 @@ impl DeviceArgs {
             (None, _) => emulator,
         };
         let (device, progress) = self.open_named(Some(&id))?;
-        match device.info().target {
-            target if target.name() == chip.name() => Ok((device, progress)),
-            target => Err(Failure::usage(format!("this code is for {chip}, and {id} is a {target}"))),
+        match device.info() {
+            info if info.runs(chip) => Ok((device, progress)),
+            info => Err(Failure::usage(format!("this code is for {chip}, and {id} is a {}", info.chip))),
         }
     }
 
@@ -102,7 +102,7 @@ fn usual_device() -> Option<String> {
 fn first_gpu_of(chip: Chip, emulator: String) -> String {
     let mut faults = Vec::new();
     for survey in surveys() {
-        if let Some(gpu) = survey.usable.into_iter().find(|info| info.target.name() == chip.name()) {
+        if let Some(gpu) = survey.usable.into_iter().find(|info| info.runs(chip)) {
             return gpu.id;
         }
         faults.extend(survey.faults);

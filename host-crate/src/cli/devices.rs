@@ -28,7 +28,7 @@ pub fn run(args: Args) -> Outcome {
         chosen.iter().filter_map(Device::fallback_warning).for_each(|warning| note!("warning: {warning}"));
         let objects = devices.iter().map(|info| {
             serde_json::json!({
-                "id": info.id, "name": info.name, "arch": info.target.name(), "compute_units": info.compute_units,
+                "id": info.id, "name": info.name, "arch": info.chip, "compute_units": info.compute_units,
                 "memory_bytes": info.memory_bytes, "l2_bytes": info.l2_bytes, "emulated": info.is_emulated(),
                 "gemm_kernels": kernels(info), "default": is_default(info),
             })
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Outcome {
         vec![
             info.id.clone(),
             info.name.clone(),
-            info.target.to_string(),
+            info.chip.into(),
             info.compute_units.to_string(),
             text::bytes(info.memory_bytes),
             kernels(info).to_string(),

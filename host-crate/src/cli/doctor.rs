@@ -77,6 +77,7 @@ fn for_running() -> Vec<(&'static str, Finding)> {
 /// A vendor's GPUs, and its library if one works.
 fn gpus([gpu, library]: [&'static str; 2], survey: Survey) -> Vec<(&'static str, Finding)> {
     let mut lines: Vec<_> = survey.usable.iter().map(|info| info.to_string()).chain(survey.causes()).collect();
+    lines.extend(survey.requirement());
     if survey.usable.is_empty() && survey.faults.is_empty() {
         lines.insert(
             0,

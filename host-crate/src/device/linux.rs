@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::Target;
+use wavetile_kernel::chip::Model;
 
 /// A folder that stands for the machine in tests: for `/dev`, `/sys`, `/opt` and the loader's own folders.
 pub(super) fn test_root() -> Option<PathBuf> {
@@ -27,8 +27,8 @@ pub(super) struct Hardware {
 }
 
 impl Hardware {
-    pub fn supported(&self) -> impl Iterator<Item = Target> {
-        self.chips.iter().filter_map(|chip| Target::from_name(chip))
+    pub fn supported(&self) -> impl Iterator<Item = Model> {
+        self.chips.iter().filter_map(|chip| Model::from_name(chip))
     }
 }
 
@@ -59,7 +59,7 @@ pub(super) fn amd() -> Hardware {
     let properties: Vec<_> = topology.iter().map(|node| fs::read_to_string(node.join("properties"))).collect();
     let nodes: Vec<_> = properties.iter().flatten().filter_map(|text| Node::parse(text)).collect();
     let chips = nodes.iter().filter_map(|node| node.chip.clone()).collect();
-    let may_serve = |node: &&Node| node.chip.as_deref().is_none_or(|chip| Target::from_name(chip).is_some());
+    let may_serve = |node: &&Node| node.chip.as_deref().is_none_or(|chip| Model::from_name(chip).is_some());
     let wanted: Vec<_> = nodes.iter().filter(may_serve).collect();
 
     let mut obstacles = Vec::new();

@@ -28,7 +28,7 @@ impl Device {
     /// call during a graph capture.
     pub fn load(&self, image: &[u8]) -> Result<Module> {
         let epoch = self.context.epoch();
-        let mut image = Image::parse(image, self.info().target)?;
+        let mut image = Image::parse(image, self.info())?;
         self.context.backend.load(&mut image)?;
         Ok(Module(Arc::new(Loaded { context: self.context.clone(), image: Some(image), epoch })))
     }

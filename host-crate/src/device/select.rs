@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use wavetile_kernel::chip::Model;
+
 use super::backend::{Cuda, Emulator, Gpu, Hip, Vendor};
 use super::survey::Survey;
 use super::{Device, DeviceInfo, linux, lock};
@@ -48,13 +50,13 @@ impl Device {
     pub fn open_with(id: &str, options: &EmulatorOptions) -> Result<Device> {
         let (kind, which) = id.split_once(':').map_or((id, None), |(kind, which)| (kind, Some(which)));
         let ordinal = which.map(str::parse::<u16>).transpose();
-        let chip = which.map_or(Some(Target::DEFAULT), Target::from_name).filter(|chip| chip.is_amd());
+        let chip = Model::from_name(which.unwrap_or(Target::DEFAULT.name())).filter(|chip| chip.target.is_amd());
         match (kind, ordinal, chip) {
             ("hip", Ok(ordinal), _) => open_gpu::<Hip>(ordinal),
             ("cuda", Ok(ordinal), _) => open_gpu::<Cuda>(ordinal),
             ("emu", _, Some(chip)) => open_emulator(chip, options),
             _ => {
-                let chips: Vec<_> = Target::all().iter().filter(|chip| chip.is_amd()).map(|chip| chip.name()).collect();
+                let chips: Vec<_> = Model::all().filter(|chip| chip.target.is_amd()).map(|chip| chip.name).collect();
                 Err(Error::InvalidArgument(format!(
                     "unknown device {id:?}: expected hip:N, cuda:N, emu or emu:CHIP, where CHIP is one of {}",
                     chips.join(", ")
@@ -89,10 +91,7 @@ impl Device {
     /// Every device that can be opened: the supported GPUs, then the emulated chips. To learn why a GPU is not
     /// listed, [`open`](Self::open) it.
     pub fn list() -> Vec<DeviceInfo> {
-        surveys()
-            .flat_map(|survey| survey.usable)
-            .chain(Target::all().iter().copied().filter_map(Emulator::describe))
-            .collect()
+        surveys().flat_map(|survey| survey.usable).chain(Model::all().filter_map(Emulator::describe)).collect()
     }
 }
 
@@ -110,15 +109,16 @@ pub(crate) fn fallback_warning(causes: &str, emulator: &str) -> String {
 }
 
 /// The chip that stands in for a GPU: the usual one, unless this build has kernels only for others.
-pub(crate) fn emulated_chip() -> Target {
+pub(crate) fn emulated_chip() -> Model {
+    let usual = Model::of(Target::DEFAULT);
     // The build script knows the chips of the prebuilt kernels. A program's own follow the same setting.
     let setting = option_env!("WAVETILE_BUILT_FOR").or(option_env!("WAVETILE_ARCH")).filter(|list| !list.is_empty());
     let chips = setting.unwrap_or("native").split([',', ';', ' ']).flat_map(|word| match word {
-        "all" => vec![Target::DEFAULT],
-        "native" => vec![linux::amd().supported().next().unwrap_or(Target::DEFAULT)],
-        name => Target::from_name(name).into_iter().collect(),
+        "all" => Some(usual),
+        "native" => linux::amd().supported().next().or(Some(usual)),
+        name => Model::from_name(name),
     });
-    chips.filter(|chip| chip.is_amd()).min_by_key(|&chip| chip != Target::DEFAULT).unwrap_or(Target::DEFAULT)
+    chips.filter(|chip| chip.target.is_amd()).min_by_key(|chip| chip.target != Target::DEFAULT).unwrap_or(usual)
 }
 
 /// The GPU of this number, or else the first that is supported.
@@ -155,8 +155,9 @@ fn unavailable<V: Vendor>(id: &str, survey: &Survey) -> Error {
     Error::DeviceUnavailable(format!("cannot open {id}: {}", lines.join("\n")))
 }
 
-fn open_emulator(chip: Target, options: &EmulatorOptions) -> Result<Device> {
-    let mut info = Emulator::describe(chip).ok_or_else(|| Error::Unsupported(format!("{chip} is not emulated")))?;
+fn open_emulator(chip: Model, options: &EmulatorOptions) -> Result<Device> {
+    let mut info =
+        Emulator::describe(chip).ok_or_else(|| Error::Unsupported(format!("{} is not emulated", chip.name)))?;
     info.compute_units = options.compute_units.unwrap_or(info.compute_units);
     require!((1..=65536).contains(&info.compute_units), "an emulated device has 1 to 65536 compute units");
     let emulator = Emulator::new(&info, options.clone());

@@ -1,5 +1,7 @@
 //! One vendor's GPUs, and the true cause if one is there that cannot be used.
 
+use wavetile_kernel::chip::Model;
+
 use super::backend::{Gpu, Missing, Origin, Vendor, unsupported};
 use super::linux::Hardware;
 use crate::{DeviceInfo, Error};
@@ -12,6 +14,8 @@ pub(crate) struct Survey {
     pub unsupported: Vec<String>,
     /// What is broken, with its remedy. Having no GPU is no fault, and nor then is having no driver.
     pub faults: Vec<String>,
+    /// The first supported chip that Linux lists, if the library cannot use it.
+    listed: Option<Model>,
 }
 
 impl Survey {
@@ -45,8 +49,9 @@ impl Survey {
 
     /// Holds what the library has found against what Linux knows.
     fn compare<V: Vendor>(&mut self, hardware: Hardware, absent: Option<String>) {
-        let gpu = match hardware.supported().next() {
-            Some(chip) => format!("a {chip}"),
+        self.listed = hardware.supported().next();
+        let gpu = match self.listed {
+            Some(chip) => format!("a {}", chip.name),
             // The library may have named it.
             None if hardware.has_unnamed && (self.unsupported.is_empty() || !hardware.obstacles.is_empty()) => {
                 "a GPU".into()
@@ -69,6 +74,14 @@ impl Survey {
             };
             self.faults.push(format!("Linux lists {gpu}, which {} does not find. {remedy}", origin.path.display()));
         }
+    }
+
+    /// What a Radeon that is there needs beyond any ROCm 6.
+    pub fn requirement(&self) -> Option<String> {
+        let usable = self.usable.iter().map(|info| (info.chip, info.target));
+        let (chip, target) =
+            usable.chain(self.listed.map(|it| (it.name, it.target))).find(|(chip, target)| *chip != target.name())?;
+        Some(format!("A {chip} needs ROCm 6.4.1 or later, which loads {target} code"))
     }
 
     /// Why GPUs that are there cannot be used, a line each.

@@ -4,6 +4,7 @@
 
 use wavetile_instances::Kind;
 use wavetile_instances::grouped::{Family, Grouped};
+use wavetile_kernel::chip::Model;
 use wavetile_kernel::gemm::grouped::{Cut, Groups};
 
 use crate::Target;
@@ -103,7 +104,7 @@ impl Question {
         let (facts, units, [m, n, k]) =
             (target.facts(), compute_units as f32, instance.tiling.tile.map(|it| it as f32));
         let ([used, down, rows], [_, cols, depth], rates) =
-            (self.expected(m), self.size().map(|it| it as f32), facts.rates);
+            (self.expected(m), self.size().map(|it| it as f32), Model::rates(target, compute_units));
         let depth = if self.cut == Cut::Depth { depth / used } else { depth };
         // The share of the matrix unit's time that it is busy, and the steps whose loads are in flight.
         let (efficiency, in_flight) = match instance.kind {

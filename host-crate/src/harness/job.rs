@@ -174,7 +174,7 @@ fn copies(device: &DeviceInfo, operands: &[Requirement]) -> usize {
         return 1;
     }
     let l2 = device.l2_bytes * u64::from(device.target.dies());
-    let caches = l2.max(device.target.facts().card.last_cache_mib << 20) as usize;
+    let caches = l2.max(device.last_cache_bytes()) as usize;
     let bytes = |written| {
         operands.iter().filter(|it| it.access.writes() == written).map(|it| it.footprint.bytes()).sum::<usize>()
     };

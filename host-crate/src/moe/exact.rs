@@ -97,7 +97,9 @@ fn varied<T: Element>(device: &Device) -> Fault {
         device.alloc_uninit(products.workspace_bytes())?.as_slice_mut(),
     )?;
     for ((problem, [a, b]), (.., c)) in problems.iter().zip(&inputs).zip(&buffers) {
-        let report = Reference::new(problem, a, b).tolerance(Tolerance::Exact).check(&c.to_vec()?)?;
+        let report = Reference::new(problem, a, b)
+            .tolerance(Tolerance::for_integers(device.info().target, T::DTYPE))
+            .check(&c.to_vec()?)?;
         if !report.is_correct() {
             return Ok(Some(report.to_string()));
         }

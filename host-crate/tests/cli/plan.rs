@@ -69,7 +69,7 @@ fn empty_and_enormous_problems_are_planned_and_bad_flags_refused() {
     );
     let folder = Folder::new();
     folder.write("s.csv", "m,n,k\n1,1,1\n");
-    folder.fails("plan --shapes s.csv --arch gfx1100", 2, "gfx942");
+    folder.fails("plan --shapes s.csv --arch gfx1030", 2, "gfx942");
     folder.fails("plan --shapes s.csv --cus 0", 2, "--cus");
     folder.write("s.csv", "m,n,k,stride_a\n4,4,4,2\n");
     folder.fails("plan --shapes s.csv", 2, "row 1: A is 4x4");

@@ -108,7 +108,7 @@ fn doctor_names_each_thing_that_is_missing_and_its_remedy() {
         &[("PATH", "/absent"), ("RUSTC", "rustc")],
         &["missing: rustc, cargo, C linker", "rustup.rs", "install gcc"],
     );
-    doctor(&[("WAVETILE_ARCH", "gfx1100")], &["missing: builds for", "choose from gfx908"]);
+    doctor(&[("WAVETILE_ARCH", "gfx1030")], &["missing: builds for", "choose from gfx908"]);
     doctor(&[("WAVETILE_DEVICE", "hip:999")], &["MISSING  device", "unset WAVETILE_DEVICE"]);
     doctor(&[("WAVETILE_CACHE", "file/cache")], &["MISSING  cache", "WAVETILE_CACHE"]);
 

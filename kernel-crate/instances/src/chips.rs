@@ -27,6 +27,11 @@ pub const fn has_mfma(target: Target) -> bool {
 
 pub const ALL: &[Target] = Target::all();
 pub const MFMA: &[Target] = chips!(|it| has_mfma(it));
+pub const WMMA: &[Target] = chips!(|it| it.facts().has_wmma());
+pub const NO_WMMA: &[Target] = chips!(|it| !it.facts().has_wmma());
+pub const AMD: &[Target] = chips!(|it| it.is_amd());
+/// The chips with waves of 32, in which a lane has twice as much of a tile.
+pub const NARROW: &[Target] = chips!(|it| it.wave_size() == 32);
 pub const MMA_SYNC: &[Target] = chips!(|it| matches!(it.facts().matrix, Matrix::MmaSync));
 pub const MICROSCALING: &[Target] = chips!(|it| it.facts().has_microscaling);
 pub const HOPPER: &[Target] = chips!(|it| it.facts().has_copy_engine);

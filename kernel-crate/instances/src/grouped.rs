@@ -5,6 +5,7 @@ use crate::chips::*;
 use crate::instance::instance;
 use crate::list::FNUZ;
 use crate::quantized::NO_FP8;
+use crate::radeon::WMMA_NO_FP8;
 use wavetile_kernel::gemm::Tiling;
 use wavetile_kernel::gemm::Unchanged;
 use wavetile_kernel::gemm::grouped::{Groups, Job, hopper, varied};
@@ -152,7 +153,7 @@ macro_rules! plain {
             grouped!($types rc Decode [16, 32, 256] [1, 2] MFMA),
             grouped!($types rc Decode [16, 64, 128] [1, 4] ALL),
             grouped!($types rc Decode [16, 128, 64] [1, 4] MFMA),
-            grouped!($types rc FourWaves [64, 128, 64] [1, 4] MFMA),
+            grouped!($types rc FourWaves [64, 128, 64] [1, 4] AMD),
             grouped!($types rc FourWaves [128, 128, 64] [2, 4] ALL),
             grouped!($types rc EightWaves [192, 256, 64] [2, 4] TURNS),
             grouped!($types rc Relay [192, 256, 64] [2, 4] DIRECT),
@@ -173,9 +174,10 @@ macro_rules! plain {
 macro_rules! widened {
     ($types:tt $($others:ident)?) => {
         &[
-            grouped!($types rc Decode [16, 64, 128] [1, 4] MFMA),
+            grouped!($types rc Decode [16, 64, 128] [1, 4] AMD),
             grouped!($types rc FourWaves [96, 128, 64] [1, 4] MFMA),
             $(grouped!($types rc FourWaves [32, 64, 64] [1, 4] $others),)?
+            grouped!($types rc FourWaves [96, 128, 64] [1, 8] WMMA),
         ]
     };
 }
@@ -187,6 +189,7 @@ macro_rules! eight_bit {
 }
 
 const OCP_IN_64_LANES: &[Target] = chips!(|it| it.facts().product(E4m3::DTYPE).is_some() && it.wave_size() == 64);
+const OCP_IN_32_LANES: &[Target] = chips!(|it| it.facts().product(E4m3::DTYPE).is_some() && it.wave_size() == 32);
 
 #[rustfmt::skip]
 const LIST: &[&[Grouped]] = &[
@@ -202,10 +205,12 @@ const LIST: &[&[Grouped]] = &[
     eight_bit!(("e4m3fnuz", E4m3Fnuz, Fp8) FNUZ [128, 128, 128]),
     eight_bit!(("e4m3", E4m3, Fp8) OCP_IN_64_LANES [128, 128, 128]),
     // Fewer lanes have no room for the scales of a larger tile.
-    eight_bit!(("e4m3", E4m3, Fp8) MMA_SYNC [64, 64, 128]),
+    eight_bit!(("e4m3", E4m3, Fp8) OCP_IN_32_LANES [64, 64, 128]),
     &[
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc Decode [16, 64, 128] [1, 4] NO_FP8),
         grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc FourWaves [64, 64, 128] [2, 2] NO_FP8),
+        grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc FourWaves [16, 64, 128] [1, 4] WMMA_NO_FP8),
+        grouped!(("fp8_as_bf16", bf16, Fp8 widens) rc FourWaves [64, 64, 128] [2, 4] WMMA_NO_FP8),
         gathering!(("e4m3", E4m3, Fp8) rc Gathering [32, 128, 128]),
         gathering!(("e4m3", E4m3, Fp8) rc Gathering [64, 128, 128]),
         gathering!(("e4m3", E4m3, Fp8) rc Gathering [96, 256, 128]),

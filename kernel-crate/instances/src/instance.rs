@@ -30,7 +30,7 @@ pub enum Kind {
     Streamed,
     /// f32 or f64 on NVIDIA's f64 matrix instructions.
     Promoted,
-    /// f64 on the vector unit.
+    /// f32 or f64 on the vector unit.
     Vector,
     /// Hopper's transposed product, in tiles whose rows a launch chooses.
     Trimmed,
@@ -39,6 +39,8 @@ pub enum Kind {
     /// Hopper's transposed product of groups of rows, which it may gather.
     #[doc(hidden)]
     Gathering,
+    /// [`wavetile_kernel::gemm::Alternating`].
+    Alternating,
 }
 
 impl Kind {
@@ -214,6 +216,7 @@ macro_rules! instance {
         unsafe { gemm::run_prebuilt::<$pipeline, _, _>($($argument,)* $layer) }
     };
     (@run $teams:tt $pipeline:ident $layer:ident $arguments:tt) => {{ let _ = $layer; gemm::run::<$pipeline> $arguments }};
+    (@name Alternating) => { "_alternating" };
     (@name Relay) => { "_relay" };
     (@name Promoted) => { "_promoted" };
     (@name Vector) => { "_vector" };

@@ -16,6 +16,7 @@ mod list;
 pub mod probes;
 #[doc(hidden)]
 pub mod quantized;
+mod radeon;
 #[doc(hidden)]
 pub mod result;
 pub mod support;

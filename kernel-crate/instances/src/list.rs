@@ -84,14 +84,14 @@ macro_rules! e4m3 {
 
 /// `$half` is half of `$k`, which is 128 bytes. `$side` makes as large a tile as fits the registers of sm_90.
 macro_rules! other {
-    ($types:tt $k:tt $half:tt $side:tt) => {
+    ($types:tt $k:tt $half:tt $side:tt $chips:ident) => {
         &[
             large!($types rc $k),
             &[
                 instance!($types rc FourWaves [$side, $side, $k] [2, 4] MMA_SYNC),
-                instance!($types rc Decode [16, 64, $k] [1, 4] ALL),
+                instance!($types rc Decode [16, 64, $k] [1, 4] $chips),
                 instance!($types rr Decode [16, 128, $k] [1, 4] MFMA),
-                instance!($types rc FourWaves [64, 64, $half] [2, 2] ALL, any_strides),
+                instance!($types rc FourWaves [64, 64, $half] [2, 2] $chips, any_strides),
             ],
         ]
     };
@@ -100,9 +100,10 @@ macro_rules! other {
 #[rustfmt::skip]
 const LIST: &[&[&[Instance]]] = &[
     crate::hopper::LIST,
+    crate::radeon::LIST,
     sixteen_bit!(("f16", f16, f16, f16)),
     sixteen_bit!(("bf16", bf16, bf16, bf16)),
-    other!(("f32", f32, f32, f32) 32 16 64),
+    other!(("f32", f32, f32, f32) 32 16 64 NO_WMMA),
     &[&[
         // On sm_90 these spare small unaligned problems their copies.
         instance!(("f32", f32, f32, f32) rc Promoted [32, 32, 32] [2, 2] MMA_SYNC, any_strides),
@@ -114,7 +115,7 @@ const LIST: &[&[&[Instance]]] = &[
         instance!(("f64", f64, f64, f64) rc FourWaves [64, 64, 16] [2, 2] DOUBLES, any_strides),
         instance!(("f64", f64, f64, f64) rc Vector [64, 64, 16] [2, 2] NO_DOUBLES, any_strides),
     ]],
-    other!(("i8", i8, i8, i32) 128 64 128),
+    other!(("i8", i8, i8, i32) 128 64 128 ALL),
     &[
         fp8!(("e4m3fnuz", E4m3Fnuz, E4m3Fnuz, f16) EightWaves FNUZ),
         fp8!(("e5m2fnuz", E5m2Fnuz, E5m2Fnuz, f16) EightWaves FNUZ),

@@ -1,11 +1,13 @@
 //! Kernels of one instruction each, for `wavetile selftest`. They may change in any version.
 
 use wavetile_kernel::arch::probe::{self, Instruction::*};
+use wavetile_kernel::chip::Encoding;
 use wavetile_kernel::launch::{Call, Pointer, PointerMut};
 use wavetile_kernel::tile::Workgroup;
 use wavetile_kernel::{DType, E4m3, E4m3Fnuz, E5m2, E5m2Fnuz, Element, Target, bf16, f16, kernel};
 
-use crate::chips::{chips, has_mfma};
+use crate::chips::{AMD, MFMA, WMMA, chips, has_mfma};
+use crate::radeon::WMMA_FP8;
 
 pub struct Probe {
     pub symbol: &'static str,
@@ -42,10 +44,11 @@ const fn multiplies(target: Target, dtype: DType) -> bool {
     has_mfma(target) && target.facts().product(dtype).is_some()
 }
 
-const AMD: &[Target] = chips!(|it| it.is_amd());
 const FNUZ: &[Target] = chips!(|it| multiplies(it, DType::E4m3Fnuz));
 const OCP: &[Target] = chips!(|it| multiplies(it, DType::E4m3));
-const FP8: &[Target] = chips!(|it| multiplies(it, DType::E4m3) || multiplies(it, DType::E4m3Fnuz));
+const FP8: &[Target] =
+    chips!(|it| it.is_amd() && it.facts().product(DType::E4m3).is_some() || multiplies(it, DType::E4m3Fnuz));
+const PACKED_ATOMICS: &[Target] = chips!(|it| matches!(it.facts().encoding, Encoding::Cdna | Encoding::Rdna4));
 
 pub const PROBES: &[Probe] = &[
     probe!("rcp" "v_rcp_f32" Reciprocal, f32 => f32, AMD),
@@ -61,13 +64,17 @@ pub const PROBES: &[Probe] = &[
     probe!("dot2" "v_dot2" Dot2, f16 => f32, AMD),
     probe!("stochastic" "v_cvt_sr_fp8_f32" StochasticRounding, f32 => u8, FP8),
     probe!("atomic_add" "buffer_atomic_add_f32" AtomicAdd, f32 => f32, AMD),
-    probe!("atomic_add_f16" "buffer_atomic_pk_add_f16" PackedAtomicAdd, f16 => f16, AMD),
-    probe!("mfma_f32" "v_mfma_f32" Matrix { bytes: 4 }, f32 => f32, crate::chips::MFMA),
-    probe!("mfma_f16" "v_mfma_f32" Matrix { bytes: 16 }, f16 => f32, crate::chips::MFMA),
-    probe!("mfma_bf16" "v_mfma_f32" Matrix { bytes: 16 }, bf16 => f32, crate::chips::MFMA),
+    probe!("atomic_add_f16" "buffer_atomic_pk_add_f16" PackedAtomicAdd, f16 => f16, PACKED_ATOMICS),
+    probe!("mfma_f32" "v_mfma_f32" Matrix { bytes: 4 }, f32 => f32, MFMA),
+    probe!("mfma_f16" "v_mfma_f32" Matrix { bytes: 16 }, f16 => f32, MFMA),
+    probe!("mfma_bf16" "v_mfma_f32" Matrix { bytes: 16 }, bf16 => f32, MFMA),
     probe!("mfma_e4m3fnuz" "v_mfma_f32" Matrix { bytes: 8 }, E4m3Fnuz => f32, FNUZ),
     probe!("mfma_e5m2fnuz" "v_mfma_f32" Matrix { bytes: 8 }, E5m2Fnuz => f32, FNUZ),
     probe!("mfma_e4m3_k32" "v_mfma_f32_16x16x32" Matrix { bytes: 8 }, E4m3 => f32, OCP),
     probe!("mfma_e4m3" "v_mfma_f32_16x16x128" Matrix { bytes: 32 }, E4m3 => f32, OCP),
     probe!("mfma_e5m2" "v_mfma_f32_16x16x128" Matrix { bytes: 32 }, E5m2 => f32, OCP),
+    probe!("wmma_f16" "v_wmma_f32" Matrix { bytes: 32 }, f16 => f32, WMMA),
+    probe!("wmma_bf16" "v_wmma_f32" Matrix { bytes: 32 }, bf16 => f32, WMMA),
+    probe!("wmma_e4m3" "v_wmma_f32" Matrix { bytes: 8 }, E4m3 => f32, WMMA_FP8),
+    probe!("wmma_e5m2" "v_wmma_f32" Matrix { bytes: 8 }, E5m2 => f32, WMMA_FP8),
 ];

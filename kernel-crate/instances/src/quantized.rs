@@ -8,6 +8,7 @@ use crate::chips::*;
 use crate::hopper::hopper;
 use crate::instance::instance;
 use crate::list::{FNUZ, OCP};
+use crate::radeon::{WMMA_FP8, WMMA_NO_FP8};
 use wavetile_kernel::gemm::hopper::BlockScales;
 use wavetile_kernel::gemm::quantized::{Int4, Mxfp4, Mxfp8};
 use wavetile_kernel::hopper::{FoldedFp4, GroupedInt4};
@@ -108,8 +109,9 @@ macro_rules! weights_only {
     ($types:tt $format:ident $parameter:ty, $large:tt) => {
         &[
             widened!($types $format $parameter: FourWaves $large [1, 4] MFMA),
-            widened!($types $format $parameter: Decode [16, 64, 128] [1, 4] MFMA),
-            widened!($types $format $parameter: FourWaves [64, 64, 64] [1, 4] MMA_SYNC),
+            widened!($types $format $parameter: Decode [16, 64, 128] [1, 4] AMD),
+            widened!($types $format $parameter: FourWaves [128, 128, 64] [1, 8] WMMA),
+            widened!($types $format $parameter: FourWaves [64, 64, 64] [1, 4] NARROW),
             widened!($types $format $parameter: Decode [16, 64, 64] [1, 4] MMA_SYNC),
         ]
     };
@@ -138,8 +140,9 @@ macro_rules! scaled {
 }
 
 /// Chips with no 8-bit floats widen them.
-pub(crate) const NO_FP8: &[Target] =
-    chips!(|it| it.facts().product(E4m3::DTYPE).is_none() && it.facts().product(E4m3Fnuz::DTYPE).is_none());
+pub(crate) const NO_FP8: &[Target] = chips!(|it| has_mfma(it)
+    && it.facts().product(E4m3::DTYPE).is_none()
+    && it.facts().product(E4m3Fnuz::DTYPE).is_none());
 
 macro_rules! in_blocks {
     ($types:tt $chips:ident) => {
@@ -210,7 +213,11 @@ const LIST: &[(Family, &[&[Instance]])] = &[
         &[
             scaled!(("fp8_block_fnuz", E4m3Fnuz) in_blocks [] f32, false: EightWaves [192, 256, 128] [2, 4] FNUZ),
             scaled!(("fp8_block", E4m3) in_blocks [] f32, false: Relay [192, 128, 128] [2, 4] DIRECT),
+            scaled!(("fp8_block", E4m3) in_blocks [] f32, false: FourWaves [128, 128, 128] [2, 4] WMMA_FP8),
+            scaled!(("fp8_block", E4m3) in_blocks [] f32, false: Decode [16, 64, 128] [1, 4] WMMA_FP8),
             scaled!(("fp8_block_as_bf16", bf16) in_blocks [] f32, true: FourWaves [64, 64, 128] [2, 2] NO_FP8),
+            scaled!(("fp8_block_as_bf16", bf16) in_blocks [] f32, true: FourWaves [64, 64, 128] [2, 4] WMMA_NO_FP8),
+            scaled!(("fp8_block_as_bf16", bf16) in_blocks [] f32, true: FourWaves [16, 64, 128] [1, 4] WMMA_NO_FP8),
             scaled!(("fp8_block_as_bf16", bf16) in_blocks [] f32, true: Decode [16, 64, 128] [1, 4] NO_FP8),
         ],
         in_blocks!(("fp8_block_fnuz", E4m3Fnuz) FNUZ),

@@ -9,6 +9,16 @@ define void @__wavetile_sync_workgroup() {
   ret void
 }
 
+; On Radeon a fence that is not limited to LDS waits for every load from global memory.
+!1 = !{!"amdgpu-synchronize-as", !"local"}
+
+define void @__wavetile_sync_lds() {
+  fence syncscope("workgroup") release, !mmra !1
+  call void @llvm.amdgcn.s.barrier()
+  fence syncscope("workgroup") acquire, !mmra !1
+  ret void
+}
+
 define void @__wavetile_sync_wave() {
   fence syncscope("wavefront") release
   call void @llvm.amdgcn.wave.barrier()
@@ -110,11 +120,21 @@ define i32 @__wavetile_hide_value(i32 %value) {
   ret i32 %same
 }
 
+; LLVM may sink a WMMA even into a branch that some lanes skip (llvm/llvm-project#178314). It cannot sink this.
+define <8 x float> @__wavetile_anchor_sums(<8 x float> %sums) {
+  %same = call <8 x float> asm "", "=v,0"(<8 x float> %sums) convergent nounwind willreturn memory(none)
+  ret <8 x float> %same
+}
+
 ; Where waves meet for a reduction: four words for each. It takes room only in a kernel that uses it.
 @meeting = internal addrspace(3) externally_initialized global [64 x i32] poison, align 16
+@meeting.32 = internal addrspace(3) externally_initialized global [128 x i32] poison, align 16
 
-define ptr @__wavetile_meeting() {
-  ret ptr addrspacecast (ptr addrspace(3) @meeting to ptr)
+define ptr @__wavetile_meeting(i32 %lanes) {
+  %is_32 = icmp eq i32 %lanes, 32
+  %words = select i1 %is_32, ptr addrspace(3) @meeting.32, ptr addrspace(3) @meeting
+  %generic = addrspacecast ptr addrspace(3) %words to ptr
+  ret ptr %generic
 }
 
 define i32 @__wavetile_swap_rows(i32 %value, i1 %take_first) {
@@ -135,8 +155,6 @@ define i32 @__wavetile_swap_halves(i32 %value, i1 %take_first) {
 
 define void @__wavetile_release() {
   fence syncscope("agent") release
-  ; LLVM may drop the wait for the write-back if it counts nothing in flight (llvm/llvm-project#178316).
-  call void @llvm.amdgcn.s.waitcnt(i32 3952)
   ret void
 }
 

@@ -1,17 +1,27 @@
-//! AMD's instructions, apart from MFMA, atomics and moves between lanes.
+//! AMD's instructions, apart from matrix products, atomics and moves between lanes.
 
 use super::{Caching, Region};
 use super::shared::{Chunk, Halves, Pair, bits, zero_chunk};
-use crate::DType;
+use crate::chip::Encoding::{self, *};
+use crate::{DType, Element, Target};
 use core::arch::amdgpu;
 
 #[derive(Clone, Copy)]
 #[repr(simd)]
 struct Floats([f32; 2]);
 
-/// A buffer instruction's flags: `nt` and `sc1`.
-const NON_TEMPORAL: u32 = 2;
+pub(super) const ENCODING: Encoding = Target::CURRENT.facts().encoding;
+pub(super) const IS_RADEON: bool = matches!(ENCODING, Rdna3 | Rdna4);
+
+/// A buffer instruction's flags: `slc dlc`, `TH_LOAD_NT` or `nt`, and then `sc1`.
+const NON_TEMPORAL: u32 = match ENCODING {
+    Rdna3 => 6,
+    Rdna4 => 1,
+    _ => 2,
+};
 const DEVICE_SCOPE: u32 = 16;
+/// A descriptor's last word. On Radeon bits 28 and 29 choose the check of bytes, where 0 would check against the stride.
+const RAW_BUFFER: u32 = if IS_RADEON { 0x3100_4000 } else { 0x0002_0000 };
 
 unsafe extern "unadjusted" {
     #[link_name = "llvm.amdgcn.raw.buffer.load.v4i32"]
@@ -28,6 +38,10 @@ unsafe extern "unadjusted" {
     safe fn s_setprio(level: u16);
     #[link_name = "llvm.amdgcn.s.waitcnt"]
     safe fn s_waitcnt(counts: u32);
+    #[link_name = "llvm.amdgcn.s.wait.loadcnt"]
+    safe fn s_wait_loadcnt(count: u16);
+    #[link_name = "llvm.amdgcn.s.wait.dscnt"]
+    safe fn s_wait_dscnt(count: u16);
     #[link_name = "llvm.amdgcn.fmed3.f32"]
     safe fn median(a: f32, b: f32, c: f32) -> f32;
     #[link_name = "llvm.amdgcn.cvt.pk.fp8.f32"]
@@ -53,6 +67,7 @@ unsafe extern "unadjusted" {
 
     // From amdgpu.ll.
     safe fn __wavetile_sync_workgroup();
+    pub(super) safe fn __wavetile_sync_lds();
     safe fn __wavetile_sync_wave();
     safe fn __wavetile_fp4_to_bf16(byte: u32) -> u32;
     pub safe fn __wavetile_pin_value(value: u32) -> u32;
@@ -160,7 +175,7 @@ pub fn raise_priority<const LEVEL: u16>() {
 #[inline]
 pub fn descriptor(base: *const u8, open: bool) -> Chunk {
     let address = base as u64;
-    bits([address as u32, (address >> 32) as u32, if open { super::OUTSIDE } else { 0 }, 0x0002_0000])
+    bits([address as u32, (address >> 32) as u32, if open { super::OUTSIDE } else { 0 }, RAW_BUFFER])
 }
 
 /// Reads `bytes` (2, 4, 8 or 16) at `offset`, or gives zeros if that is `OUTSIDE` or the region is not open.
@@ -223,14 +238,32 @@ pub unsafe fn load_word_to_lds(from: Region, offset: u32, to: *mut u8) {
     unsafe { __wavetile_load_word_to_lds(descriptor(from.base, from.open), offset, from.shift, to) }
 }
 
+/// The count is an immediate. In `s_waitcnt`, the other bits say not to wait for anything else.
+#[inline]
+fn wait_for<const PENDING: u32>() {
+    match ENCODING {
+        Rdna4 => s_wait_loadcnt(const { PENDING as u16 }),
+        Rdna3 => s_waitcnt(const { 0x3f7 | PENDING << 10 }),
+        _ => s_waitcnt(const { 0xf70 | (PENDING % 16) | (PENDING / 16) << 14 }),
+    }
+}
+
+#[inline]
+pub(super) fn wait_for_lds() {
+    match ENCODING {
+        Rdna4 => s_wait_dscnt(0),
+        Rdna3 => s_waitcnt(0xfc07),
+        _ => s_waitcnt(0xc07f),
+    }
+}
+
 #[inline]
 pub fn wait_loads(pending: u32) {
-    // The count is an immediate in bits 0 to 3 and 14; the others say not to wait for anything else.
     macro_rules! counts {
         ($($count:literal)*) => {
             match pending {
-                $($count => s_waitcnt(const { 0xf70 | ($count % 16) | ($count / 16) << 14 }),)*
-                _ => s_waitcnt(0x4f7f),
+                $($count => wait_for::<$count>(),)*
+                _ => wait_for::<31>(),
             }
         };
     }
@@ -246,4 +279,15 @@ pub unsafe fn read_block(from: *const u8, _transposed: bool) -> Chunk {
     // SAFETY: the caller's contract.
     let [low, high]: [u32; 2] = bits(unsafe { __wavetile_read_transposed(from) });
     bits([low, high, 0, 0])
+}
+
+/// Adds the product of a block of A and one of B to the block at `c`.
+///
+/// # Safety
+/// `a` and `b` are `bytes` bytes from [`mma_bytes`](super::mma_bytes) of types `A` and `B`, and `c` is a block's
+/// accumulators; all aligned.
+#[inline]
+pub unsafe fn mma<A: Element, B: Element>(a: *const u8, b: *const u8, c: *mut u8, bytes: u32) {
+    // SAFETY: the caller's contract.
+    unsafe { if IS_RADEON { super::wmma::mma::<A, B>(a, b, c) } else { super::mfma::mma::<A, B>(a, b, c, bytes) } }
 }

@@ -56,7 +56,11 @@ pub unsafe fn count_to(at: *mut u8, last: u32) -> u32 {
 /// Every thread calls this before the barrier that precedes [`count_to`], to write its stores back from its die's L2.
 #[inline]
 pub fn release() {
-    __wavetile_release()
+    __wavetile_release();
+    if !super::amdgpu::IS_RADEON {
+        // LLVM may drop the wait for the write-back if it counts nothing in flight (llvm/llvm-project#178316).
+        super::wait_loads(0);
+    }
 }
 
 /// Every thread calls this after the barrier that follows [`count_to`], to drop what its caches hold.

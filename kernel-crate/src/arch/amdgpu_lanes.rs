@@ -1,6 +1,7 @@
 //! AMD's moves between the lanes of a wave. Every lane must be active.
 
-use super::{Move, thread_id};
+use super::amdgpu::IS_RADEON;
+use super::{Move, WAVE_SIZE, thread_id};
 use crate::Target;
 
 unsafe extern "unadjusted" {
@@ -8,6 +9,8 @@ unsafe extern "unadjusted" {
     safe fn ds_bpermute(byte_lane: u32, value: u32) -> u32;
     #[link_name = "llvm.amdgcn.update.dpp.i32"]
     safe fn update_dpp(old: u32, value: u32, control: u32, rows: u32, banks: u32, zero_outside: bool) -> u32;
+    #[link_name = "llvm.amdgcn.permlanex16.i32"]
+    safe fn from_other_row(old: u32, value: u32, low: u32, high: u32, reads_inactive: bool, zeroes: bool) -> u32;
     #[link_name = "llvm.amdgcn.readlane.i32"]
     safe fn v_readlane(value: u32, lane: u32) -> u32;
     #[link_name = "llvm.amdgcn.ballot.i64"]
@@ -26,7 +29,7 @@ fn dpp<const CONTROL: u32>(value: u32) -> u32 {
 
 #[inline]
 pub fn shuffle(value: u32, lane: u32) -> u32 {
-    ds_bpermute(lane % 64 * 4, value)
+    ds_bpermute(lane % WAVE_SIZE * 4, value)
 }
 
 /// `mask` is a constant power of two.
@@ -39,6 +42,7 @@ pub fn shuffle_xor(value: u32, mask: u32) -> u32 {
         // Reversing eight and then each four exchanges the fours.
         4 => dpp::<0b00_01_10_11>(move_lanes(value, Move::MirrorEight)),
         8 => dpp::<0x128>(value),
+        16 if IS_RADEON => from_other_row(0, value, 0x7654_3210, 0xfedc_ba98, false, true),
         16 if swaps => __wavetile_swap_rows(value, thread_id() & 16 != 0),
         32 if swaps => __wavetile_swap_halves(value, thread_id() & 32 != 0),
         _ => shuffle(value, thread_id() ^ mask),
@@ -52,11 +56,34 @@ pub fn move_lanes(value: u32, how: Move) -> u32 {
         Move::Up(2) => dpp::<0x112>(value),
         Move::Up(4) => dpp::<0x114>(value),
         Move::Up(_) => dpp::<0x118>(value),
+        Move::InRow(lane) => share_in_row(value, lane),
+        Move::UpInWave if IS_RADEON => shuffle(value, thread_id().wrapping_sub(1)),
+        Move::EndOfRow if IS_RADEON => from_other_row(0, value, !0, !0, false, true),
         Move::UpInWave => dpp::<0x138>(value),
         Move::MirrorEight => dpp::<0x141>(value),
         Move::EndOfRow => dpp::<0x142>(value),
         Move::EndOfHalf => dpp::<0x143>(value),
     }
+}
+
+/// The value of `lane`, a constant under 8, of this lane's row of 16. Radeon only.
+#[inline]
+pub(super) fn share_in_row(value: u32, lane: u32) -> u32 {
+    macro_rules! lanes {
+        ($($lane:literal)*) => {
+            match lane {
+                $($lane => dpp::<{ 0x150 + $lane }>(value),)*
+                _ => unreachable!(),
+            }
+        };
+    }
+    lanes!(0 1 2 3 4 5 6 7)
+}
+
+/// Exchanges the eights of the second row of 16.
+#[inline]
+pub(super) fn turn_upper_row(value: u32) -> u32 {
+    update_dpp(value, value, 0x128, 0b10, 0xf, false)
 }
 
 /// `lane` is the same in the whole wave.

@@ -50,6 +50,7 @@ gpu_only! {
     fn widen_fp4_pair(DType, u32) -> u32;
     fn select_bytes([u32; 2], u32) -> u32;
     fn subtract_f16_pairs(u32, u32) -> u32;
+    unsafe fn with_other_half(*const u8) -> [Chunk; 2];
     unsafe fn mma_microscaled(bool, [*const u8; 2], [u32; 2], bool, *mut u8);
     fn fma(f32, f32, f32) -> f32;
     fn fma_f64(f64, f64, f64) -> f64;

@@ -1,4 +1,4 @@
-//! AMD's matrix instructions, all 16x16.
+//! Instinct's matrix instructions, all 16x16.
 
 use super::shared::{Chunk, bits};
 use crate::DType;
@@ -10,6 +10,8 @@ macro_rules! vectors {
         struct $name([$element; $len]);
     )*};
 }
+
+pub(super) use vectors;
 
 vectors! {
     F16x4 [f16; 4];

@@ -19,7 +19,9 @@ cfg_select! {
         mod amdgpu_lanes;
         mod mfma;
         mod shared;
-        pub(crate) use {amdgpu::*, amdgpu_atomics::*, amdgpu_lanes::*, mfma::*, shared::*};
+        mod wmma;
+        pub(crate) use {amdgpu::*, amdgpu_atomics::*, amdgpu_lanes::*, mfma::mma_microscaled, shared::*};
+        pub(crate) use wmma::with_other_half;
     }
     target_arch = "nvptx64" => {
         mod mma_sync;
@@ -57,6 +59,8 @@ pub(crate) enum Move {
     EndOfRow,
     /// From lane 31.
     EndOfHalf,
+    /// From this lane of the row, a constant under 8. Of AMD's chips only Radeon has it.
+    InRow(#[cfg_attr(not(any(target_arch = "amdgpu", target_arch = "nvptx64")), expect(dead_code))] u32),
 }
 
 /// An atomic operation on 4 or 8 bytes. amdgpu.ll goes by these numbers.
@@ -126,6 +130,23 @@ pub(crate) fn lds_at(tile: u32, varying: u32, fixed: u32) -> *mut u8 {
         return lds(hide_value(varying + tile + (fixed & !0xffff))).wrapping_add(fixed as usize & 0xffff);
     }
     lds(varying).wrapping_add((tile + fixed) as usize)
+}
+
+/// As `sync_workgroup`, for LDS alone. Elsewhere than on Radeon, ordering global memory too costs nothing.
+#[inline]
+pub(crate) fn sync_lds() {
+    cfg_select! {
+        target_arch = "amdgpu" => { if IS_RADEON { __wavetile_sync_lds() } else { sync_workgroup() } }
+        _ => { sync_workgroup() }
+    }
+}
+
+/// One wait for all the reads of LDS so far, in place of one for each. AMD only.
+#[inline]
+pub(crate) fn settle_lds() {
+    #[cfg(target_arch = "amdgpu")]
+    wait_for_lds();
+    schedule_fence();
 }
 
 /// `value`, but what is computed from it stays inside the enclosing loop rather than waiting in registers. AMD only.

@@ -22,7 +22,7 @@ define void @__wavetile_wait_loads(i32 %pending) {
 ; Where waves meet for a reduction: four words for each. It takes room only in a kernel that uses it.
 @meeting = internal addrspace(3) global [128 x i32] undef, align 16
 
-define ptr @__wavetile_meeting() {
+define ptr @__wavetile_meeting(i32 %lanes) {
   ret ptr addrspacecast (ptr addrspace(3) @meeting to ptr)
 }
 

@@ -146,9 +146,14 @@ pub unsafe fn load_or_zero(from: Region, offset: u32, bytes: u32) -> Chunk {
     chunk
 }
 
-/// Only AMD's chips call these four.
+/// Only AMD's chips call these five.
 #[inline]
 pub fn select_bytes(_: [u32; 2], _: u32) -> u32 {
+    unreachable!()
+}
+
+#[inline]
+pub unsafe fn with_other_half(_: *const u8) -> [Chunk; 2] {
     unreachable!()
 }
 

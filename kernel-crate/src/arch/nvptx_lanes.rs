@@ -33,6 +33,7 @@ pub fn move_lanes(value: u32, how: Move) -> u32 {
         Move::MirrorEight => shuffle(value, thread_id() ^ 7),
         Move::EndOfRow => shuffle(value, 15),
         Move::EndOfHalf => shuffle(value, 31),
+        Move::InRow(lane) => shuffle(value, thread_id() & 16 | lane),
     }
 }
 

@@ -4,7 +4,7 @@
 /// The words of `a` and of `b` in a lane, which the deepest matrix instruction needs.
 pub const OPERAND_WORDS: usize = 8;
 /// The words of `c`.
-pub const RESULT_WORDS: usize = 4;
+pub const RESULT_WORDS: usize = 8;
 
 /// What becomes of `c`. All but the last use the first word of each operand.
 #[derive(Clone, Copy)]

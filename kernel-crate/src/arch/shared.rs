@@ -24,7 +24,7 @@ unsafe extern "C" {
     // The family's .ll file defines these, since Rust has no `freeze`, address spaces or bfloat.
     #[link_name = "__wavetile_any_word"]
     pub safe fn any_word() -> u32;
-    safe fn __wavetile_meeting() -> *mut u32;
+    safe fn __wavetile_meeting(lanes: u32) -> *mut u32;
     safe fn __wavetile_to_bf16(value: f32) -> u16;
 }
 
@@ -67,7 +67,7 @@ pub fn lds(offset: u32) -> *mut u8 {
 /// LDS of the language's own, with [`MEETING_WORDS`](super::MEETING_WORDS) for each wave.
 #[inline]
 pub fn meeting() -> *mut u32 {
-    __wavetile_meeting()
+    __wavetile_meeting(super::WAVE_SIZE)
 }
 
 #[inline]

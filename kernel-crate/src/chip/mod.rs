@@ -1,6 +1,6 @@
 //! The columns of the table of chips. They are for wavetile's own crates, and may change in any version.
 
-use crate::DType;
+use crate::{DType, Target};
 
 /// What a chip has and can do.
 pub struct Facts {
@@ -8,6 +8,7 @@ pub struct Facts {
     pub vendor: Vendor,
     /// The compiler's name for its instruction set, which is the emulator's too.
     pub llvm: &'static str,
+    pub encoding: Encoding,
     /// Whether its matrix instructions accumulate in AGPRs alone, which leaves a kernel few registers.
     pub sums_in_agprs: bool,
     /// What the builder turns on and off in LLVM, for every kernel.
@@ -36,6 +37,10 @@ pub struct Facts {
     pub short_fp8_sums: bool,
     /// Whether it has what [`hopper`](crate::hopper) needs.
     pub has_copy_engine: bool,
+    /// Whether its matrix instructions are off by a last place where terms of both signs meet, even on small integers.
+    pub inexact_sums: bool,
+    /// The CUs that one workgroup may spread over. HIP counts each such group as one.
+    pub joined_cus: u32,
     pub dies: u32,
     /// A bound, by which the planner counts the dies of a partition.
     pub most_cus_on_a_die: u32,
@@ -47,6 +52,15 @@ pub struct Facts {
 pub enum Vendor {
     Amd,
     Nvidia,
+}
+
+/// How a chip spells its waits, its buffers' descriptors and its hints to the caches.
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    Cdna,
+    Rdna3,
+    Rdna4,
+    Ptx,
 }
 
 /// An LDS read in which lanes exchange their elements. Each can transpose 16-bit ones.
@@ -63,6 +77,10 @@ pub enum BlockRead {
 pub enum Matrix {
     Mfma,
     MmaSync,
+    /// If it has `copies`, each half of a wave holds all of both operands.
+    Wmma {
+        copies: bool,
+    },
 }
 
 /// A chip's deepest matrix instruction for one type.
@@ -88,6 +106,16 @@ pub struct Card {
     pub f32_share: Option<f64>,
 }
 
+/// A chip as its owner knows it. Several may share one target's code.
+#[derive(Clone, Copy)]
+pub struct Model {
+    pub name: &'static str,
+    pub target: Target,
+    pub card: &'static Card,
+    /// Its own [`Rates::memory_bytes`].
+    pub memory_bytes: f32,
+}
+
 /// What the planner takes a chip's speed to be. Times are in cycles, and all else is for one CU in one cycle.
 #[derive(Clone, Copy)]
 pub struct Rates {
@@ -107,6 +135,10 @@ pub struct Rates {
 }
 
 impl Facts {
+    pub const fn has_wmma(&self) -> bool {
+        matches!(self.matrix, Matrix::Wmma { .. })
+    }
+
     /// Its instruction for `dtype`, if it has one.
     pub const fn product(&self, dtype: DType) -> Option<Product> {
         let mut products = self.products;
@@ -128,4 +160,36 @@ impl Facts {
 
 pub(crate) const fn product(dtype: DType, bytes: u32, rate: f32) -> Product {
     Product { dtype, bytes, rate }
+}
+
+pub(crate) const fn card(name: &'static str, compute_units: u32, memory_gib: u64, caches_mib: [u64; 2]) -> Card {
+    Card { name, compute_units, memory_gib, l2_mib: caches_mib[0], last_cache_mib: caches_mib[1], f32_share: None }
+}
+
+impl Model {
+    /// Each target's chips in turn, of which the first stands for the target.
+    pub fn all() -> impl Iterator<Item = Model> {
+        Target::all().iter().flat_map(|&target| {
+            let (Facts { name, card, rates, .. }, members) = (target.facts(), target.members());
+            let own = Model { name, target, card, memory_bytes: rates.memory_bytes };
+            members.iter().copied().chain(members.is_empty().then_some(own))
+        })
+    }
+
+    /// The one that stands for `target`.
+    pub fn of(target: Target) -> Model {
+        Self::all().find(|it| it.target == target).expect("every target has a chip")
+    }
+
+    /// Those of the chip of `target` that is nearest in size. Size tells a laptop, with its slow memory, from a card.
+    pub fn rates(target: Target, compute_units: u32) -> Rates {
+        let nearest = target.members().iter().min_by_key(|it| it.card.compute_units.abs_diff(compute_units));
+        let usual = target.facts().rates;
+        Rates { memory_bytes: nearest.map_or(usual.memory_bytes, |it| it.memory_bytes), ..usual }
+    }
+
+    /// It takes a target's name too.
+    pub fn from_name(name: &str) -> Option<Model> {
+        Self::all().find(|it| it.name == name || it.target.name() == name)
+    }
 }

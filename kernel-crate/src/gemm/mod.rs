@@ -57,7 +57,7 @@ pub use epilogue::{Activation, Fused, FusedInto, Output, Position, Spot, Store, 
 pub use input::{Feeds, Input, Operation, Source, Strip, Unchanged};
 pub use pack::{PACK_TILE, PACK_WAVES, PackLds, for_each_tile, pack, pack_both, prepare};
 pub use partials::{SUM_WAVES, Summable, Work, sum_partials, sum_partials_in_64_bits};
-pub use pipeline::{Decode, Direct, EightWaves, FourWaves, Pipeline, Relay, Ring, Streamed};
+pub use pipeline::{Alternating, Decode, Direct, EightWaves, FourWaves, Pipeline, Relay, Ring, Streamed};
 #[doc(hidden)]
 pub use pipeline::{Promoted, Vector};
 pub use prebuilt::run_prebuilt;

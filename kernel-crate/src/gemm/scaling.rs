@@ -2,8 +2,9 @@
 
 use super::tiling::{operand, read};
 use super::{Accumulator, Gemm, Pipeline, Side, SideA, SideB, Slice, Source, Stage};
-use crate::arch::loops::unroll;
-use crate::layout::{Distribution, Map};
+use crate::Target;
+use crate::arch::{loops::unroll, schedule_fence, settle_lds};
+use crate::layout::{Distribution, Map, Owner};
 use crate::tile::{Readable, Team, Tile};
 use core::marker::PhantomData;
 
@@ -45,18 +46,49 @@ pub trait Scaling<G: Gemm> {
     ) where
         Self: Sized,
     {
-        unroll(G::TILING.tile[2] / Self::DEPTH, |slice| {
-            let a = a.load::<Sliced<SideA<G>, G, Self>>([0, slice * Self::DEPTH]); // (M, depth)
-            let b = read::<_, Sliced<SideB<G>, G, Self>>(b, [0, slice * Self::DEPTH]); // (N, depth)
-            Self::add(sums, [0, 0], (&a, &b), (scales, slice));
+        let ([m, n, k], [down, across]) =
+            (G::TILING.tile, [Sliced::<SideA<G>, G, Self>::PARTS, Sliced::<SideB<G>, G, Self>::PARTS]);
+        unroll(k / Self::DEPTH, |slice| {
+            let at = |row: u32| [row, slice * Self::DEPTH];
+            let of_b = |part: u32| read::<_, Sliced<SideB<G>, G, Self>>(b, at(part * n / across)); // (N, depth)
+            let mut all_of_b = None;
+            unroll(down, |i| {
+                let a = a.load::<Sliced<SideA<G>, G, Self>>(at(i * m / down)); // (M, depth)
+                unroll(across, |j| {
+                    let b = if across == 1 { *all_of_b.get_or_insert_with(|| of_b(0)) } else { of_b(j) };
+                    // Radeon's scheduler would read every part at once. Other waves cover the wait.
+                    if IS_WMMA {
+                        settle_lds();
+                    }
+                    Self::add(sums, [i, j], (&a, &b), (scales, slice));
+                    if IS_WMMA {
+                        schedule_fence();
+                    }
+                })
+            })
         });
     }
 }
 
+const IS_WMMA: bool = Target::CURRENT.facts().has_wmma();
+
+/// What is read at once of a slice of a side.
 struct Sliced<S, G, C>(PhantomData<(S, G, C)>);
 
+impl<S: Side, G: Gemm, C: Scaling<G>> Sliced<S, G, C> {
+    /// Radeon has few registers for a lane, so there a part takes at most 32 of them for A, and 16 for B.
+    const PARTS: u32 = {
+        let (blocks, mut parts) = (S::TILING.tile[S::INDEX] / (16 * S::TILING.waves[S::INDEX]), 1);
+        let registers = operand::<S>(1, C::DEPTH).count(Owner::Reg) * size_of::<S::Element>() as u32 / 4;
+        while IS_WMMA && parts < blocks && (registers > parts * (32 >> S::INDEX) || blocks % parts != 0) {
+            parts += 1;
+        }
+        parts
+    };
+}
+
 impl<S: Side, G: Gemm, C: Scaling<G>> Distribution for Sliced<S, G, C> {
-    const MAP: Map = operand::<S>(1, C::DEPTH);
+    const MAP: Map = operand::<S>(Self::PARTS, C::DEPTH);
 }
 
 /// Plain products, in slices as thin as the matrix instructions allow, so that few registers hold them.

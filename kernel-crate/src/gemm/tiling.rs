@@ -224,7 +224,7 @@ pub struct Half<S>(PhantomData<S>);
 
 pub(super) const fn operand<S: Side>(parts: u32, k: u32) -> Map {
     let ([m, n, _], [down, across]) = (S::TILING.tile, S::TILING.waves);
-    let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across);
+    let plan = MmaPlan::new(S::Element::DTYPE).waves(down, across).with_whole_a();
     if S::INDEX == 0 { plan.tile(m / parts, n).a(k) } else { plan.tile(m, n / parts).b(k) }
 }
 
@@ -233,7 +233,8 @@ impl<S: Side> Distribution for Slice<S> {
         let (k, depth) = (S::TILING.tile[2], MmaPlan::new(S::Element::DTYPE).depth());
         assert!(k.is_multiple_of(depth), "a tile's K must be a multiple of 64 bytes");
         // gfx950's fp8 instruction is twice as deep as its others.
-        let deep = matches!(Target::CURRENT.facts().product(S::Element::DTYPE), Some(Product { bytes: 32, .. }));
+        let facts = Target::CURRENT.facts();
+        let deep = matches!(facts.product(S::Element::DTYPE), Some(Product { bytes: 32, .. })) && !facts.has_wmma();
         operand::<S>(1, if deep && k.is_multiple_of(2 * depth) { 2 * depth } else { depth })
     };
 }

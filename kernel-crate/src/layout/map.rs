@@ -115,10 +115,22 @@ impl Map {
 
     /// Repeats the map so far `len` times along `axis`, in further registers, lanes or waves.
     #[track_caller]
-    pub const fn then(mut self, owner: Owner, axis: Axis, len: u32) -> Map {
+    pub const fn then(self, owner: Owner, axis: Axis, len: u32) -> Map {
+        self.then_at(owner, self.count(owner), axis, len)
+    }
+
+    /// The same digit along `axis`. Only lanes are never left out, and only theirs can be out of order.
+    const fn then_like(self, digit: Digit, axis: Axis) -> Map {
+        let place = if matches!(digit.owner, Owner::Lane) { digit.place } else { self.count(digit.owner) };
+        self.then_at(digit.owner, place, axis, digit.len)
+    }
+
+    /// As [`then`](Self::then), with any `place` in the owner's number. In the end the places must leave no gap.
+    #[track_caller]
+    pub(super) const fn then_at(mut self, owner: Owner, place: u32, axis: Axis, len: u32) -> Map {
         assert!(len > 0, "a digit's length must be at least 1");
         assert!(!self.is_padded(), "a padded map cannot be repeated");
-        let (place, stride) = (self.owned[owner as usize], self.extent[axis as usize]);
+        let stride = self.extent[axis as usize];
         self.owned[owner as usize] *= len;
         self.extent[axis as usize] *= len;
         // Joining digits that continue one another gives equal distributions equal digits.
@@ -176,7 +188,7 @@ impl Map {
     pub const fn transposed(&self) -> Map {
         let (mut map, mut i) = (Map { unasked_copies: self.unasked_copies, ..Map::ONE }, 0);
         while i < self.len {
-            map = map.then(self.digits[i].owner, self.digits[i].axis.other(), self.digits[i].len);
+            map = map.then_like(self.digits[i], self.digits[i].axis.other());
             i += 1;
         }
         Map { padding: [self.padding[1], self.padding[0]], ..map }
@@ -185,7 +197,7 @@ impl Map {
     pub(crate) const fn interleaved(&self, neighbours: u32) -> Map {
         let (mut map, mut i) = (Map::ONE.then(Owner::Reg, Axis::Col, neighbours), 0);
         while i < self.len {
-            map = map.then(self.digits[i].owner, self.digits[i].axis, self.digits[i].len);
+            map = map.then_like(self.digits[i], self.digits[i].axis);
             i += 1;
         }
         Map { padding: [self.padding[0], self.padding[1] * neighbours], ..map }
@@ -207,8 +219,8 @@ impl Map {
             map = match self.digits[i] {
                 Digit { owner: Owner::Reg, axis: Axis::Col, .. } => map,
                 Digit { owner: Owner::Wave, axis: Axis::Col, len, .. } => map.then(Owner::Wave, waves_go, len),
-                Digit { owner, axis: Axis::Col, len, .. } => map.then(owner, Axis::Replica, len),
-                Digit { owner, axis, len, .. } => map.then(owner, axis, len),
+                digit @ Digit { axis: Axis::Col, .. } => map.then_like(digit, Axis::Replica),
+                digit => map.then_like(digit, digit.axis),
             };
             i += 1;
         }
@@ -360,7 +372,8 @@ impl Map {
         let mut i = 0;
         while i < other.len {
             let (ours, theirs) = (&self.digits[i], &other.digits[i]);
-            if ours.owner as u8 != theirs.owner as u8 || !ours.axis.is(theirs.axis) || ours.len != theirs.len {
+            let is_alike = ours.owner as u8 == theirs.owner as u8 && ours.axis.is(theirs.axis);
+            if !is_alike || ours.len != theirs.len || ours.place != theirs.place {
                 return false;
             }
             i += 1;

@@ -1,11 +1,11 @@
 //! The register layouts of the matrix instructions, as maps.
 //!
-//! Every target multiplies 16x16 blocks, from 16 bytes of each operand in each lane. Where an instruction takes less,
+//! Every target multiplies 16x16 blocks, from 16 bytes of each operand in each lane, or 32 on gfx11. Where an instruction takes less,
 //! several are issued on parts of those bytes: that visits K in another order, the same for both operands, so the sum
 //! is the same. On AMD the operands are passed swapped, which leaves a lane with neighbours of a row, not of a column.
 
 use super::{Axis::*, Map, Message, Owner::*, expect_eq};
-use crate::chip::Matrix::{Mfma, MmaSync};
+use crate::chip::Matrix::{Mfma, MmaSync, Wmma};
 use crate::{DType, Target};
 
 /// A grid of 16x16 matrix instructions over the waves of a workgroup, and the distributions that it needs.
@@ -27,6 +27,7 @@ pub struct MmaPlan {
     waves: [u32; 2],
     repeats: [u32; 2],
     chained: bool,
+    has_whole_a: bool,
 }
 
 impl MmaPlan {
@@ -37,7 +38,7 @@ impl MmaPlan {
 
     /// As [`new`](Self::new), for looking at another target's layouts.
     pub const fn for_target(target: Target, dtype: DType) -> Self {
-        Self { target, size: dtype.size() as u32, waves: [1, 1], repeats: [1, 1], chained: false }
+        Self { target, size: dtype.size() as u32, waves: [1, 1], repeats: [1, 1], chained: false, has_whole_a: false }
     }
 
     /// Arranges `rows` x `cols` waves over the accumulator.
@@ -66,7 +67,14 @@ impl MmaPlan {
         self
     }
 
-    /// The least K of an operand: 64 bytes on AMD, 32 on NVIDIA.
+    /// On gfx11 each half of a wave then holds all of a 16-bit A, as the instruction takes it. Otherwise the halves
+    /// exchange theirs at each product, which costs instructions and saves registers.
+    pub(crate) const fn with_whole_a(mut self) -> Self {
+        self.has_whole_a = true;
+        self
+    }
+
+    /// The least K of an operand: 64 bytes on Instinct, 32 on Radeon and NVIDIA.
     pub const fn depth(&self) -> u32 {
         self.target.wave_size() / self.size
     }
@@ -75,6 +83,14 @@ impl MmaPlan {
         match self.target.facts().matrix {
             Mfma if self.chained => self.accumulator_block().then(Reg, Col, 2),
             Mfma => Map::ONE.then(Reg, Col, 16 / self.size).then(Lane, Row, 16).then(Lane, Col, 4),
+            Wmma { copies: true } if self.size == 1 || self.size == 2 && (is_b || self.has_whole_a) => {
+                let row = Map::ONE.then(Reg, Col, self.depth());
+                // gfx11 deals B's rows to the halves of a wave in turn. In this order each gets eight neighbours.
+                let block =
+                    if is_b { row.then_at(Lane, 2, Row, 8).then_at(Lane, 1, Row, 2) } else { row.then(Lane, Row, 16) };
+                block.then(Lane, Replica, 2)
+            }
+            Wmma { .. } => Map::ONE.then(Reg, Col, 16 / self.size).then(Lane, Row, 16).then(Lane, Col, 2),
             MmaSync if self.size == 8 => Map::ONE.then(Lane, Col, 4).then(Lane, Row, 8).then(Reg, Row, 2),
             MmaSync => {
                 let pair = Map::ONE.then(Reg, Col, 4 / self.size).then(Lane, Col, 4).then(Lane, Row, 8);
@@ -88,6 +104,7 @@ impl MmaPlan {
         match self.target.facts().matrix {
             Mfma if self.size == 8 => Map::ONE.then(Lane, Row, 16).then(Lane, Col, 4).then(Reg, Col, 4),
             Mfma => Map::ONE.then(Reg, Col, 4).then(Lane, Row, 16).then(Lane, Col, 4),
+            Wmma { .. } => Map::ONE.then(Reg, Col, 8).then(Lane, Row, 16).then(Lane, Col, 2),
             MmaSync => {
                 Map::ONE.then(Reg, Col, 2).then(Lane, Col, 4).then(Lane, Row, 8).then(Reg, Row, 2).then(Reg, Col, 2)
             }
@@ -129,6 +146,8 @@ pub(crate) struct MmaRepeats {
     pub m: u32,
     pub n: u32,
     pub k: u32,
+    /// The elements that a lane holds of a block of A, and of B. They may differ on gfx11.
+    pub held: [u32; 2],
     /// Blocks along the whole accumulator, of which the product may be a part.
     pub whole: [u32; 2],
 }
@@ -140,6 +159,18 @@ impl MmaRepeats {
         (part[0] * self.m + i) * self.whole[1] + part[1] * self.n + j
     }
 
+    /// Whether a lane has half as much of A as of B.
+    #[inline]
+    pub(crate) const fn is_halved(&self) -> bool {
+        self.held[0] < self.held[1]
+    }
+
+    /// Where a lane's elements of A start that go with those of B from number `k`.
+    #[inline]
+    pub(crate) const fn in_a(&self, k: u32) -> u32 {
+        if self.is_halved() { k / 2 } else { k }
+    }
+
     /// Stops the build unless one plan gives all three maps.
     #[track_caller]
     pub(crate) const fn of(dtype: DType, a: &Map, b: &Map, c: &Map) -> Self {
@@ -149,10 +180,11 @@ impl MmaRepeats {
         let (whole, mut part) = (grid.tile(c.rows(), c.cols()), grid.tile(a.rows(), b.rows()));
         assert!(c.starts_with(&whole.c()), "mma: the accumulator's distribution is not an MmaPlan's c()");
         if dtype.size() == 2 && !a.starts_with(&part.a(a.cols())) {
-            part = part.chained();
+            part = if Target::CURRENT.facts().has_wmma() { part.with_whole_a() } else { part.chained() };
         }
         assert!(a.starts_with(&part.a(a.cols())), "mma: A's distribution is not the a() of the accumulator's plan");
         assert!(b.starts_with(&part.b(a.cols())), "mma: B's distribution is not the b() of the plan that A uses");
-        Self { m: part.repeats[0], n: part.repeats[1], k: a.cols() / part.depth(), whole: whole.repeats }
+        let held = [part.operand_block(false).count(Reg), part.operand_block(true).count(Reg)];
+        Self { m: part.repeats[0], n: part.repeats[1], k: a.cols() / part.depth(), held, whole: whole.repeats }
     }
 }

@@ -82,8 +82,8 @@ pub(super) fn read_lane<T: Value>(value: T, from: u32) -> T {
 /// Combines the lanes whose numbers differ only in `bits`, a constant, and gives each the result.
 #[inline]
 pub(super) fn reduce_lanes<T: Value>(mut value: T, bits: u32, op: impl Fn(T, T) -> T) -> T {
-    // DPP exchanges nothing between rows of 16 lanes, but it can pass one row's result on to the next.
-    let passes_on = HAS_DPP && bits & 31 == 31;
+    // In waves of 64, DPP exchanges nothing between rows of 16 lanes, but it can pass one row's result on to the next.
+    let passes_on = HAS_DPP && WAVE_SIZE == 64 && bits & 31 == 31;
     unroll(WAVE_SIZE.ilog2(), |bit| {
         value = match bit {
             _ if bits >> bit & 1 == 0 => value,

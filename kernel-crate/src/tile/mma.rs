@@ -3,9 +3,11 @@
 use super::lds::IsReadable;
 use super::{Lds, Tile};
 use crate::arch::{self, BLOCK_REGS, loops::unroll};
+use crate::chip::Matrix;
 use crate::layout::{Arrangement, Axis, Distribution, Map, Message, MmaPlan, MmaRepeats, Owner, expect_eq};
 use crate::{DType, Element, Target};
 use core::marker::PhantomData;
+use core::ops::Range;
 
 /// An element type that matrix instructions multiply.
 pub trait Operand: Element {
@@ -83,7 +85,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
             prove(A::DTYPE, B::DTYPE, &DA::MAP, &DB::MAP, &D::MAP)
         };
         // SAFETY: proved above.
-        unsafe { self.multiply(blocks, [0, 0], a, 0, b) }
+        unsafe { self.multiply(blocks, [0, 0], a, 0, (b, 0..blocks.n)) }
     }
 
     /// As [`mma`](Self::mma), into one of the equal parts that the accumulator divides into. `part` counts parts down
@@ -98,7 +100,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
         let blocks = const { prove(A::DTYPE, B::DTYPE, &DA::MAP, &DB::MAP, &D::MAP) };
         assert!(part[0] < blocks.whole[0] / blocks.m && part[1] < blocks.whole[1] / blocks.n);
         // SAFETY: proved above.
-        unsafe { self.multiply(blocks, part, a, 0, b) }
+        unsafe { self.multiply(blocks, part, a, 0, (b, 0..blocks.n)) }
     }
 
     /// As [`mma`](Self::mma), with B (N x K) in LDS. It is read a slice of K at a time, in the distribution that suits
@@ -134,14 +136,22 @@ impl<T: Element, D: Distribution> Tile<T, D> {
             let b = plan_of(A::DTYPE, &DA::MAP, &D::MAP).b(DA::MAP.cols());
             prove(A::DTYPE, B::DTYPE, &DA::MAP, &b, &D::MAP)
         };
-        unroll(blocks.k, |k| {
+        // On Radeon a whole slice would take a quarter of the registers. What a turn does not use is not read.
+        let takes_turns = const { Target::CURRENT.facts().has_wmma() };
+        let turns = if takes_turns { blocks.n.div_ceil(2) } else { 1 };
+        unroll(blocks.k * turns, |index| {
+            let (k, turn) = (index / turns, index % turns);
+            let rows = turn * blocks.n / turns..(turn + 1) * blocks.n / turns;
             let slice = b.load::<SliceOfB<A, DA, D>>([0, k * const { MmaPlan::new(A::DTYPE).depth() }]);
             // SAFETY: proved above for the whole of B, of which this is block `k`.
-            unsafe { self.multiply(blocks, [0, 0], a, k, &slice) }
+            unsafe { self.multiply(blocks, [0, 0], a, k, (&slice, rows)) }
+            if takes_turns {
+                arch::schedule_fence();
+            }
         });
     }
 
-    /// Adds the product of `b` and of as much of `a`'s K, from block number `first`.
+    /// Adds the product of those `rows` of blocks of `b`, and of as much of `a`'s K, from block number `first`.
     ///
     /// # Safety
     /// [`prove`] gave `blocks` for these tiles, or for a deeper B of the same plan. `part` is inside the accumulator,
@@ -153,24 +163,49 @@ impl<T: Element, D: Distribution> Tile<T, D> {
         part: [u32; 2],
         a: &Tile<A, DA>,
         first: u32,
-        b: &Tile<B, DB>,
+        (b, rows): (&Tile<B, DB>, Range<u32>),
     ) {
-        // Elements of a row of blocks that a lane holds: in one block, in A and in B.
-        let (block_len, a_len, b_len) = const {
+        let [a_blocks, b_blocks] = const {
             let sums = A::DTYPE.facts().product.expect("matrix instructions multiply it").sums;
             expect_eq("mma: bits in a sum", DType::of::<T>().bits(), sums.bits());
-            let (len, depth) = (16 / DType::of::<A>().size() as u32, MmaPlan::new(DType::of::<B>()).depth());
-            (len, DA::MAP.cols() / depth * len, DB::MAP.cols() / depth * len)
+            let depth = MmaPlan::new(DType::of::<B>()).depth();
+            [DA::MAP.cols() / depth, DB::MAP.cols() / depth]
         };
-        let bytes = const { arch::mma_bytes(A::DTYPE, DB::MAP.cols() / MmaPlan::new(A::DTYPE).depth() * 16) };
-        let taken = bytes / size_of::<A>() as u32;
+        // Elements of a row of blocks that a lane holds.
+        let (a_len, b_len) = (a_blocks * blocks.held[0], b_blocks * blocks.held[1]);
+        let taken = const { taken::<A, DB>() };
         // K is outermost, so that no instruction waits for the result of the one before it.
         unroll(b_len / taken * blocks.m * blocks.n, |index| {
             let (k, i, j) = (index / (blocks.m * blocks.n) * taken, index / blocks.n % blocks.m, index % blocks.n);
-            let block = blocks.number(part, [i, j]);
-            let (a, b) = (a.address(i * a_len + first * block_len + k), b.address(j * b_len + k));
-            // SAFETY: by the caller's contract the tiles hold these blocks in this order, and tiles are aligned.
-            unsafe { arch::mma::<A, B>(a, b, self.address_mut(block * BLOCK_REGS), bytes) }
+            let (a, b) = (a.address(i * a_len + first * blocks.held[0] + blocks.in_a(k)), b.address(j * b_len + k));
+            if rows.contains(&j) {
+                // SAFETY: by the caller's contract the tiles hold these blocks in this order, and tiles are aligned.
+                unsafe {
+                    issue::<A, B>(blocks, [a, b], self.address_mut(blocks.number(part, [i, j]) * BLOCK_REGS), taken)
+                }
+            }
         });
+    }
+}
+
+/// The elements that one instruction takes from each lane of a B in `DB`.
+pub(super) const fn taken<T: Element, DB: Distribution>() -> u32 {
+    let (plan, size) = (MmaPlan::new(T::DTYPE), size_of::<T>() as u32);
+    arch::mma_bytes(T::DTYPE, plan.b(DB::MAP.cols()).count(Owner::Reg) * size) / size
+}
+
+/// One instruction.
+///
+/// # Safety
+/// As [`arch::mma`], with `taken` elements of B, and those of A that `blocks` has for them.
+#[inline]
+pub(super) unsafe fn issue<A: Element, B: Element>(blocks: MmaRepeats, [a, b]: [*const u8; 2], c: *mut u8, taken: u32) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        if const { matches!(Target::CURRENT.facts().matrix, Matrix::Wmma { copies: true }) } && blocks.is_halved() {
+            let whole = arch::with_other_half(a);
+            return arch::mma::<A, B>(whole.as_ptr().cast(), b, c, size_of_val(&whole) as u32);
+        }
+        arch::mma::<A, B>(a, b, c, taken * size_of::<A>() as u32)
     }
 }

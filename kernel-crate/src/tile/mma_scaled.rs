@@ -1,6 +1,6 @@
 //! Matrix products whose operands have a scale for each group of K.
 
-use super::mma::prove;
+use super::mma::{issue, prove, taken};
 use super::{Operand, Tile};
 use crate::arch::{self, BLOCK_REGS, loops::unroll, math::fma, schedule_fence};
 use crate::layout::Distribution;
@@ -19,19 +19,17 @@ impl<D: Distribution> Tile<f32, D> {
     ) {
         let blocks = const { prove(A::DTYPE, B::DTYPE, &DA::MAP, &DB::MAP, &D::MAP) };
         assert!(part[0] < blocks.whole[0] / blocks.m && part[1] < blocks.whole[1] / blocks.n);
-        let bytes = const { arch::mma_bytes(A::DTYPE, DB::MAP.cols() * size_of::<A>() as u32 * 16 / arch::WAVE_SIZE) };
-        let (len, taken, count) =
-            (blocks.k * 16 / size_of::<A>() as u32, bytes / size_of::<A>() as u32, blocks.m * blocks.n);
+        let (len, taken, count) = (blocks.k * blocks.held[1], const { taken::<A, DB>() }, blocks.m * blocks.n);
         let first_reg = |n: u32| BLOCK_REGS * blocks.number(part, [n / blocks.n, n % blocks.n]);
         let (mut fresh, turns) = (Self::zero(), len / taken);
         // The vector unit works in the shadow of each matrix instruction.
         unroll((count + LAG) * turns, |index| {
             let (n, turn) = (index / turns, index % turns);
             if n < count {
-                let (a, b) =
-                    (a.address(n / blocks.n * len + turn * taken), b.address(n % blocks.n * len + turn * taken));
+                let [in_a, in_b] = [n / blocks.n, n % blocks.n].map(|row| row * len + turn * taken);
+                let operands = [a.address(blocks.in_a(in_a)), b.address(in_b)];
                 // SAFETY: by the proof the tiles hold these blocks in this order, and tiles are aligned.
-                unsafe { arch::mma::<A, B>(a, b, fresh.address_mut(first_reg(n)), bytes) }
+                unsafe { issue::<A, B>(blocks, operands, fresh.address_mut(first_reg(n)), taken) }
             }
             unroll(BLOCK_REGS, |reg| {
                 if n >= LAG && reg * turns / BLOCK_REGS == turn {

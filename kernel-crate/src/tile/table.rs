@@ -1,12 +1,14 @@
 //! A small matrix that a loop reads with no branch, a column in each step.
 
-use super::coords::Coords;
+use super::coords::{Coords, lane};
 use super::{Tile, View};
-use crate::Element;
-use crate::arch::{self, Caching, OUTSIDE, Region, loops::unroll};
-use crate::layout::{Axis, Distribution};
+use crate::arch::{self, Caching, Move, OUTSIDE, Region, loops::unroll};
+use crate::layout::{Axis, Distribution, Map, Owner};
+use crate::{Element, Target};
 use core::hint::select_unpredictable;
 use core::marker::PhantomData;
+
+const DEALT: u32 = 8;
 
 /// A view that spans under 2 GiB. Outside it, it has zeros. The whole wave has the same one.
 #[derive(Clone, Copy)]
@@ -36,20 +38,34 @@ impl<T: Element, D: Distribution> Runs<T, D> {
         assert!(run.place == 1 && size_of::<T>() <= 4 && run.len * size_of::<T>() as u32 >= 2);
         run.len
     };
+    /// On Radeon a row of lanes all have the same eight, so each loads one of them, or two if they are bytes.
+    const IS_DEALT: bool = Target::CURRENT.facts().has_wmma()
+        && D::MAP.starts_with(&Map::ONE.then(Owner::Reg, Axis::Row, DEALT).then(Owner::Lane, Axis::Replica, 16));
+    const IN_A_LOAD: u32 = if size_of::<T>() == 1 { 2 } else { 1 };
 
     #[inline]
     pub fn zero() -> Self {
         Self(Tile::zero(), PhantomData)
     }
 
+    /// What each value is `worth`. The whole wave must make the call.
     #[inline]
-    pub fn values(&self) -> Tile<T, D> {
+    pub fn worths(&self, worth: impl Fn(T) -> f32) -> Tile<f32, D> {
         Tile::from_regs(|reg| {
-            let (first, byte) = (reg / Self::LEN * Self::LEN, reg % Self::LEN * size_of::<T>() as u32);
-            let bits = self.0.get(first + byte / 4) >> (byte % 4 * 8);
-            // SAFETY: an element is no larger than a word, and any bits are one.
-            unsafe { (&raw const bits).cast::<T>().read() }
+            if const { !Self::IS_DEALT } {
+                let (first, byte) = (reg / Self::LEN * Self::LEN, reg % Self::LEN * size_of::<T>() as u32);
+                return worth(Self::element(self.0.get(first + byte / 4), byte % 4));
+            }
+            let own = Self::element(self.0.get(reg / DEALT * DEALT), lane() % Self::IN_A_LOAD * size_of::<T>() as u32);
+            f32::from_bits(arch::move_lanes(worth(own).to_bits(), Move::InRow(reg % DEALT)))
         })
+    }
+
+    #[inline]
+    fn element(word: u32, byte: u32) -> T {
+        let bits = word >> (byte * 8);
+        // SAFETY: an element is no larger than a word, and any bits are one.
+        unsafe { (&raw const bits).cast::<T>().read() }
     }
 }
 
@@ -135,8 +151,14 @@ impl<'a, T: Element> Table<'a, T> {
     /// The table is [`with_runs`](Self::with_runs) of `D`, and `row` is a multiple of `D`'s rows.
     #[inline]
     pub unsafe fn runs<D: Distribution>(&self, [row, col]: [u32; 2]) -> Runs<T, D> {
-        let (mut runs, len) = (Runs::<T, D>::zero(), Runs::<T, D>::LEN);
-        let bytes = len * size_of::<T>() as u32;
+        let (mut runs, (len, loaded)) = (
+            Runs::<T, D>::zero(),
+            match Runs::<T, D>::IS_DEALT {
+                true => (DEALT, Runs::<T, D>::IN_A_LOAD),
+                false => (Runs::<T, D>::LEN, Runs::<T, D>::LEN),
+            },
+        );
+        let (row, bytes) = (row + lane() % len / loaded * loaded, loaded * size_of::<T>() as u32);
         unroll(Coords::<D>::REGS / len, |run| {
             // SAFETY: by the caller's contract a run that starts inside is whole and aligned. A chunk has four words.
             unsafe {

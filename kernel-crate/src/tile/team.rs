@@ -18,6 +18,13 @@ pub trait Team {
     /// Waits for the whole team, and makes writable LDS tiles readable and readable ones writable. `tiles` is one
     /// [`Lds`](super::Lds) or a tuple of them. Every thread of the team must reach it.
     fn barrier<S: Flip>(&self, tiles: S) -> S::Flipped;
+
+    /// As [`barrier`](Self::barrier), but it need not order accesses to global memory. On Radeon, loads from there then
+    /// stay in flight across it.
+    #[inline]
+    fn lds_barrier<S: Flip>(&self, tiles: S) -> S::Flipped {
+        self.barrier(tiles)
+    }
 }
 
 /// The workgroup that is running a kernel: every kernel's first argument.
@@ -194,6 +201,13 @@ impl Team for Workgroup {
     #[inline]
     fn barrier<S: Flip>(&self, tiles: S) -> S::Flipped {
         arch::sync_workgroup();
+        // SAFETY: the barrier is behind us.
+        unsafe { tiles.flip() }
+    }
+
+    #[inline]
+    fn lds_barrier<S: Flip>(&self, tiles: S) -> S::Flipped {
+        arch::sync_lds();
         // SAFETY: the barrier is behind us.
         unsafe { tiles.flip() }
     }

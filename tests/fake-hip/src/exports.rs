@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use wavetile_emulator::CodeObject;
+use wavetile_emulator::{Chip, CodeObject};
 
 use crate::runtime::*;
 
@@ -110,7 +110,7 @@ exports! { rt;
         let length = *image.add(0x28).cast::<usize>() + 64 * usize::from(*image.add(0x3c).cast::<u16>());
         let (device, copy) = (CURRENT_DEVICE.get(), std::slice::from_raw_parts(image, length).to_vec());
         let chip = CodeObject::parse(&copy).map_err(|_| INVALID_IMAGE)?.chip();
-        require(chip.name() == rt.devices[device].chip, INVALID_IMAGE)?;
+        require(Chip::from_name(&rt.devices[device].chip).is_some_and(|own| own.runs(chip)), INVALID_IMAGE)?;
         *module = rt.new_handle();
         rt.modules.insert(*module, Module { device, image: image as usize, copy });
     }

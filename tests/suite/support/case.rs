@@ -221,7 +221,7 @@ impl Data {
             .map(|scales| scales.as_ref().map_or(&[][..], |it| bytemuck::cast_slice(it.elements())));
         let tolerance = match (self.case.fills[0], problem.activation) {
             (Fill::Random(Values::Uniform(_)), _) => Tolerance::for_reals(target, problem.a_type),
-            (_, Activation::None | Activation::Relu) => Tolerance::Exact,
+            (_, Activation::None | Activation::Relu) => Tolerance::for_integers(target, problem.a_type),
             _ => Tolerance::Standard,
         };
         let reference = Reference::new(&self.case.problem, a.elements(), b.elements()).old_c(c.elements());

@@ -43,7 +43,8 @@ fn build(target: Target, patterns: &str) -> Result<Vec<(&'static Instance, Vec<u
 }
 
 fn run() -> Result {
-    let (mut patterns, mut bless, mut arguments) = ("_256x256x".to_owned(), false, lexopt::Parser::from_env());
+    let (mut patterns, mut bless, mut arguments) =
+        ("_256x256x,_alternating".to_owned(), false, lexopt::Parser::from_env());
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("kernels") => patterns = arguments.value()?.string()?,
@@ -53,21 +54,23 @@ fn run() -> Result {
     }
     let (mut record, mut worse, mut counted) = (Record::read()?, Vec::new(), 0);
     println!("The hot loop, for one wave and 2^20 operations. These are counts, not a GPU's speed.\n");
-    println!("{:8}{:56}{}", "chip", "kernel", counts::titles());
-    for target in [Target::Gfx90a, Target::Gfx942, Target::Gfx950] {
+    println!("{:15}{:56}{}", "chip", "kernel", counts::titles());
+    for target in [Target::Gfx90a, Target::Gfx942, Target::Gfx950, Target::Gfx11, Target::Gfx12] {
         for (instance, image) in build(target, &patterns)? {
             let counts = Counts::of(&image, Some(launch::conflicts_in_the_loop(target, instance, &image)?))?;
-            println!("{target:8}{:56}{counts}", instance.name);
+            println!("{target:15}{:56}{counts}", instance.name);
             worse.extend(record.regressions(target, instance.name, &counts));
             record.set(target, instance.name, counts);
             counted += 1;
         }
         let (counts, source) = match triton::compile(target)? {
             Some(image) => (Counts::of(&image, None)?, "compiled now"),
-            None => (record.get(target, triton::NAME).ok_or("the record lacks Triton's counts")?, "as recorded"),
+            None => {
+                (record.get(target, &triton::name(target)).ok_or("the record lacks Triton's counts")?, "as recorded")
+            }
         };
-        println!("{target:8}{:56}{counts}\n", format!("{} ({source})", triton::NAME));
-        record.set(target, triton::NAME, counts);
+        println!("{target:15}{:56}{counts}\n", format!("{} ({source})", triton::name(target)));
+        record.set(target, &triton::name(target), counts);
     }
     if counted == 0 {
         return Err(format!("no GEMM kernel matches `{patterns}`").into());

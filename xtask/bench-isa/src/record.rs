@@ -25,10 +25,10 @@ impl Record {
     }
 
     pub fn write(&self) -> Result {
-        let rows = self.0.iter().map(|((target, name), counts)| format!("{target:8}{name:56}{counts}\n"));
+        let rows = self.0.iter().map(|((target, name), counts)| format!("{target:15}{name:56}{counts}\n"));
         Ok(std::fs::write(
             PATH,
-            format!("{:8}{:56}{}\n{}", "chip", "kernel", counts::titles(), rows.collect::<String>()),
+            format!("{:15}{:56}{}\n{}", "chip", "kernel", counts::titles(), rows.collect::<String>()),
         )?)
     }
 

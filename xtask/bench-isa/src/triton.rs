@@ -4,10 +4,19 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use wavetile::Target;
+use wavetile_kernel::chip::Model;
 
 use crate::{Result, root};
 
-pub const NAME: &str = "triton_f16_rc_256x256x64";
+/// M, N and K of the large tile, and its waves.
+fn tile(target: Target) -> [u32; 4] {
+    if target.facts().has_wmma() { [128, 128, 32, 4] } else { [256, 256, 64, 8] }
+}
+
+pub fn name(target: Target) -> String {
+    let [m, n, k, _] = tile(target);
+    format!("triton_f16_rc_{m}x{n}x{k}")
+}
 
 /// Its code object, if the reference material's script is at hand and `python3` has Triton.
 pub fn compile(target: Target) -> Result<Option<Vec<u8>>> {
@@ -18,9 +27,13 @@ pub fn compile(target: Target) -> Result<Option<Vec<u8>>> {
     if !script.exists() || !has_triton() {
         return Ok(None);
     }
-    let object = std::env::current_exe()?.with_file_name(format!("{NAME}.hsaco"));
-    let run =
-        Command::new("python3").arg(script).args([target.name(), "256", "256", "64", "8"]).arg(&object).output()?;
+    let object = std::env::current_exe()?.with_file_name(name(target) + ".hsaco");
+    let run = Command::new("python3")
+        .arg(script)
+        .arg(Model::of(target).name)
+        .args(tile(target).map(|it| it.to_string()))
+        .arg(&object)
+        .output()?;
     if !run.status.success() {
         return Err(format!("Triton failed: {}", String::from_utf8_lossy(&run.stderr)).into());
     }

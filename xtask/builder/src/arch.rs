@@ -7,6 +7,8 @@ use std::process::Command;
 use crate::{Error, Result, toolchain};
 
 const DEFAULT: &str = "gfx942";
+/// The rows that `all` has always stood for.
+const FIRST_ROWS: usize = 5;
 
 /// A GPU to build for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,13 @@ macro_rules! chips {
     };
 }
 
+macro_rules! members {
+    ($($_target:ident $target:literal { $($name:literal $version:literal $_card:expr, $_memory:expr;)* })*) => {
+        /// The chips that share a row's code: its name, theirs, and what their driver reports.
+        const MEMBERS: &[[&str; 3]] = &[$($([$target, $name, $version],)*)*];
+    };
+}
+
 // A link to the language's table. Depending on that crate would compile it, and its macros, ahead of every build script.
 include!("chip/table.rs");
 
@@ -48,7 +57,8 @@ impl Arch {
     /// Every GPU. Later versions add to the end.
     pub const ALL: &[Arch] = ROWS;
 
-    /// Reads a list such as `gfx942,sm_90`, in which `all` stands for every GPU and `native` for those present.
+    /// Reads a list such as `gfx942,sm_90`, in which `all` stands for every GPU and `native` for those present. A chip
+    /// such as `gfx1201` stands for its family.
     ///
     /// ```
     /// let list = wavetile_build::Arch::parse_list("sm_90, gfx942")?;
@@ -57,13 +67,14 @@ impl Arch {
     /// ```
     pub fn parse_list(list: &str) -> Result<Vec<Arch>> {
         let mut named = Vec::new();
-        for word in list.split([',', ';', ' ']).filter(|word| !word.is_empty()) {
-            match (word, Self::ALL.iter().find(|arch| arch.name == word)) {
+        for word in words(list) {
+            match (word, Self::ALL.iter().find(|arch| arch.has_name(word))) {
                 (_, Some(&arch)) => named.push(arch),
                 ("all", _) => named.extend(Self::ALL),
                 ("native", _) => named.extend(Self::native()),
                 _ => {
-                    let known = Self::ALL.iter().map(|arch| arch.name).collect::<Vec<_>>().join(", ");
+                    let known = Self::ALL.iter().flat_map(|arch| arch.chips()).map(|[name, _]| name);
+                    let known = known.collect::<Vec<_>>().join(", ");
                     return Err(Error::Setting(format!("unknown GPU `{word}`: choose from {known}, all and native")));
                 }
             }
@@ -71,14 +82,37 @@ impl Arch {
         Ok(if named.is_empty() { Self::native() } else { Self::those(|arch| named.contains(arch)) })
     }
 
+    /// Whether `list` has it only through `all`, which did not always. A crate that cannot be built for it still builds.
+    pub(crate) fn is_optional_in(self, list: &str) -> bool {
+        let others: Vec<_> = words(list).filter(|&word| word != "all").collect();
+        let is_named =
+            !others.is_empty() && Self::parse_list(&others.join(",")).is_ok_and(|named| named.contains(&self));
+        !Self::ALL[..FIRST_ROWS].contains(&self) && words(list).any(|word| word == "all") && !is_named
+    }
+
+    /// The name of each chip that runs its code, and what that one's driver reports.
+    fn chips(self) -> impl Iterator<Item = [&'static str; 2]> {
+        let members = MEMBERS.iter().filter(move |it| it[0] == self.name).map(|&[_, name, version]| [name, version]);
+        members.chain((!self.is_generic()).then_some([self.name, self.version]))
+    }
+
+    fn has_name(self, name: &str) -> bool {
+        self.name == name || self.chips().any(|[chip, _]| chip == name)
+    }
+
+    /// Whether several chips run its code.
+    pub(crate) fn is_generic(self) -> bool {
+        self.version.is_empty()
+    }
+
     /// The GPUs of this machine, or gfx942 if it has none of ours.
     fn native() -> Vec<Arch> {
         let nodes = fs::read_dir("/sys/class/kfd/kfd/topology/nodes").into_iter().flatten().flatten();
         let properties: String = nodes.flat_map(|node| fs::read_to_string(node.path().join("properties"))).collect();
         let present = Self::those(|arch| match arch.vendor {
-            Vendor::Amd => {
-                properties.lines().any(|line| line.strip_prefix("gfx_target_version ") == Some(arch.version))
-            }
+            Vendor::Amd => arch.chips().any(|[_, version]| {
+                properties.lines().any(|line| line.strip_prefix("gfx_target_version ") == Some(version))
+            }),
             Vendor::Nvidia => has_nvidia(arch.version),
         });
         if present.is_empty() { Self::those(|arch| arch.name == DEFAULT) } else { present }
@@ -88,7 +122,7 @@ impl Arch {
         Self::ALL.iter().copied().filter(keep).collect()
     }
 
-    /// The vendor's name for the chip, such as `gfx942`.
+    /// The vendor's name for the chip or the family, such as `gfx942` or `gfx12-generic`.
     pub fn name(self) -> &'static str {
         self.name
     }
@@ -123,6 +157,10 @@ impl Arch {
     pub(crate) fn needs_agprs(self) -> bool {
         self.sums_in_agprs
     }
+}
+
+fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split([',', ';', ' ']).filter(|word| !word.is_empty())
 }
 
 /// A machine with any other NVIDIA GPU runs the emulator, and so needs AMD's kernels. Where the driver's tool is absent

@@ -38,17 +38,18 @@ pub fn module(facts: &Facts, arch: Arch) -> String {
             "  call void asm sideeffect \"griddepcontrol.wait; griddepcontrol.launch_dependents;\", \"~{memory}\"()\n";
     }
     let (parameters, attributes) = (parameters.join(", "), attributes(facts, arch));
+    // Version 6 needs ROCm 6.3, so only the code that cannot do without it has it.
+    let version = if arch.is_generic() { 600 } else { 500 };
     let (lds, frame_pointer, version) = if arch.is_amd() {
         (
             // Otherwise a load that no store precedes would be poison, and so would a test of bounds on it.
             format!("internal addrspace(3) externally_initialized global [{lds} x i8] poison"),
             "addrspacecast ptr addrspace(5) %-stack to ptr",
-            // Version 6, the default, would need ROCm 6.3.
-            "!llvm.module.flags = !{!2}\n!2 = !{i32 1, !\"amdhsa_code_object_version\", i32 500}",
+            format!("!llvm.module.flags = !{{!2}}\n!2 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {version}}}"),
         )
     } else {
         // Static shared memory stops at 48 KiB.
-        ("external addrspace(3) global [0 x i8]".into(), "bitcast ptr %-stack to ptr", "")
+        ("external addrspace(3) global [0 x i8]".into(), "bitcast ptr %-stack to ptr", String::new())
     };
     format!(
         r#"

@@ -118,12 +118,18 @@ impl Builder {
         let target = std::path::absolute(&target).map_err(Error::io(&target))?;
         let pipeline = pipeline::Pipeline::new(self, &target)?;
         for arch in built.archs.clone() {
-            pipeline.build(arch, &mut built)?;
+            match pipeline.build(arch, &mut built) {
+                Err(why @ (Error::Rust { .. } | Error::Kernels { .. })) if arch.is_optional_in(&self.arch) => {
+                    built.archs.retain(|&it| it != arch);
+                    built.left_out.push(format!("`all` leaves out {}, since {why}", arch.name()));
+                }
+                result => result?,
+            }
         }
         built.inputs.sort();
         built.inputs.dedup();
-        let of_kernels = built.kernels.iter().flat_map(Kernel::warnings);
-        built.warnings.extend(of_kernels.map(|warning| format!("warning: {warning}\n")));
+        let of_kernels = built.own_warnings().collect::<Vec<_>>();
+        built.warnings.extend(of_kernels.iter().map(|warning| format!("warning: {warning}\n")));
         built.warnings.sort();
         built.warnings.dedup();
         Ok(built)
@@ -148,9 +154,16 @@ pub struct Built {
     pub inputs: Vec<PathBuf>,
     /// What rustc warned of, and what is likely to make a kernel slow.
     pub warnings: Vec<String>,
+    left_out: Vec<String>,
 }
 
 impl Built {
+    /// The lines of the warnings that are not rustc's.
+    fn own_warnings(&self) -> impl Iterator<Item = String> {
+        let left_out = self.left_out.iter().flat_map(|why| why.lines().filter(|it| !it.is_empty()).take(12));
+        self.kernels.iter().flat_map(Kernel::warnings).chain(left_out.map(String::from))
+    }
+
     /// Writes each kernel to `folder/ARCH/SYMBOL.hsaco` or `.ptx`.
     pub fn write(&self, folder: &Path) -> Result<()> {
         self.kernels.iter().try_for_each(|kernel| cache::write_whole(&folder.join(kernel.path()), &kernel.image))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::cache::{self, Cache};
-use crate::{Builder, Error, Kernel, Result, bundle, cargo, settings};
+use crate::{Builder, Error, Result, bundle, cargo, settings};
 
 /// Variables that Cargo's children set when they only read the code.
 const ANALYSIS: [&str; 2] = ["CLIPPY_ARGS", "DOCS_RS"];
@@ -50,7 +50,7 @@ impl Builder {
         }
         let built = self.compile()?;
         // Cargo has shown rustc's warnings already, when it compiled the kernels for the host.
-        built.kernels.iter().flat_map(Kernel::warnings).for_each(|warning| println!("cargo::warning={warning}"));
+        built.own_warnings().for_each(|warning| println!("cargo::warning={warning}"));
         if let Some(folder) = &self.keep {
             built.write(folder)?;
         }

@@ -29,13 +29,12 @@ struct Object<'a> {
 }
 
 pub(super) fn run(args: &Args, shapes: &[Shape], cus: u32) -> Outcome {
-    let device =
-        args.estimate.then(|| estimate::device(args.arch.name(), Some(cus), Default::default())).transpose()?;
+    let device = args.estimate.then(|| estimate::device(args.arch.name, Some(cus), Default::default())).transpose()?;
     let mut objects = Vec::new();
     for (shape, mixture) in shapes.iter().filter_map(|shape| Some((shape, shape.mixture?))) {
         let refusal = |why| Failure::usage(format!("row {}: {why}", shape.row));
-        let problem = mixture.on(shape, args.arch).map_err(refusal)?;
-        let (kernels, workspace_bytes) = outline(&problem, args.arch, cus).map_err(refusal)?.unzip();
+        let problem = mixture.on(shape, args.arch.target).map_err(refusal)?;
+        let (kernels, workspace_bytes) = outline(&problem, args.arch.target, cus).map_err(refusal)?.unzip();
         let estimated = device.as_ref().map(|device| {
             let launches = rehearse(device, &problem, &mixture.choices(shape)).map(|()| estimate::take(device));
             Estimated::of_launches(shape, launches)
@@ -64,5 +63,5 @@ pub(super) fn run(args: &Args, shapes: &[Shape], cus: u32) -> Outcome {
     };
     let titles = ["row", "name", "layer", "type", "kernels", "workspace MB", "estimated us"];
     let rows: Vec<_> = shapes.iter().zip(&objects).map(row).collect();
-    say!("{} with {cus} CUs\n{}", args.arch, text::table(&titles, &rows))
+    say!("{} with {cus} CUs\n{}", args.arch.name, text::table(&titles, &rows))
 }

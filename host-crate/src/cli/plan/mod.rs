@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
+use wavetile_kernel::chip::Model;
 
 use super::bench::columns::{Stated, stated};
 use super::output::Output;
@@ -22,8 +23,8 @@ pub struct Args {
     #[command(flatten)]
     shapes: ShapesArgs,
     /// The chip
-    #[arg(long, default_value = "gfx942", value_parser = target)]
-    arch: Target,
+    #[arg(long, default_value = "gfx942", value_parser = chip)]
+    arch: Model,
     /// Its compute units [default: the whole chip's]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=65536))]
     cus: Option<u32>,
@@ -41,30 +42,33 @@ const ROWS_TIMED_IN_FULL: usize = 1000;
 /// Of each launch, in the JSON.
 const STALLS_LISTED: usize = 8;
 
+fn chip(name: &str) -> Result<Model, String> {
+    let names: Vec<_> = Model::all().map(|chip| chip.name).collect();
+    Model::from_name(name).ok_or_else(|| format!("expected one of {}", names.join(", ")))
+}
+
 pub fn target(name: &str) -> Result<Target, String> {
-    let names: Vec<_> = Target::all().iter().map(|target| target.name()).collect();
-    Target::from_name(name).ok_or_else(|| format!("expected one of {}", names.join(", ")))
+    chip(name).map(|chip| chip.target)
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (shapes, cus) = (args.shapes.read(args.arch)?, args.cus.unwrap_or(args.arch.facts().card.compute_units));
+    let (shapes, cus) = (args.shapes.read(args.arch.target)?, args.cus.unwrap_or(args.arch.card.compute_units));
     if shapes[0].mixture.is_some() {
         return experts::run(&args, &shapes, cus);
     }
     let mut slowest = Duration::ZERO;
     let plan = |(index, shape): (usize, &Shape)| {
         let brief = if index < ROWS_TIMED_IN_FULL { Duration::ZERO } else { slowest };
-        let outline = match shape.quantized_on(args.arch) {
+        let outline = match shape.quantized_on(args.arch.target) {
             Some(layer) => layer.and_then(|layer| crate::quantized::outline(&layer, cus, brief)),
-            None => outline(&shape.problem, args.arch, cus, brief),
+            None => outline(&shape.problem, args.arch.target, cus, brief),
         };
         let outline = outline.map_err(|why| Failure::usage(format!("row {}: {why}", shape.row)))?;
         slowest = outline.as_ref().map_or(slowest, |outline| outline.planning.max(slowest));
         Ok(outline)
     };
     let outlines = shapes.iter().enumerate().map(plan).collect::<Outcome<Vec<_>>>()?;
-    let device =
-        args.estimate.then(|| estimate::device(args.arch.name(), Some(cus), Default::default())).transpose()?;
+    let device = args.estimate.then(|| estimate::device(args.arch.name, Some(cus), Default::default())).transpose()?;
     let estimated = |(shape, outline)| device.as_ref().map(|device| Estimated::of(device, shape, outline)).transpose();
     let estimates =
         shapes.iter().zip(outlines.iter().map(Option::as_ref)).map(estimated).collect::<Outcome<Vec<_>>>()?;
@@ -78,7 +82,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let titles = ["row", "name", "problem", "kernel", "workgroups", "fill", "estimated us", "reason"];
     let rows: Vec<_> = pairs().map(|((shape, outline), estimated)| row(shape, outline, estimated)).collect();
-    say!("{} with {cus} CUs\n{}", args.arch, text::table(&titles, &rows))?;
+    say!("{} with {cus} CUs\n{}", args.arch.name, text::table(&titles, &rows))?;
     say!("\nThe planner took at most {:.2} us for a problem", slowest.as_secs_f64() * 1e6)
 }
 

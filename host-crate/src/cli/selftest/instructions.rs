@@ -62,7 +62,7 @@ fn results(device: &Device, probe: &Probe, operands: &[u32], c: &[u32]) -> Resul
 pub fn compare(device: &Device, symbol: &str) -> Result<Map<String, Value>> {
     let probe =
         PROBES.iter().find(|it| it.symbol == symbol).ok_or(Error::Unsupported("there is no such probe".into()))?;
-    let emulator = Device::open(&format!("emu:{}", device.info().target))?;
+    let emulator = Device::open(&format!("emu:{}", device.info().chip))?;
     let (mut by_kind, mut differing) = (Map::new(), 0);
     for (kind, name) in KINDS {
         let operands = words(probe.types[0], kind, 2 * OPERAND_WORDS * LANES, 1);

@@ -24,7 +24,7 @@ pub fn run(args: &Args, first: usize) -> Outcome {
         device: Machine {
             id: info.id.clone(),
             name: info.name.clone(),
-            chip: info.target.name().into(),
+            chip: info.chip.into(),
             compute_units: info.compute_units,
             memory_bytes: info.memory_bytes,
             emulated: info.is_emulated(),

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use wavetile_emulator as emu;
+use wavetile_kernel::chip::Model;
 
 use super::{Backend, Handle, Image, Kernel, Launch, Resource};
 use crate::device::lock;
-use crate::{DeviceInfo, DeviceKind, EmulatorOptions, Error, Result, Target};
+use crate::{DeviceInfo, DeviceKind, EmulatorOptions, Error, Result};
 
 pub(in crate::device) struct Emulator {
     memory: emu::Memory,
@@ -35,12 +36,12 @@ enum Work {
 }
 
 impl Emulator {
-    pub fn describe(target: Target) -> Option<DeviceInfo> {
-        let card = &target.facts().card;
+    pub fn describe(Model { name: chip, target, card, .. }: Model) -> Option<DeviceInfo> {
         target.is_amd().then(|| DeviceInfo {
-            id: format!("emu:{target}"),
+            id: format!("emu:{chip}"),
             name: format!("emulated {}", card.name),
             kind: DeviceKind::Emulator,
+            chip,
             target,
             compute_units: card.compute_units,
             memory_bytes: card.memory_gib << 30,

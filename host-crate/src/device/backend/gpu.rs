@@ -4,6 +4,8 @@ use std::ffi::CString;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use wavetile_kernel::chip::Model;
+
 use super::api::{Api, NO_DEVICE, call, text};
 use super::{Backend, Cuda, Handle, Image, Kernel, Launch, Missing, Origin, Resource};
 use crate::device::linux::Hardware;
@@ -36,6 +38,10 @@ pub(in crate::device) trait Vendor: Send + Sync + Sized + 'static {
     fn api() -> Result<&'static Api>;
     /// The chip's name, supported or not.
     fn chip(device: i32) -> Result<String>;
+    /// The CUs that the driver counts as one.
+    fn counted_as_one(_target: Target) -> u32 {
+        1
+    }
     fn open(device: i32) -> Result<Self>;
     /// Runs `work` with this device current, and puts the thread's own back.
     fn current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T>;
@@ -91,12 +97,12 @@ impl<V: Vendor> Gpu<V> {
             call!(api, api.device_memory, &mut memory, device)?;
         }
         let (id, name, chip) = (format!("{}:{ordinal}", V::PREFIX), text(&name), V::chip(device)?);
-        let Some(target) = Target::from_name(&chip) else {
+        let Some(Model { name: chip, target, .. }) = Model::from_name(&chip) else {
             return Err(Error::Unsupported(unsupported(&format!("{id} ({name})"), &chip)));
         };
-        let compute_units = api.attribute(V::COMPUTE_UNITS_ATTRIBUTE, device)?.max(1);
+        let compute_units = api.attribute(V::COMPUTE_UNITS_ATTRIBUTE, device)?.max(1) * V::counted_as_one(target);
         let l2_bytes = api.attribute(V::L2_BYTES_ATTRIBUTE, device)?.into();
-        Ok(DeviceInfo { id, name, kind: V::KIND, target, compute_units, memory_bytes: memory as u64, l2_bytes })
+        Ok(DeviceInfo { id, name, kind: V::KIND, chip, target, compute_units, memory_bytes: memory as u64, l2_bytes })
     }
 
     pub fn open(ordinal: i32) -> Result<Self> {
@@ -126,7 +132,7 @@ impl<V: Vendor> Gpu<V> {
 
 /// Says that a GPU's chip is not one of ours.
 pub(in crate::device) fn unsupported(gpu: &str, chip: &str) -> String {
-    let supported: Vec<_> = Target::all().iter().map(|target| target.name()).collect();
+    let supported: Vec<_> = Model::all().map(|chip| chip.name).collect();
     format!("{gpu} is a {chip}, and wavetile supports {}", supported.join(", "))
 }
 

@@ -12,7 +12,7 @@ use super::api::{Api, call, table, text};
 use super::search::kept;
 use super::{Handle, Launch, Missing, Origin, Vendor};
 use crate::device::linux::{self, Hardware};
-use crate::{DeviceKind, Result};
+use crate::{DeviceKind, Result, Target};
 
 /// `hipDeviceProp_tR0600`, of which only the chip's name is read.
 #[repr(C, align(8))]
@@ -91,6 +91,13 @@ impl Vendor for Hip {
         unsafe { call!(api, hip.properties, &mut properties, device) }?;
         // Features follow the name, as in gfx942:sramecc+:xnack-, and our code objects accept any.
         Ok(text(&properties.0[CHIP_NAME]).split(':').next().unwrap_or_default().to_owned())
+    }
+
+    fn counted_as_one(target: Target) -> u32 {
+        // HIP reads a flag as true if it is `true`, or a number other than 0.
+        let is_set = |flag: &str| flag == "true" || flag.parse::<i32>().is_ok_and(|number| number != 0);
+        let counts_groups = std::env::var("GPU_ENABLE_WGP_MODE").map_or(true, |flag| is_set(&flag));
+        if counts_groups { target.facts().joined_cus } else { 1 }
     }
 
     fn open(device: i32) -> Result<Hip> {

@@ -6,7 +6,7 @@ use wavetile_emulator::CodeObject;
 
 use super::{Handle, ptx};
 use crate::error::require;
-use crate::{Error, Result, Target};
+use crate::{DeviceInfo, Error, Result};
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -36,14 +36,11 @@ pub(in crate::device) struct Kernel {
 }
 
 impl Image {
-    pub fn parse(file: &[u8], target: Target) -> Result<Image> {
+    pub fn parse(file: &[u8], device: &DeviceInfo) -> Result<Image> {
+        let DeviceInfo { target, chip, .. } = device;
         let contents = if target.is_amd() {
             let object = CodeObject::parse(file)?;
-            require!(
-                object.chip().name() == target.facts().llvm,
-                "a {} code object cannot run on {target}",
-                object.chip()
-            );
+            require!(device.runs(object.chip()), "a {} code object cannot run on {chip}", object.chip());
             Contents::Amd(object)
         } else {
             let text = str::from_utf8(file).unwrap_or_default().trim_end_matches('\0');

@@ -2,7 +2,7 @@
 //! their time where the chip has no [`Fitted`] one. A model ranks choices; its times are no prediction of a GPU's.
 
 use wavetile_instances::Kind;
-use wavetile_kernel::chip::Rates;
+use wavetile_kernel::chip::{self, Rates};
 use wavetile_kernel::gemm::Work;
 
 use super::choice::{
@@ -112,6 +112,7 @@ const fn pace(kind: Kind) -> Pace {
     match kind {
         Kind::EightWaves => Pace { efficiency: 0.95, depth: 1.0, unrolled: 1.0 },
         Kind::Direct => Pace { efficiency: 0.95, depth: 2.0, unrolled: 2.0 },
+        Kind::Alternating => Pace { efficiency: 0.9, depth: 1.0, unrolled: 1.0 },
         Kind::Promoted => Pace { efficiency: 0.92, depth: 1.0, unrolled: 1.0 },
         Kind::Decode => Pace { efficiency: 0.65, depth: 3.0, unrolled: 1.0 },
         _ => Pace { efficiency: 0.7, depth: 1.0, unrolled: 1.0 },
@@ -146,7 +147,7 @@ struct Model {
 impl Model {
     fn new(question: &Question, instance: &wavetile_instances::Instance, copies: &Copies) -> Model {
         let (&Question { problem, ref sides, target, compute_units, .. }, tiling) = (question, &instance.tiling);
-        let (rates, pace) = (target.facts().rates, pace(instance.kind));
+        let (rates, pace) = (chip::Model::rates(target, compute_units), pace(instance.kind));
         let [m, n, k] = [problem.m, problem.n, problem.k].map(|size| size as u32);
         let (down, across) = (m.div_ceil(tiling.tile[0]), n.div_ceil(tiling.tile[1]));
         let [tile_m, tile_n, tile_k] = tiling.tile.map(|size| size as f32);

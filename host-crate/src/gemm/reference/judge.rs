@@ -40,7 +40,7 @@ impl Judge {
             && matches!(description.activation, Activation::None | Activation::Relu);
         let small_sums = 25 * description.k + 10 <= 1 << f32::MANTISSA_DIGITS;
         let tolerance = match inputs.are_small_integers() && rounds_once && small_sums {
-            true => Tolerance::Exact,
+            true => Tolerance::for_integers(device.info().target, description.a_type),
             false => Tolerance::for_reals(device.info().target, description.a_type),
         };
         Ok(Judge { problem, description, checker, tolerance })

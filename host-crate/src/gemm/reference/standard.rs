@@ -38,6 +38,13 @@ impl Tolerance {
         if target.facts().short_fp8_sums && input.is_fp8() { Tolerance::HopperFp8 } else { Tolerance::Standard }
     }
 
+    /// The bound for small integers of this type on this chip. gfx11's matrix instructions are exact on floats only if
+    /// no two terms differ in sign.
+    pub fn for_integers(target: Target, input: DType) -> Tolerance {
+        let is_on_wmma = input.size() <= 2 && input != DType::I8;
+        if target.facts().inexact_sums && is_on_wmma { Tolerance::Standard } else { Tolerance::Exact }
+    }
+
     /// The share of sum|a x b| that is allowed, if this tolerance is of that form.
     pub(super) fn share(self, problem: &Description) -> Option<f64> {
         let epsilon = if problem.a_type == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };

@@ -105,7 +105,7 @@ impl<P: Pipeline, W: Team> Finished<'_, P, W> {
         let blocks = band[0] / block[0] * across;
         rolled(work.schedule.partial_shape()[0].div_ceil(band[0]), lds, |mut lds, index| {
             sums.with_band::<Band<P::Gemm>>(index, |sums| lds.store(sums));
-            let ready = team.barrier(lds);
+            let ready = team.lds_barrier(lds);
             rolled((blocks + team.waves() - 1 - wave) / team.waves(), (), |(), turn| {
                 let number = turn * team.waves() + wave;
                 let (row, col) = (number / across * block[0], number % across * block[1]);
@@ -118,7 +118,7 @@ impl<P: Pipeline, W: Team> Finished<'_, P, W> {
                     }
                 }
             });
-            team.barrier(ready)
+            team.lds_barrier(ready)
         });
     }
 }
@@ -182,8 +182,8 @@ pub(super) fn store_passes<P: Pipeline, V: Copy, T: Element>(
     unroll(m / rows, |index| {
         let Some(mut lds): Option<Lds<T, Pass<P, T>>> = free.take() else { return };
         values.with_band::<Pass<P, T>>(index, |values| lds.store(&round(index, values)));
-        let ready = team.barrier(lds);
+        let ready = team.lds_barrier(lds);
         c.window([index * rows, 0]).store(&ready.load::<Coalesced<P, T>>([0, 0]));
-        free = (index + 1 < m / rows).then(|| team.barrier(ready));
+        free = (index + 1 < m / rows).then(|| team.lds_barrier(ready));
     });
 }

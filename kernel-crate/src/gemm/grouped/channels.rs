@@ -32,7 +32,7 @@ impl<'a, G: Gemm> Channels<'a, G> {
     /// The scale of each sum.
     #[inline]
     pub fn spread((rows, columns): &Fetched<G>) -> Tile<f32, Acc<G>> {
-        columns.values().transposed().broadcast::<Acc<G>>() * *rows
+        columns.worths(|scale| scale).transposed().broadcast::<Acc<G>>() * *rows
     }
 }
 

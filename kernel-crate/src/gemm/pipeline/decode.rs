@@ -45,9 +45,9 @@ impl<G: Gemm> Scalable for Decode<G> {
             if refill {
                 *waiting = fetch_after(step + 2);
             }
-            let ready = team.barrier(stage);
+            let ready = team.lds_barrier(stage);
             C::multiply_staged(&mut sums, &ready.0, &ready.1, &scales);
-            team.barrier(ready)
+            team.lds_barrier(ready)
         };
         // Registers cannot be indexed, so a round names all three. Leaving it midway would make it wait for every load.
         let rounds = steps / 3;

@@ -38,9 +38,9 @@ impl<G: Gemm> Scalable for FourWaves<G> {
             (a_next, b_next, next) = (a.fetch_after(step), b.fetch_after(step), scaling.fetch_after(step));
             schedule_fence();
 
-            let ready = team.barrier(stage);
+            let ready = team.lds_barrier(stage);
             C::multiply_staged(&mut sums, &ready.0, &ready.1, &scales);
-            stage = team.barrier(ready);
+            stage = team.lds_barrier(ready);
         }
         (sums, stage)
     }

@@ -1,5 +1,6 @@
 //! The loops that multiply one tile, a file each.
 
+mod alternating;
 mod decode;
 mod direct;
 mod eight_waves;
@@ -10,6 +11,7 @@ mod ring;
 mod streamed;
 mod vector;
 
+pub use alternating::Alternating;
 pub use decode::Decode;
 pub use direct::Direct;
 pub use eight_waves::EightWaves;

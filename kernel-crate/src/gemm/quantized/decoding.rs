@@ -152,7 +152,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>, F: Format, Then> Scaling<G> for Decoding<'_
         (scales, block): (&Self::Scales, u32),
     ) {
         const { assert!(DA::MAP.cols() == BLOCK, "this pipeline multiplies more than a block of K at once") };
-        sums.mma_scaled(part, operands, &scales[block as usize].values().map(F::scale).transposed().broadcast());
+        sums.mma_scaled(part, operands, &scales[block as usize].worths(F::scale).transposed().broadcast());
     }
 }
 

@@ -14,8 +14,8 @@ const REASONS: [(Change, &str, &str); 13] = [
     (Barrier, "turns.compute((), ", FIRST_TURN),
     (Barrier, "(sums, team.barrier((a_ready, b_ready)))", REPEATED),
     (Barrier, "(sums, (team.barrier(even), odd))", REPEATED),
-    (Barrier, "        team.barrier(ready)", "a tile of one band never refills the epilogue's LDS"),
-    (Lgkmcnt, "        team.barrier(ready)", "the band's reads were already awaited, where their values were used"),
+    (Barrier, "        team.lds_barrier(ready)", "a tile of one band never refills the epilogue's LDS"),
+    (Lgkmcnt, "        team.lds_barrier(ready)", "the band's reads were already awaited, where their values were used"),
     (Lgkmcnt, "team.barrier((a_free, b_free))", BOTTOM_HALF),
     (Lgkmcnt, "turns.compute(a_free, ", BOTTOM_HALF),
     (Barrier, "let b_free = turns.compute(b_ready", OWN_HALF),
@@ -33,7 +33,7 @@ pub const STRICTER_THAN_NEEDED: &str =
 /// `next` is the instruction after the mutant's.
 pub fn reason(change: Change, line: &AssemblyLine, next: &AssemblyLine) -> Option<&'static str> {
     let source = line.source.as_ref()?;
-    if change != Barrier && next.text != "s_barrier" && !source.file.contains("/pipeline/") {
+    if change != Barrier && !next.text.starts_with("s_barrier") && !source.file.contains("/pipeline/") {
         return Some(STRICTER_THAN_NEEDED);
     }
     let text = source_text(line)?;

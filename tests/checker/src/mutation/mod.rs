@@ -28,11 +28,20 @@ impl Change {
         line.text.strip_prefix("s_waitcnt")?.split_once(&counter)?.1.split_once(')')?.0.parse().ok()
     }
 
-    fn apply(self, line: &AssemblyLine, word: u32) -> Option<u32> {
-        match self {
-            Change::Barrier => (line.text == "s_barrier").then_some(S_NOP),
-            Change::Vmcnt => self.count(line).map(|count| word & !0xc00f | (count + 1) & 15 | (count + 1) >> 4 << 14),
-            Change::Lgkmcnt => self.count(line).map(|count| word & !0xf00 | (count + 1) << 8),
+    fn apply(self, target: Target, line: &AssemblyLine, word: u32) -> Option<u32> {
+        match (self, target, line.text.split(' ').next()?) {
+            (Change::Barrier, _, name) => matches!(name, "s_barrier" | "s_barrier_wait").then_some(S_NOP),
+            (Change::Vmcnt, Target::Gfx12, "s_wait_loadcnt_dscnt") => Some(word + (1 << 8)),
+            (Change::Vmcnt, Target::Gfx12, name) => (name == "s_wait_loadcnt").then_some(word + 1),
+            (Change::Lgkmcnt, Target::Gfx12, name) => {
+                (name.starts_with("s_wait_") && name.ends_with("dscnt")).then_some(word + 1)
+            }
+            (Change::Vmcnt, Target::Gfx11, _) => self.count(line).map(|_| word + (1 << 10)),
+            (Change::Lgkmcnt, Target::Gfx11, _) => self.count(line).map(|_| word + (1 << 4)),
+            (Change::Vmcnt, ..) => {
+                self.count(line).map(|count| word & !0xc00f | (count + 1) & 15 | (count + 1) >> 4 << 14)
+            }
+            (Change::Lgkmcnt, ..) => self.count(line).map(|count| word & !0xf00 | (count + 1) << 8),
         }
     }
 }
@@ -44,12 +53,12 @@ struct Mutant {
     image: Vec<u8>,
 }
 
-fn mutants(image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutant> {
+fn mutants(target: Target, image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutant> {
     let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(image).unwrap();
     let text = file.section_by_name(".text").unwrap();
     let mutant = |index: usize, change: Change| {
         let offset = (assembly[index].address - text.address() + text.file_range().unwrap().0) as usize;
-        let word = change.apply(&assembly[index], bytemuck::pod_read_unaligned(&image[offset..][..4]))?;
+        let word = change.apply(target, &assembly[index], bytemuck::pod_read_unaligned(&image[offset..][..4]))?;
         Some(Mutant { index, change, image: [&image[..offset], &word.to_le_bytes(), &image[offset + 4..]].concat() })
     };
     let changes = [Change::Barrier, Change::Vmcnt, Change::Lgkmcnt];
@@ -59,15 +68,17 @@ fn mutants(image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutant> {
 }
 
 /// Each of `mutate`'s kernels. A folder of its own keeps this filter from making the whole build stale.
-static BUILT: LazyLock<wavetile_build::Built> = LazyLock::new(|| {
+static BUILT: LazyLock<Vec<wavetile_build::Kernel>> = LazyLock::new(|| {
     let names = "m_f16_rc_64x64x64,m_f16_rc_16x64x64_,m_f16_rc_256x256x64_*e,m_f16_rc_128x192,m_f16_r?_32x64x128_*r";
-    let builder = builder("wavetile-instances").target_dir(scratch().join("mutants"));
-    builder.arch("gfx942,gfx950").kernels(names).compile().unwrap()
+    let on_radeon = "m_f16_rc_128x128x32_alt,m_f32_rc_128x128x16_vector";
+    let builder = || builder("wavetile-instances").target_dir(scratch().join("mutants"));
+    let build = |(chips, names)| builder().arch(chips).kernels(names).compile().unwrap().kernels;
+    [("gfx942,gfx950", names), ("gfx1100,gfx1201", on_radeon)].into_iter().flat_map(build).collect()
 });
 
 fn mutate(target: Target, name: &str) {
     let instance = wavetile_instances::instances(target).find(|instance| instance.name == name).unwrap();
-    let image = &BUILT.kernels.iter().find(|it| it.name == name && it.arch.name() == target.name()).unwrap().image;
+    let image = &BUILT.iter().find(|it| it.name == name && it.arch.name() == target.name()).unwrap().image;
     let load = |image: &[u8]| CodeObject::parse(image).unwrap().kernel(name).unwrap().clone();
     let (original, problems, mut profiling) = (load(image), problem::problems(), checking());
     profiling.profile = true;
@@ -78,7 +89,7 @@ fn mutate(target: Target, name: &str) {
     }));
 
     let assembly = original.inspect().unwrap().assembly;
-    let mutants = mutants(image, &assembly);
+    let mutants = mutants(target, image, &assembly);
     let (mut caught, mut passed) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, Vec<_>>::new());
     for mutant in &mutants {
         let (line, kernel) = (&assembly[mutant.index], load(&mutant.image));
@@ -151,4 +162,15 @@ fn ring() {
 #[test]
 fn streamed() {
     mutate(Target::Gfx942, "gemm_f16_rp_32x64x128_streamed");
+}
+
+#[test]
+fn alternating() {
+    mutate(Target::Gfx11, "gemm_f16_rc_128x128x32_alternating");
+    mutate(Target::Gfx12, "gemm_f16_rc_128x128x32_alternating");
+}
+
+#[test]
+fn vector() {
+    mutate(Target::Gfx12, "gemm_f32_rc_128x128x16_vector");
 }

@@ -73,7 +73,10 @@ pub fn problems() -> Vec<Problem> {
 }
 
 impl Problem {
-    pub fn run(self, instance: &Instance, kernel: &Kernel, options: &Options) -> Result<Report, Error> {
+    pub fn run(mut self, instance: &Instance, kernel: &Kernel, options: &Options) -> Result<Report, Error> {
+        if !instance.writes(self.c_type) {
+            self.c_type = instance.output;
+        }
         let (memory, tile) = (Memory::new(), instance.tiling.tile);
         let [m, n, k] =
             [if self.one_row { 1 } else { tile[0] }, tile[1] - u32::from(self.unaligned), tile[2] * self.steps];
@@ -120,7 +123,7 @@ impl Problem {
             } else {
                 Geometry::col_major(k, n)
             };
-            let [a, b] = [Geometry::row_major(m, k), b].map(|shape| input(DType::F16, shape));
+            let [a, b] = [Geometry::row_major(m, k), b].map(|shape| input(instance.types[0], shape));
             let wavetile_instances::Launcher::Batches(launcher) = instance.launcher else {
                 panic!("not an AMD kernel")
             };

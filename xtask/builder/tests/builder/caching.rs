@@ -87,7 +87,7 @@ fn building_none_needs_no_crate() {
 #[test]
 fn bad_settings_are_named() {
     let error = |builder: Builder| builder.compile().unwrap_err().to_string();
-    assert!(error(Builder::new("any").arch("gfx1100")).contains("unknown GPU `gfx1100`: choose from gfx908"));
+    assert!(error(Builder::new("any").arch("gfx1030")).contains("unknown GPU `gfx1030`: choose from gfx908"));
     let project = Project::new("misnamed", "");
     assert!(error(project.builder().feature("absent")).contains("absent"));
 }

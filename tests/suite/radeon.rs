@@ -1,0 +1,77 @@
+//! What is particular to Radeon. The rest of the suite runs on its chips too, where they are built.
+
+use wavetile::gemm::{Layout, Problem, matmul};
+use wavetile::quantized::Format::{Int4, Mxfp4};
+use wavetile::{DType, Device, EmulatorOptions, Target, f16};
+
+use crate::support::layer::{Call, Known};
+use crate::support::{assert_refused, built_chips};
+
+/// The smallest and the largest chip of each family that this build has kernels for.
+fn chips() -> Vec<&'static str> {
+    let families = [(Target::Gfx11, ["gfx1153", "gfx1100"]), (Target::Gfx12, ["gfx1200", "gfx1201"])];
+    let chips: Vec<_> = families.into_iter().filter(|it| built_chips().contains(&it.0)).flat_map(|it| it.1).collect();
+    assert!(!chips.is_empty(), "needs a Radeon in WAVETILE_ARCH");
+    chips
+}
+
+#[test]
+fn each_chip_has_its_own_name_and_size_and_its_familys_code() {
+    let known = [("gfx1100", Target::Gfx11, 96), ("gfx1151", Target::Gfx11, 40), ("gfx1201", Target::Gfx12, 64)];
+    for (chip, target, compute_units) in known {
+        let device = Device::open(&format!("emu:{chip}")).unwrap();
+        let info = device.info();
+        assert_eq!((info.chip, info.target, info.compute_units), (chip, target, compute_units));
+        assert!(Device::list().contains(info) && Target::from_name(chip) == Some(target));
+    }
+    assert_refused(Device::open("emu:gfx1030"), "gfx1201");
+}
+
+#[test]
+#[ignore = "needs a Radeon in WAVETILE_ARCH"]
+fn sums_of_integers_are_exact_unless_signs_meet_on_gfx11() {
+    let (m, n, k) = (32, 32, 64);
+    for (chip, least) in chips().into_iter().flat_map(|chip| [(chip, 0), (chip, -3)]) {
+        let device = Device::open(&format!("emu:{chip}")).unwrap();
+        let draw = |len: usize, seed: usize| -> Vec<i32> {
+            (0..len).map(|at| least + ((at * at * seed / 7 + at) % (4 - least) as usize) as i32).collect()
+        };
+        let (a, b) = (draw(m * k, 3), draw(k * n, 5));
+        let upload = |it: &[i32]| device.upload(&Vec::from_iter(it.iter().map(|&x| f16::from_f32(x as f32)))).unwrap();
+        let mut c = device.alloc::<f32>(m * n).unwrap();
+        matmul(&device.stream().unwrap(), &Problem::new(m, n, k), &upload(&a), &upload(&b), &mut c).unwrap();
+        let exact = (0..m * n).map(|at| (0..k).map(|inner| a[at / n * k + inner] * b[inner * n + at % n]).sum::<i32>());
+        let errors: Vec<_> =
+            exact.zip(c.to_vec().unwrap()).map(|(exact, found)| (found - exact as f32).abs()).collect();
+        let is_inexact = device.info().target == Target::Gfx11 && least < 0;
+        assert_eq!(errors.iter().any(|&error| error > 0.0), is_inexact, "{chip}, from {least}");
+        assert!(errors.iter().all(|&error| error < 1e-3), "{chip}");
+    }
+}
+
+#[test]
+#[ignore = "needs a Radeon in WAVETILE_ARCH"]
+fn decode_fetches_its_weights_once() {
+    let (n, k, mut options) = (640, 2048, EmulatorOptions::default());
+    options.profile = true;
+    for (chip, m) in chips().into_iter().flat_map(|chip| [(chip, 1), (chip, 16)]) {
+        let device = Device::open_with(&format!("emu:{chip}"), &options).unwrap();
+        let expect_once = |name: &str, bytes: usize| {
+            let buffers = device.take_reports().into_iter().flat_map(|report| report.profile.unwrap().buffers);
+            let weights =
+                buffers.filter(|buffer| buffer.written.fetched == 0).max_by_key(|buffer| buffer.bytes).unwrap();
+            let times = weights.read.fetched as f64 / bytes.max(weights.bytes as usize) as f64;
+            println!("{chip}, {m} rows, {name}: {times:.3}");
+            assert!((0.9..=1.05).contains(&times), "{chip}, {m} rows, {name}: {times}");
+        };
+        for layout in [Layout::ROW_MAJOR, Layout::COLUMN_MAJOR] {
+            let [a, b, mut c] = [m * k, k * n, m * n].map(|len| device.alloc::<f16>(len).unwrap());
+            matmul(&device.stream().unwrap(), &Problem::new(m, n, k).b(layout), &a, &b, &mut c).unwrap();
+            expect_once("f16", 2 * n * k);
+        }
+        for format in [Int4, Mxfp4] {
+            Call::new(&Known::random(format, [n, k]), m, DType::F16).check(&device);
+            expect_once(&format.to_string(), n * k / 2);
+        }
+    }
+}
