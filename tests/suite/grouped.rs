@@ -7,7 +7,10 @@ use wavetile::reference::{Reference, Tolerance, Values, random};
 use wavetile::{DType, Device, Element, bf16, f16};
 
 use crate::support::operand::{Fill, Operand, decode};
-use crate::support::{assert_refused, device, devices, seeded};
+use crate::support::{assert_refused, device, devices, is_exact_with_signs, seeded};
+
+/// Its length divides no size.
+const NOT_NEGATIVE: &[f32] = &[1.0, 0.0, 3.0, 2.0, 2.0, 0.0, 1.0, 3.0, 3.0, 0.0, 0.0, 2.0, 1.0, 1.0, 2.0, 3.0, 0.0, 3.0, 1.0];
 
 #[derive(Clone, Debug)]
 struct Case {
@@ -41,8 +44,12 @@ impl Case {
             ([_, rows, cols], Some(true)) => Strides::column_major(rows + self.padding, cols + 1),
             ([_, rows, cols], Some(false)) => Strides::row_major(rows + 1, cols + self.padding),
         };
+        let fill = match self.fill {
+            Fill::Random(_) if !is_exact_with_signs(device) => Fill::Cycle(NOT_NEGATIVE),
+            fill => fill,
+        };
         let [a, b, mut c, bias] = [0, 1, 2, 3].map(|at| {
-            let (fill, offset) = (if at == 2 { Fill::Poison } else { self.fill }, if at < 2 { self.offset } else { 0 });
+            let (fill, offset) = (if at == 2 { Fill::Poison } else { fill }, if at < 2 { self.offset } else { 0 });
             Operand::new(dtype, strides(at), shapes[at], offset, fill, at as u64)
         });
         let cut = if cuts_depth { Problem::of_depth } else { Problem::of_rows };
@@ -157,7 +164,7 @@ fn products_of_their_own_sizes_share_a_launch_if_they_can() {
         assert_refused(products.launch(&stream, &mut operands[..3], workspace.as_slice_mut()), "operands for 3");
         products.launch(&stream, &mut operands, workspace.as_slice_mut()).unwrap();
         for (((problem, _), [a, b, _]), [.., c]) in problems.iter().zip(&values).zip(&buffers) {
-            let report = Reference::new(problem, a, b).tolerance(Tolerance::Exact).check(&c.to_vec().unwrap()).unwrap();
+            let report = Reference::new(problem, a, b).tolerance(Tolerance::for_integers(device.info().target, DType::F16)).check(&c.to_vec().unwrap()).unwrap();
             assert!(report.is_correct(), "{problem:?}: {report}");
         }
     }

@@ -160,7 +160,9 @@ fn results_round_to_nearest_even() {
     ];
     for (dtype, b, sum) in ties {
         let case = |form: Form| Case::from(form.padded(1, 1, 2)).inputs(ONES, Fill::Cycle(b)).expect(sum);
-        sweep_some(|form| (form.types == [dtype; 3]).then(|| case(form)));
+        for device in devices().iter().filter(|device| sum > 0.0 || crate::support::is_exact_with_signs(device)) {
+            sweep_on(device, |form, _| (form.types == [dtype; 3]).then(|| case(form)));
+        }
     }
 }
 

@@ -237,8 +237,8 @@ fn the_ends_of_e8m0() {
             // The same with the two exchanged, and both in MX.
             let weights = Coded::weights(format, [1, 32]).filled(one, &[227.0]).read();
             for device in devices() {
-                // gfx90a reads bf16's subnormals as zero, so its least scale of x is the next.
-                let least: f64 = if device.info().target == Target::Gfx90a { 1.0 } else { 0.0 };
+                // gfx90a and gfx11 read bf16's subnormals as zero, so their least scale of x is the next.
+                let least: f64 = if matches!(device.info().target, Target::Gfx90a | Target::Gfx11) { 1.0 } else { 0.0 };
                 let x = Coded::rows(format, [1, 32], 0).filled(one, &[f64::max(byte, least)]);
                 let (y, expected) = (Call::coded(&weights, x).check(device)[0], expected * least.exp2() as f32);
                 assert!(y == expected || y.is_nan() && expected.is_nan(), "{}: {y}", device.info().id);

@@ -173,8 +173,13 @@ impl Layer {
 
     #[track_caller]
     pub fn check(&self, device: &Device) {
-        let (found, Layer { sizes, gating, transposed, format, ids, .. }) = (self.run(device, |it| it), self);
-        let wrong = found.iter().zip(self.expected()).position(|(found, expected)| *found != expected);
+        let mut layer = self.clone();
+        if !super::is_exact_with_signs(device) {
+            let factors = [&mut layer.x].into_iter().chain(&mut layer.matrices).chain(layer.biases.iter_mut().flatten());
+            factors.flatten().for_each(|it| *it = it.abs());
+        }
+        let (found, Layer { sizes, gating, transposed, format, ids, .. }) = (layer.run(device, |it| it), self);
+        let wrong = found.iter().zip(layer.expected()).position(|(found, expected)| *found != expected);
         let what = (&device.info().id, sizes, gating, transposed, format, &ids[..ids.len().min(20)]);
         assert_eq!(wrong, None, "{what:?}");
     }

@@ -43,6 +43,11 @@ pub fn device() -> &'static Device {
     &devices()[0]
 }
 
+/// Whether sums of small integers are exact there even if some are negative.
+pub fn is_exact_with_signs(device: &Device) -> bool {
+    device.info().target != Target::Gfx11
+}
+
 /// Asserts that the call failed, with a message that has these words.
 #[track_caller]
 pub fn assert_refused<T>(result: wavetile::Result<T>, words: &str) {

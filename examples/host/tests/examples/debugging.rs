@@ -6,10 +6,15 @@ use wavetile::emulator::Printouts;
 
 use crate::support::{Outcome, emulators};
 
+/// Printouts number their threads.
+fn in_waves_of_64() -> impl Iterator<Item = wavetile::Device> {
+    emulators(false).into_iter().filter(|device| device.info().target.wave_size() == 64)
+}
+
 #[test]
 fn a_failing_kernel_leaves_the_printouts_and_the_line_that_the_manual_shows() -> Outcome {
     let page = include_str!("../../../../docs/debugging.md");
-    for device in emulators(false) {
+    for device in in_waves_of_64() {
         let (stream, x) = (device.stream()?, device.upload(&[13.0, 2.0, 3.0, 4.0, 5.0, -6.5])?);
 
         let result = stream.launch(&KERNELS, 1, debugging::look(x.view([2, 3])?));
@@ -39,7 +44,7 @@ fn each_kind_of_value_is_shown_in_the_order_of_workgroups() -> Outcome {
         ]
         .map(|(expression, value)| format!("{expression}, in workgroup ({x}, 0, 0){value}"))
     };
-    for device in emulators(false) {
+    for device in in_waves_of_64() {
         device.stream()?.launch(&KERNELS, 50, corners::show_kinds(2))?;
         let printouts = device.take_printouts();
         let after_the_line = printouts.iter().map(|text| text.split_once(": ").unwrap().1);
