@@ -51,14 +51,14 @@ macro_rules! vectorised {
 }
 pub(crate) use vectorised;
 
-/// Widens the low and the high f16 of every lane.
-pub(crate) fn widen_f16(register: &Lanes, low: &mut [f32; 64], high: &mut [f32; 64]) {
+/// Widens the low and the high f16 of the first `LANES` lanes.
+pub(crate) fn widen_f16<const LANES: usize>(register: &Lanes, low: &mut [f32; 64], high: &mut [f32; 64]) {
     #[cfg(target_arch = "x86_64")]
     if has_avx2() {
         // SAFETY: the processor has the features that the function enables.
-        return unsafe { widen_f16_avx2(register, low, high) };
+        return unsafe { widen_f16_avx2::<LANES>(register, low, high) };
     }
-    for lane in 0..64 {
+    for lane in 0..LANES {
         low[lane] = crate::alu::float::F16.widen(register[lane] & 0xffff);
         high[lane] = crate::alu::float::F16.widen(register[lane] >> 16);
     }
@@ -66,13 +66,13 @@ pub(crate) fn widen_f16(register: &Lanes, low: &mut [f32; 64], high: &mut [f32; 
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,f16c")]
-fn widen_f16_avx2(register: &Lanes, low: &mut [f32; 64], high: &mut [f32; 64]) {
+fn widen_f16_avx2<const LANES: usize>(register: &Lanes, low: &mut [f32; 64], high: &mut [f32; 64]) {
     use bytemuck::cast;
     use std::arch::x86_64::*;
     let lows_then_highs =
         _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
     let outputs = low.as_chunks_mut::<8>().0.iter_mut().zip(high.as_chunks_mut::<8>().0);
-    for (&pairs, (low, high)) in register.as_chunks::<8>().0.iter().zip(outputs) {
+    for (&pairs, (low, high)) in register[..LANES].as_chunks::<8>().0.iter().zip(outputs) {
         let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(cast(pairs), lows_then_highs));
         *low = cast(_mm256_cvtph_ps(_mm256_castsi256_si128(sorted)));
         *high = cast(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)));

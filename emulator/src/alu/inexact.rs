@@ -6,7 +6,7 @@
 use super::float::flush;
 
 /// The unit is this share of the larger product, or of a quarter of the sum, each taken down to a power of two.
-const UNIT: f32 = 1.0 / (1 << 24) as f32;
+pub(crate) const UNIT: f32 = 1.0 / (1 << 24) as f32;
 const SIGN: u32 = 1 << 31;
 const EXPONENT: u32 = 0x7f80_0000;
 
@@ -48,7 +48,7 @@ impl Factors {
 /// Whether [`add_moderate`] may be given this factor.
 #[inline(always)]
 pub(crate) fn is_moderate_factor(value: f32) -> bool {
-    lies_within(value, 40)
+    lies_within(value, 36)
 }
 
 /// Whether [`add_moderate`] may start from this sum.
@@ -64,30 +64,25 @@ fn lies_within(value: f32, exponent: u32) -> bool {
     (magnitude == 0) | (magnitude.wrapping_sub((127 - exponent) << 23) < (2 * exponent) << 23)
 }
 
-/// [`Factors::add`] rounded to f32, with no branch, so that loops over it vectorise. `power` is the larger product of
-/// the factors' [powers](Factors::power).
+/// [`Factors::add`] rounded to f32, with no branch, so that loops over it vectorise. `least_unit` is [`UNIT`] times the
+/// larger product of the factors' [powers](Factors::power).
 ///
-/// It is right for a chain of steps whose factors and first sum are moderate: f32 then holds every product and unit.
+/// # Safety
+///
+/// The factors must be moderate, and `sum` must be moderate or have come from here, in a chain of under 2^24 steps.
+/// f32 then holds every product and unit, and no term has 2^27 units.
 #[inline(always)]
-pub(crate) fn add_moderate(sum: f32, products: [f32; 2], power: f32) -> f32 {
-    // Positive floats are in the order of their bits. A sum of zero has no quarter, and loses to any power.
-    let largest = ((sum.to_bits() & EXPONENT) as i32 - (2 << 23)).max(power.to_bits() as i32);
-    let unit = (f32::from_bits(largest as u32) * UNIT).to_bits() | sum.to_bits() & SIGN;
+pub(crate) unsafe fn add_moderate(sum: f32, products: [f32; 2], least_unit: f32) -> f32 {
+    // Positive floats are in the order of their bits. A sum of zero gives a negative number here, and loses.
+    let unit = ((sum.to_bits() & EXPONENT) as i32 - (26 << 23)).max(least_unit.to_bits() as i32);
+    let unit = unit as u32 | sum.to_bits() & SIGN;
     let per_unit = f32::from_bits((254u32 << 23).wrapping_sub(unit));
-    let count = |term: f32| {
-        let units = term * per_unit;
-        truncate(units).wrapping_add(units.to_bits() as i32 >> 31)
-    };
-    let total = truncate(sum * per_unit).wrapping_add(count(products[0])).wrapping_add(count(products[1]));
-    total as f32 * f32::from_bits(unit) + 0.0
-}
-
-/// Toward zero. `as` would saturate, which keeps a loop from vectorising.
-#[inline(always)]
-fn truncate(value: f32) -> i32 {
-    let bounded = if value.abs() < 2e9 { value } else { 0.0 };
-    // SAFETY: `bounded` is a number, and an i32 holds its whole part.
-    unsafe { bounded.to_int_unchecked() }
+    // SAFETY: by the caller's promise, an i32 holds each count. `as` would saturate, and so not vectorise.
+    let truncate = |units: f32| unsafe { units.to_int_unchecked::<i32>() };
+    let count = |units: f32| truncate(units) + (units.to_bits() as i32 >> 31);
+    let total = truncate(sum * per_unit) + count(products[0] * per_unit) + count(products[1] * per_unit);
+    // Adding zero clears the sign of a zero.
+    (total as f32).mul_add(f32::from_bits(unit), 0.0)
 }
 
 #[cfg(test)]
@@ -109,18 +104,20 @@ mod tests {
             (state >> 33) % end
         };
         for case in 0..20_000 {
-            let (factors, spread) = [(Factors::F16, 0), (Factors::F16, 14), (Factors::Bf16, 33)][case % 3];
+            let (factors, spread) = [(Factors::F16, 0), (Factors::F16, 14), (Factors::Bf16, 29)][case % 3];
             let mut number = |spread: u64| {
                 let whole = (random(if spread == 0 { 4 } else { 128 }) as f32).copysign(random(2) as f32 - 0.5);
                 whole * 2f32.powi(random(2 * spread + 1) as i32 - spread as i32 - 7)
             };
             let mut sum = number(2 * spread);
+            assert!(is_moderate_sum(sum));
             for _ in 0..8 {
                 let [a, b] = [(); 2].map(|()| [number(spread), number(spread)]);
                 assert!(a.into_iter().chain(b).all(is_moderate_factor));
                 let power =
                     f32::max(factors.power(a[0]) * factors.power(b[0]), factors.power(a[1]) * factors.power(b[1]));
-                let quick = add_moderate(sum, [a[0] * b[0], a[1] * b[1]], power);
+                // SAFETY: the factors and the first sum were found moderate.
+                let quick = unsafe { add_moderate(sum, [a[0] * b[0], a[1] * b[1]], power * UNIT) };
                 assert_eq!(quick.to_bits(), (factors.add(sum, a, b) as f32).to_bits(), "{sum:e} {a:?} {b:?}");
                 sum = quick;
             }

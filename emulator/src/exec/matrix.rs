@@ -115,7 +115,7 @@ impl MatrixOp {
 
     #[inline(always)]
     fn unpack(&self, wave: &Wave, source: &Operand, element: Element, rows: &mut [[f32; 64]]) {
-        element.unpack(wave, source, rows);
+        element.unpack::<64>(wave, source, rows);
         if self.flushes {
             let least =
                 if element == Element::F16 { half::f16::MIN_POSITIVE.to_f32_const() } else { f32::MIN_POSITIVE };

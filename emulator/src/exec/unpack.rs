@@ -38,13 +38,13 @@ impl Element {
         }
     }
 
-    /// Fills a row for each place in a lane's run of k.
+    /// Fills a row for each place in a lane's run of k, for a wave of `LANES`.
     #[inline(always)]
-    pub fn unpack(self, wave: &Wave, source: &Operand, rows: &mut [[f32; 64]]) {
+    pub fn unpack<const LANES: usize>(self, wave: &Wave, source: &Operand, rows: &mut [[f32; 64]]) {
         #[inline(always)]
-        fn spread(register: &Lanes, rows: &mut [[f32; 64]], value: impl Fn(u32, u32) -> f32) {
+        fn spread<const LANES: usize>(register: &Lanes, rows: &mut [[f32; 64]], value: impl Fn(u32, u32) -> f32) {
             for (place, row) in (0..).zip(rows) {
-                row.iter_mut().zip(register).for_each(|(slot, &bits)| *slot = value(bits, place));
+                row[..LANES].iter_mut().zip(register).for_each(|(slot, &bits)| *slot = value(bits, place));
             }
         }
         if let Element::Small(format @ Format { bits: 6, .. }) = self {
@@ -61,21 +61,23 @@ impl Element {
                 }
             };
             match (self, rows) {
-                (Element::F16, [low, high]) => simd::widen_f16(register, low, high),
-                (Element::Bf16, rows) => spread(register, rows, |bits, half| f32::from_bits(bits >> (16 * half) << 16)),
+                (Element::F16, [low, high]) => simd::widen_f16::<LANES>(register, low, high),
+                (Element::Bf16, rows) => {
+                    spread::<LANES>(register, rows, |bits, half| f32::from_bits(bits >> (16 * half) << 16))
+                }
                 (Element::I8, rows) => {
-                    spread(register, rows, |bits, byte| ((bits << (24 - 8 * byte)) as i32 >> 24) as f32)
+                    spread::<LANES>(register, rows, |bits, byte| ((bits << (24 - 8 * byte)) as i32 >> 24) as f32)
                 }
                 (Element::Integer { bits: width, signed }, rows) => {
                     let kept = if signed { -1 } else { (1 << width) - 1 };
                     let value = |bits: u32, place| (bits << (32 - width * (place + 1))) as i32 >> (32 - width) & kept;
-                    spread(register, rows, |bits, place| value(bits, place) as f32)
+                    spread::<LANES>(register, rows, |bits, place| value(bits, place) as f32)
                 }
                 (Element::Small(format), rows) => {
-                    spread(register, rows, |bits, place| format.widen(format.code(bits, place)))
+                    spread::<LANES>(register, rows, |bits, place| format.widen(format.code(bits, place)))
                 }
-                (Element::Xf32, rows) => spread(register, rows, |bits, _| f32::from_bits(bits & !0x1fff)),
-                (_, rows) => spread(register, rows, |bits, _| f32::from_bits(bits)),
+                (Element::Xf32, rows) => spread::<LANES>(register, rows, |bits, _| f32::from_bits(bits & !0x1fff)),
+                (_, rows) => spread::<LANES>(register, rows, |bits, _| f32::from_bits(bits)),
             }
         }
     }

@@ -11,7 +11,7 @@ use super::Wave;
 use super::unpack::{Element, Unpacked};
 use crate::Chip;
 use crate::alu::float::{F16, narrow_to_bf16, round_to_odd};
-use crate::alu::inexact::{Factors, add_moderate, is_moderate_factor, is_moderate_sum};
+use crate::alu::inexact::{Factors, UNIT, add_moderate, is_moderate_factor, is_moderate_sum};
 use crate::chip::Family;
 use crate::decode::{Instruction, Trait};
 use crate::simd::vectorised;
@@ -79,7 +79,7 @@ impl WmmaOp {
         vectorised!({
             for (side, rows) in unpacked.0.iter_mut().enumerate() {
                 let rows = &mut rows[..self.runs[side]];
-                self.elements[side].unpack(wave, &instruction.src[side], rows);
+                self.elements[side].unpack::<32>(wave, &instruction.src[side], rows);
                 if matches!(self.elements[side], Element::F16 | Element::Bf16) {
                     negate(
                         rows,
@@ -194,10 +194,10 @@ impl WmmaOp {
     #[inline(always)]
     fn multiply_inexactly(&self, factors: Factors, a: Rows, b: Rows, sums: &mut Sums) {
         let (mut powers, mut is_moderate) = ([[[0.0; 32]; 16]; 2], self.sum == Sum::F32);
-        for (powers, rows) in powers.iter_mut().zip([a, b]) {
+        for (powers, (rows, scale)) in powers.iter_mut().zip([(a, UNIT), (b, 1.0)]) {
             for (powers, row) in powers.iter_mut().zip(rows) {
                 for lane in 0..32 {
-                    powers[lane] = factors.power(row[lane]);
+                    powers[lane] = scale * factors.power(row[lane]);
                     is_moderate &= is_moderate_factor(row[lane]);
                 }
             }
@@ -220,7 +220,8 @@ impl WmmaOp {
                     for (column, sum) in sums[half].iter_mut().enumerate() {
                         let (first, second) = (a_powers[0] * b_powers[0][column], a_powers[1] * b_powers[1][column]);
                         let products = [a[0] * b[0][column], a[1] * b[1][column]];
-                        *sum = add_moderate(*sum, products, if first > second { first } else { second });
+                        // SAFETY: every factor and first sum was found moderate above, and a chain has eight steps.
+                        *sum = unsafe { add_moderate(*sum, products, if first > second { first } else { second }) };
                     }
                 }
             }
