@@ -41,7 +41,8 @@ impl Factors {
         let unit = (largest * f64::from(UNIT)).copysign(sum.into());
         let units = terms.map(|term| (term / unit).trunc() - f64::from((term / unit).is_sign_negative()));
         let total = units.iter().sum::<f64>() * unit;
-        if (total as f32).abs() < f32::MIN_POSITIVE { 0.0 } else { total }
+        // It is rounded to 24 bits before it is flushed.
+        if ((2.0 * total) as f32).abs() < 2.0 * f32::MIN_POSITIVE { 0.0 } else { total }
     }
 }
 

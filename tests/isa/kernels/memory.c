@@ -93,7 +93,7 @@ KERNEL_WITH_LDS(lds_atomics, u64, 2 * THREADS) {
                *pair); \
     BARRIER(); \
     EITHER(0, (*halves += HALVES(2), *pair = PAIR(SMALL(0) + SMALL(2), SMALL(1) + SMALL(3)))); \
-    PUT_PAIR(*halves); PUT(*pair); \
+    PUT_PAIR(+*halves); PUT(*pair); \
 })
 
 KERNEL_WITH_LDS(packed_atomics, u64, THREADS) { PACKED(shared + ID); PACKED(lds + THREAD); }

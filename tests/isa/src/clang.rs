@@ -162,6 +162,13 @@ sources! {
     builtins: 20,
 }
 
+#[test]
+#[ignore = "needs clang"]
+fn rdna() {
+    let all = variants(&RDNA, 1, 2 * RDNA.len() * effort().min(6));
+    assert_none(&Clang::find().check(&Path::new(KERNELS).join("rdna.c"), all));
+}
+
 /// On every chip of RDNA, which also shows that each is told from its code object.
 #[test]
 #[ignore = "needs clang"]

@@ -46,7 +46,7 @@ const INTEGER: &[Operation] = &[
     ["(u64)(($F)$f0 <= ($F)$f1)", "(($f0 as $F) <= ($f1 as $F)) as u64"],
     ["({ $F x = $f0; (u64)(x > -100 && x < 100 ? ($S)x : 1); })", "$f0 as $F as $S as u64"],
     [
-        "({ f32 x = $f0; (u64)(x == x ? BITS(u32, x) : 0); })",
+        "({ volatile f32 x = $f0; (u64)(x == x ? BITS(u32, x) : 0); })",
         "{ let x = $f0 as f32; if x == x { x.to_bits() as u64 } else { 0u64 } }",
     ],
     ["(u64)array[$i0 % 24]", "array[($i0 % 24) as usize] as u64"],

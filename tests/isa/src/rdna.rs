@@ -159,3 +159,32 @@ fn occupancy_is_that_of_a_pair_of_compute_units() {
     assert_eq!([Gfx1100, Gfx1102].map(|chip| occupancy(chip, 216, 0).0), [7, 4]);
     assert_eq!(occupancy(Gfx1201, 96, 63 << 10), (2, Resource::Lds));
 }
+
+#[test]
+fn a_wave_knows_its_workgroup_in_three_dimensions() {
+    // The last wave of one workgroup traps. gfx11 has the ids after the user SGPRs, and the wave's number after them.
+    let gfx11 = "s_bfe_u32 s9, s5, 0x50014; s_mov_b32 s6, s2; s_mov_b32 s7, s3; s_mov_b32 s8, s4";
+    let gfx12 =
+        "s_bfe_u32 s9, ttmp8, 0x50019; s_mov_b32 s6, ttmp9; s_and_b32 s7, ttmp7, 0xffff; s_lshr_b32 s8, ttmp7, 16";
+    let test = "s_lshl4_add_u32 s6, s6, s7; s_lshl4_add_u32 s6, s6, s8; s_lshl4_add_u32 s6, s6, s9; \
+                s_cmp_lg_u32 s6, 0x3211; s_cbranch_scc1 1; s_trap 2; s_endpgm";
+    for (chip, ids) in [(Gfx1100, gfx11), (Gfx1201, gfx12)] {
+        let mut image = object_file(chip, &assemble(chip, &format!("{ids}; {test}").replace(';', "\n")));
+        image[DESCRIPTOR + 53] = 7;
+        let (object, args) = (CodeObject::parse(&image).unwrap(), &[0; 8]);
+        let work = Launch { grid: [4, 4, 4], block: [64, 1, 1], dynamic_lds: 0, args };
+        let error = launch(&Memory::new(), &object.kernels()[0], &work, &Options::default()).unwrap_err();
+        assert!(error.to_string().contains("workgroup (3, 2, 1), wave 1"), "{error}");
+    }
+}
+
+#[test]
+fn m0_indexes_vgprs_and_the_mode_has_instructions_of_its_own() {
+    let lines = "s_mov_b32 m0, 2; v_movrelsd_b32 v4, v5; v_movrels_b32 v4, v3; s_round_mode 1; v_add_f32 v8, 1.0, v8; \
+                 s_round_mode 0; s_denorm_mode 0; v_mul_f32 v9, 1.0, v9";
+    for chip in RDNA {
+        let mut lanes = [[0, 0, 0, 0, 4, 5, 6, 7, 1, 1]; 32];
+        run_on_registers(chip, &mut lanes, lines);
+        assert_eq!(lanes[0][4..], [5, 5, 7, 7, 1f32.next_up().to_bits(), 0], "{chip}");
+    }
+}
