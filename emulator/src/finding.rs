@@ -47,7 +47,8 @@ pub enum FindingKind {
     MissingWaitState,
     /// A form of an instruction that this chip is known to get wrong.
     Erratum,
-    /// Only part of a wave ran a matrix instruction, or a lane took a value from one that was not active.
+    /// Only part of a wave ran a matrix instruction, or a lane took a value from one that was not active. On
+    /// gfx11, also the halves of a wave that gave WMMA different factors.
     PartialWave,
 }
 

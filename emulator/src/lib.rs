@@ -1,4 +1,4 @@
-//! Runs AMDGPU code objects for gfx908, gfx90a, gfx942 and gfx950 on a CPU, and checks and profiles them.
+//! Runs AMDGPU code objects for gfx908 to gfx950, gfx11 and gfx12 on a CPU, and checks and profiles them.
 //!
 //! ```no_run
 //! use wavetile_emulator::{CodeObject, Launch, Memory, Options, launch};

@@ -65,7 +65,9 @@ macro_rules! program {
     ($name:ident, $case:ident, $body:block) => {
         #[wavetile_kernel::kernel(waves = 2, allow_scratch)]
         pub fn $name(wg: Workgroup, inputs: Pointer<f64>, records: PointerMut<f64>) {
-            let mut $case = Case::new(inputs.as_ptr().cast(), records.as_ptr().cast(), wg.id()[0], wg.thread());
+            // With waves of 32, two workgroups stand for one.
+            let thread = 64 * wg.id()[1] + wg.thread();
+            let mut $case = Case::new(inputs.as_ptr().cast(), records.as_ptr().cast(), wg.id()[0], thread);
             $body
         }
     };

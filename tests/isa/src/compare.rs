@@ -67,7 +67,8 @@ fn emulate(kernel: &Kernel, inputs: &[u64], check: bool) -> Result<Outputs, wave
     };
     let args = [upload(inputs)?, upload(&outputs.records)?, upload(&outputs.shared)?, THREADS.into()];
     let bytes = &bytemuck::bytes_of(&args)[..kernel.metadata().args_bytes()];
-    let work = Launch { grid: [GROUPS, 1, 1], block: [THREADS, 1, 1], dynamic_lds: 0, args: bytes };
+    let block = kernel.metadata().required_block.unwrap_or([THREADS, 1, 1]);
+    let work = Launch { grid: [GROUPS, THREADS / block[0], 1], block, dynamic_lds: 0, args: bytes };
     let mut options = Options::default();
     options.check = check;
     launch(&memory, kernel, &work, &options)?;
