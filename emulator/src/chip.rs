@@ -103,8 +103,8 @@ chips! {
     }
     /// What RDNA 3 and RDNA 3.5 have in common.
     Gfx11Generic {
-        name: "gfx11-generic", machines: &[0x54], opcodes: "110", family: Family::Gfx11, generic: Some(Chip::Gfx11Generic),
-        cache_line_bytes: 128, vgpr_file: (1024, 16), waves_per_simd: 16,
+        name: "gfx11-generic", machines: &[0x54], opcodes: "110", family: Family::Gfx11,
+        generic: Some(Chip::Gfx11Generic), cache_line_bytes: 128, vgpr_file: (1024, 16), waves_per_simd: 16,
         packed_thread_ids: true, checks_scalar_offset: true, ..Gfx908
     }
     /// RDNA 3: Radeon RX 7900.
@@ -125,8 +125,8 @@ chips! {
     Gfx1153 { name: "gfx1153", machines: &[0x58], ..Gfx1150 }
     /// What the chips of RDNA 4 have in common.
     Gfx12Generic {
-        name: "gfx12-generic", machines: &[0x59], opcodes: "120", family: Family::Gfx12, generic: Some(Chip::Gfx12Generic),
-        has_scopes: true, ocp_fp8: true, ..Gfx1100
+        name: "gfx12-generic", machines: &[0x59], opcodes: "120", family: Family::Gfx12,
+        generic: Some(Chip::Gfx12Generic), has_scopes: true, ocp_fp8: true, ..Gfx1100
     }
     /// RDNA 4: Radeon RX 9060.
     Gfx1200 { name: "gfx1200", machines: &[0x48], ..Gfx12Generic }

@@ -20,11 +20,13 @@ struct FlatFields {
 
 #[rustfmt::skip]
 const FLAT_11: FlatFields = FlatFields {
-    bytes: 8, segment: 16, opcode: (18, 7), offset: (0, 13), address: 32, data: 40, base: 48, result: 56, has_address: 55,
+    bytes: 8, segment: 16, opcode: (18, 7), offset: (0, 13),
+    address: 32, data: 40, base: 48, result: 56, has_address: 55,
 };
 #[rustfmt::skip]
 const FLAT_12: FlatFields = FlatFields {
-    bytes: 12, segment: 24, opcode: (14, 8), offset: (72, 24), address: 64, data: 55, base: 0, result: 32, has_address: 49,
+    bytes: 12, segment: 24, opcode: (14, 8), offset: (72, 24),
+    address: 64, data: 55, base: 0, result: 32, has_address: 49,
 };
 
 impl Decoder<'_> {

@@ -167,27 +167,25 @@ impl WmmaOp {
     fn multiply(&self, a: Rows, b: Rows, sums: &mut Sums) {
         // gfx12's halves take turns at four 16-bit values of k, or at all that they have of narrower ones.
         let turn = if matches!(self.elements[0], Element::F16 | Element::Bf16) { 4 } else { a.len() };
-        for half in 0..2 {
-            for first in [0, 4] {
-                let mut block: [[f32; 16]; 4] = from_fn(|place| sums[first + place][half]);
-                let (holders, rows) = match self.is_gfx11 {
-                    true => (half..half + 1, from_fn(|place| 2 * (first + place) + half)),
-                    false => (0..2, from_fn::<_, 4, _>(|place| 8 * half + first + place)),
-                };
-                for (a, b) in a.chunks(turn).zip(b.chunks(turn)) {
-                    for holder in holders.clone() {
-                        for (a, b) in a.iter().zip(b) {
-                            let (a, b) = (&a.as_chunks::<16>().0[holder], b.as_chunks::<16>().0[holder]);
-                            for place in 0..4 {
-                                for column in 0..16 {
-                                    block[place][column] = a[rows[place] % 16].mul_add(b[column], block[place][column]);
-                                }
+        for (half, first) in [(0, 0), (0, 4), (1, 0), (1, 4)] {
+            let mut block: [[f32; 16]; 4] = from_fn(|place| sums[first + place][half]);
+            let (holders, rows) = match self.is_gfx11 {
+                true => (half..half + 1, from_fn(|place| 2 * (first + place) + half)),
+                false => (0..2, from_fn::<_, 4, _>(|place| 8 * half + first + place)),
+            };
+            for (a, b) in a.chunks(turn).zip(b.chunks(turn)) {
+                for holder in holders.clone() {
+                    for (a, b) in a.iter().zip(b) {
+                        let (a, b) = (&a.as_chunks::<16>().0[holder], b.as_chunks::<16>().0[holder]);
+                        for place in 0..4 {
+                            for column in 0..16 {
+                                block[place][column] = a[rows[place] % 16].mul_add(b[column], block[place][column]);
                             }
                         }
                     }
                 }
-                (0..4).for_each(|place| sums[first + place][half] = block[place]);
             }
+            (0..4).for_each(|place| sums[first + place][half] = block[place]);
         }
     }
 

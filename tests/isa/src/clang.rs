@@ -25,7 +25,7 @@ struct Variant {
 }
 
 impl Variant {
-    /// As many in a row as there are `chips` have each, and twelve such runs have every chip, level and language together.
+    /// A run as long as `chips` has each of them, and twelve such runs have every chip, level and language together.
     fn number(chips: &[Chip], index: usize) -> Variant {
         let (chip, turn) = (chips[index % chips.len()], index % chips.len() + index / chips.len());
         Variant {
