@@ -61,7 +61,7 @@ fn could_be_emitted(chip: Chip, text: &str) -> bool {
         MARKS.split(' ').any(|mark| text.contains(mark) && !(is_rdna && mark == "null")),
         is_rdna && (name.starts_with("tbuffer") || name == "s_version" || mask.is_some_and(is_vector)),
         // LLVM 22 misreads these.
-        name.starts_with("v_fmac") && name.ends_with("_e64_dpp") && text.contains(", 0x"),
+        name.starts_with("v_fmac") && name.ends_with("_e64_dpp") && words[3].contains("0x"),
         name.starts_with("v_fma_mix") && name.ends_with("f16_e64_dpp"),
         text.contains(", vcc_lo|"),
         name.contains("wmma") && text.contains("0.159"),
