@@ -38,7 +38,7 @@ impl Instruction {
             "v_cndmask_b32" => {}
             _ if name.starts_with("v_permlane") => parts.bits("op_sel", op_sel, 2, 0),
             _ if self.opcode.is(Trait::Compare) => {
-                parts.bits("op_sel", op_sel, 2 + usize::from(self.form == Form::Long), 0)
+                parts.bits("op_sel", op_sel, 2 + usize::from(self.form == Form::Long && self.dst.exists()), 0)
             }
             "v_fmac_f16" => parts.bits("op_sel", op_sel, 4, 0),
             _ => parts.bits("op_sel", op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources, sources + 1, 0),

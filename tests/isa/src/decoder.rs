@@ -63,6 +63,7 @@ fn could_be_emitted(chip: Chip, text: &str) -> bool {
         // LLVM 22 misreads these.
         name.starts_with("v_fmac") && name.ends_with("_e64_dpp") && words[3].contains("0x"),
         name.starts_with("v_fma_mix") && name.ends_with("f16_e64_dpp"),
+        name.starts_with("v_cvt_pk_") && name.ends_with("8_f32_e64_dpp"),
         text.contains(", vcc_lo|"),
         name.contains("wmma") && text.contains("0.159"),
         is_rdna && name.starts_with("v_cvt_pk_f32") && words[2].contains('.') && !words[2].starts_with('v'),
