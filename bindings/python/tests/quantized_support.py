@@ -141,12 +141,16 @@ def multiplied(x: Array, format: str, activations: str | float) -> Array:
     return x.astype(np.float64) if activations == "unchanged" else quantized_x(x, format, activations)[2]
 
 
-def assert_right(y: Array, x: Array, w: Array, bias: Array | None = None) -> None:
-    """The project's standard: within half an ulp and (8 + sqrt K) 2^-22 sum|x w| of the product in float64."""
+def assert_right(y: Array, x: Array, w: Array, bias: Array | None = None, short_sums: bool = False) -> None:
+    """The project's standard: within half an ulp and (8 + sqrt K) 2^-22 sum|x w| of the product in float64.
+
+    The fp8 instructions of sm_90 and gfx950 have `short_sums`, for which it allows 2^-10 sum|x w| more.
+    """
     x, w, term = x.astype(np.float64), w.astype(np.float64), 0 if bias is None else bias.astype(np.float64)
     expected, size = x @ w.T + term, np.abs(x) @ np.abs(w).T + np.abs(term)
     assert y.shape == expected.shape
     facts = ml_dtypes.finfo(y.dtype)
     ulp = 2.0 ** (np.floor(np.log2(np.maximum(np.abs(expected), float(facts.tiny)))) - facts.nmant)
-    excess = np.abs(y.astype(np.float64) - expected) / (ulp / 2 + (8 + w.shape[1] ** 0.5) * 2.0**-22 * size)
+    share = (8 + w.shape[1] ** 0.5) * 2.0**-22 + short_sums * 2.0**-10
+    excess = np.abs(y.astype(np.float64) - expected) / (ulp / 2 + share * size)
     assert np.all(excess <= 1), f"an error is {excess.max():.3g} times its bound"

@@ -134,7 +134,8 @@ BAD_CALLS: list[Callable[[Tensor], Any]] = [
     lambda x: torch.mm(x, x.clone(), out=x.double()),
     lambda x: torch.bmm(x[None], x.expand(2, 4, 4)),
     lambda x: torch.addmm(x[:3], x, x),
-    lambda x: torch.addmm(x[:3], x, x, beta=0),
+    # On a GPU, PyTorch does not look at what a beta of 0 leaves out.
+    lambda x: torch.addmm(x[:3], x, x, beta=0 if DEVICE == "cpu" else 2),
     lambda x: torch.addmm(x[None], x, x),
     lambda x: torch.addmm(x.half(), x, x),
     lambda x: torch.addmm(x.half(), x, x, beta=2),

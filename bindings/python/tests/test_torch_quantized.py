@@ -24,6 +24,10 @@ from wavetile import Quantized, linear, moe, quantize
 from wavetile.torch import QuantizedLinear, load_quantized, quantize_linear
 
 
+def has_short_sums(format: str) -> bool:
+    return format.startswith("fp8") and DEVICE == "cuda" and wavetile.Device().chip in ("sm_90", "gfx950")
+
+
 def tensor(array: Array, device: str = DEVICE) -> Tensor:
     """With the same type and strides."""
     integers = torch.from_numpy(array.copy("K").view(f"i{array.itemsize}"))
@@ -47,7 +51,7 @@ def test_checkpoints_of_tensors(kind: str) -> None:
     x, bias = tensor(reals(3, 2, 161)).bfloat16().transpose(0, 1)[..., 1:], tensor(reals(48))[::2]
     y = linear(x, w, bias)
     assert (y.dtype, y.device) == (x.dtype, x.device)
-    assert_right(array(y), multiplied(array(x), format, activations), values, array(bias))
+    assert_right(array(y), multiplied(array(x), format, activations), values, array(bias), has_short_sums(format))
 
 
 @pytest.mark.parametrize("format", FORMATS[:-1])
@@ -57,7 +61,7 @@ def test_quantised_activations_when_compiled(format: str) -> None:
     for call in linear, torch.compile(linear, fullgraph=True, backend="aot_eager"):
         y = call(tensor(codes), w, x_scale=tensor(np.asfortranarray(scales)), out_dtype=torch.bfloat16)
         assert y.dtype == torch.bfloat16
-        assert_right(array(y), values, array(w.dequantize()))
+        assert_right(array(y), values, array(w.dequantize()), short_sums=has_short_sums(format))
 
 
 def test_pairs_of_fp4_in_their_own_type() -> None:

@@ -74,5 +74,5 @@ def on_wavetile(products: int | None = None) -> Iterator[None]:
     """wavetile computes that many products, or at least one, and leaves none to PyTorch."""
     with watching() as seen:
         yield
-    assert seen.warnings == []
+    assert seen.warnings == [], seen.warnings
     assert seen.products > 0 if products is None else seen.products == products

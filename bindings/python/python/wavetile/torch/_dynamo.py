@@ -18,7 +18,8 @@ def can_use_operator(*operands: Tensor | None) -> bool:
     """Whether ours computes what PyTorch's would. An exported graph must run where wavetile is not."""
     tensors = [tensor for tensor in operands if tensor is not None]
     first = tensors[0]
-    if torch.compiler.is_exporting() or first.device.type not in ("cpu", "cuda"):
+    # While it traces, PyTorch 2.11 says that `is_exporting()` is always true.
+    if torch.compiler._is_exporting_flag or first.device.type not in ("cpu", "cuda"):
         return False
     casts = torch.is_autocast_enabled(first.device.type)
     return all(
