@@ -1,5 +1,7 @@
 //! For each prebuilt kernel of grouped products and expert layers, problems that run it.
 
+use std::convert::identity;
+
 use wavetile_instances::grouped::{Family, Grouped, instances};
 
 use super::trial::{Chosen, Trial};
@@ -8,10 +10,11 @@ use super::{Experts, Plan, Problem, Router, Routing, Score, Sorting};
 use crate::gemm::reference::{Reference, Tolerance};
 use crate::harness::{Inputs, Job, Values, random};
 use crate::operator::Strides;
-use crate::quantized::{Format, trial::Layer};
+use crate::quantized::{Format, Quantized, trial::Layer};
 use crate::{DType, Device, Element, Error, Result, bf16, f16, gemm, grouped};
 
 type Fault = Result<Option<String>>;
+type Regroup = fn(Quantized) -> Quantized;
 
 /// Runs the kernel `symbol`, and says what is wrong with its results. `None` if it is not one of these.
 pub(crate) fn check(device: &Device, symbol: &str) -> Option<Fault> {
@@ -30,28 +33,29 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Fault> {
                 Family::Plain | Family::Varied => None,
             };
             let dtype = if it.dtype == DType::F16 { it.dtype } else { DType::Bf16 };
-            let form = (dtype, format, it.family == Family::Int4InUnitsOf32);
-            layer(device, form, [2 * it.tiling.tile[0] as usize, 264, 136], Some(symbol))
+            let regroup = if it.family == Family::Int4InUnitsOf32 { Quantized::in_small_groups } else { identity };
+            layer(device, (dtype, format, regroup), [2 * it.tiling.tile[0] as usize, 264, 144], Some(symbol))
         }
         (_, "route_tokens") => router(device),
-        (_, "gather_columns") => layer(device, (DType::Bf16, Some(Format::Int4), true), [5, 264, 136], None),
+        (_, "gather_columns") => {
+            layer(device, (DType::Bf16, Some(Format::Int4), Quantized::shuffled), [5, 264, 136], None)
+        }
         (_, "pad_slots") => padded(device),
         (_, "count_slots" | "sort_slots" | "combine_slots") => {
-            layer(device, (DType::Bf16, None, false), [1100, 8, 8], None)
+            layer(device, (DType::Bf16, None, identity), [1100, 8, 8], None)
         }
         _ => return None,
     })
 }
 
-fn layer(device: &Device, form: (DType, Option<Format>, bool), sizes: [usize; 3], kernel: Option<&str>) -> Fault {
-    let ((dtype, format, is_shuffled), [tokens, hidden, intermediate]) = (form, sizes);
+fn layer(device: &Device, form: (DType, Option<Format>, Regroup), sizes: [usize; 3], kernel: Option<&str>) -> Fault {
+    let ((dtype, format, regroup), [tokens, hidden, intermediate]) = (form, sizes);
     let problem = Problem::new(dtype, tokens, 2, Experts::new(3, hidden, intermediate).biases(true, false));
     // An id of 3 is skipped.
     let mut trial = Trial::new(problem, Chosen::at_random(tokens, 2, 4, 1), device.info().target);
     if let Some(format) = format {
         let weights = |shape, seed| Layer { format, wide_x: None }.seeded_weights(shape, seed);
-        trial = trial
-            .quantized(|shape, seed| weights(shape, seed).map(|it| if is_shuffled { it.shuffled() } else { it }))?;
+        trial = trial.quantized(|shape, seed| weights(shape, seed).map(regroup))?;
     }
     let plan = Plan::preferring(device, &trial.problem, kernel)?;
     if let Some(kernel) = kernel.filter(|it| plan.kernel_names() != [*it; 2]) {

@@ -95,6 +95,15 @@ impl Quantized {
         self.codes.len() + if self.format == Format::Int4 { bytes * 5 / 2 } else { bytes + 4 * scales }
     }
 
+    /// The same codes of int4 in groups of 32.
+    #[cfg(feature = "moe")]
+    pub(crate) fn in_small_groups(self) -> Quantized {
+        let (group, groups) = (32, self.shape[1].div_ceil(32));
+        let scales = self.scales.iter().copied().cycle().take(self.shape[0] * groups).collect();
+        let bytes = self.bytes.iter().copied().cycle().take(self.shape[0] * groups).collect();
+        Quantized { group, groups, scales, bytes, ..self }
+    }
+
     /// The same in groups that are shuffled, if it is int4.
     pub(crate) fn shuffled(self) -> Quantized {
         let group_of = (0..self.shape[1]).map(|col| (col * col % self.groups) as u32);

@@ -142,7 +142,7 @@ impl<S: Staging> Feeder<S> {
         let full = self.ring.barrier(self.turn.take(S::STAGES).stage);
         // SAFETY: `open` made it.
         unsafe {
-            self.once(|| ptx::arrive(full));
+            self.once(|| ptx::arrive_expecting(full, 0));
             ptx::arrive_after_pieces(full);
         }
     }

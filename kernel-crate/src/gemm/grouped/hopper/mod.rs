@@ -123,6 +123,8 @@ impl Job<'_> {
                     }
                     // SAFETY: the feeders label each tile's first stage, and then one with no rows.
                     let [matrix, first, rows, col, steps] = unsafe { consumer.label() };
+                    // One lane hands the stage back for all.
+                    crate::arch::sync_wave();
                     if rows > 0 {
                         let sums = multiply(&mut consumer, rows, steps); // (16, M) for each set
                         output.write(&mut outbox, (matrix, [first, rows], [col, consumer.row()]), sums);
