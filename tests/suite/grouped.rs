@@ -10,7 +10,8 @@ use crate::support::operand::{Fill, Operand, decode};
 use crate::support::{assert_refused, device, devices, is_exact_with_signs, seeded};
 
 /// Its length divides no size.
-const NOT_NEGATIVE: &[f32] = &[1.0, 0.0, 3.0, 2.0, 2.0, 0.0, 1.0, 3.0, 3.0, 0.0, 0.0, 2.0, 1.0, 1.0, 2.0, 3.0, 0.0, 3.0, 1.0];
+const NOT_NEGATIVE: &[f32] =
+    &[1.0, 0.0, 3.0, 2.0, 2.0, 0.0, 1.0, 3.0, 3.0, 0.0, 0.0, 2.0, 1.0, 1.0, 2.0, 3.0, 0.0, 3.0, 1.0];
 
 #[derive(Clone, Debug)]
 struct Case {
@@ -164,7 +165,10 @@ fn products_of_their_own_sizes_share_a_launch_if_they_can() {
         assert_refused(products.launch(&stream, &mut operands[..3], workspace.as_slice_mut()), "operands for 3");
         products.launch(&stream, &mut operands, workspace.as_slice_mut()).unwrap();
         for (((problem, _), [a, b, _]), [.., c]) in problems.iter().zip(&values).zip(&buffers) {
-            let report = Reference::new(problem, a, b).tolerance(Tolerance::for_integers(device.info().target, DType::F16)).check(&c.to_vec().unwrap()).unwrap();
+            let report = Reference::new(problem, a, b)
+                .tolerance(Tolerance::for_integers(device.info().target, DType::F16))
+                .check(&c.to_vec().unwrap())
+                .unwrap();
             assert!(report.is_correct(), "{problem:?}: {report}");
         }
     }

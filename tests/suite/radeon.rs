@@ -56,13 +56,20 @@ fn decode_fetches_its_weights_once() {
     options.profile = true;
     for (chip, m) in chips().into_iter().flat_map(|chip| [(chip, 1), (chip, 16)]) {
         let device = Device::open_with(&format!("emu:{chip}"), &options).unwrap();
+        // Only A and B's codes are read 16 bytes at a time, and A is the smaller.
         let expect_once = |name: &str, bytes: usize| {
-            let buffers = device.take_reports().into_iter().flat_map(|report| report.profile.unwrap().buffers);
-            let weights =
-                buffers.filter(|buffer| buffer.written.fetched == 0).max_by_key(|buffer| buffer.bytes).unwrap();
-            let times = weights.read.fetched as f64 / bytes.max(weights.bytes as usize) as f64;
+            let mut profile =
+                device.take_reports().into_iter().find(|it| it.kernel.starts_with("gemm_")).unwrap().profile.unwrap();
+            profile.instructions.retain(|it| it.text.starts_with("buffer_load_b128"));
+            let of_a = profile
+                .buffers
+                .iter()
+                .find(|it| it.written.fetched == 0 && (2 * m * k..bytes).contains(&(it.bytes as usize)));
+            let fetched =
+                profile.instructions.iter().map(|it| it.counts.bytes_fetched).sum::<u64>() - of_a.unwrap().read.fetched;
+            let times = fetched as f64 / bytes as f64;
             println!("{chip}, {m} rows, {name}: {times:.3}");
-            assert!((0.9..=1.05).contains(&times), "{chip}, {m} rows, {name}: {times}");
+            assert!((1.0..=1.05).contains(&times), "{chip}, {m} rows, {name}: {times}");
         };
         for layout in [Layout::ROW_MAJOR, Layout::COLUMN_MAJOR] {
             let [a, b, mut c] = [m * k, k * n, m * n].map(|len| device.alloc::<f16>(len).unwrap());

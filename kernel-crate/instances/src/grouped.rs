@@ -171,10 +171,12 @@ macro_rules! plain {
     };
 }
 
+/// `$line` is the K of a cache line of codes.
 macro_rules! widened {
-    ($types:tt $($others:ident)?) => {
+    ($types:tt $line:tt $($others:ident)?) => {
         &[
-            grouped!($types rc Decode [16, 64, 128] [1, 4] AMD),
+            grouped!($types rc Decode [16, 64, 128] [1, 4] MFMA),
+            grouped!($types rc Decode [16, 64, $line] [1, 4] WMMA),
             grouped!($types rc FourWaves [96, 128, 64] [1, 4] MFMA),
             $(grouped!($types rc FourWaves [32, 64, 64] [1, 4] $others),)?
             grouped!($types rc FourWaves [96, 128, 64] [1, 8] WMMA),
@@ -195,12 +197,12 @@ const OCP_IN_32_LANES: &[Target] = chips!(|it| it.facts().product(E4m3::DTYPE).i
 const LIST: &[&[Grouped]] = &[
     plain!(("f16", f16, Plain) ("varied_f16", f16, Varied)),
     plain!(("bf16", bf16, Plain) ("varied_bf16", bf16, Varied)),
-    widened!(("f16_int4", f16, Int4)),
-    widened!(("bf16_int4", bf16, Int4)),
-    widened!(("f16_mxfp4", f16, Mxfp4) MMA_SYNC),
-    widened!(("bf16_mxfp4", bf16, Mxfp4) MMA_SYNC),
-    widened!(("f16_mxfp8", f16, Mxfp8) MMA_SYNC),
-    widened!(("bf16_mxfp8", bf16, Mxfp8) MMA_SYNC),
+    widened!(("f16_int4", f16, Int4) 256),
+    widened!(("bf16_int4", bf16, Int4) 256),
+    widened!(("f16_mxfp4", f16, Mxfp4) 256 MMA_SYNC),
+    widened!(("bf16_mxfp4", bf16, Mxfp4) 256 MMA_SYNC),
+    widened!(("f16_mxfp8", f16, Mxfp8) 128 MMA_SYNC),
+    widened!(("bf16_mxfp8", bf16, Mxfp8) 128 MMA_SYNC),
     eight_bit!(("i8", i8, Int8) ALL [128, 128, 128]),
     eight_bit!(("e4m3fnuz", E4m3Fnuz, Fp8) FNUZ [128, 128, 128]),
     eight_bit!(("e4m3", E4m3, Fp8) OCP_IN_64_LANES [128, 128, 128]),

@@ -175,7 +175,8 @@ impl Layer {
     pub fn check(&self, device: &Device) {
         let mut layer = self.clone();
         if !super::is_exact_with_signs(device) {
-            let factors = [&mut layer.x].into_iter().chain(&mut layer.matrices).chain(layer.biases.iter_mut().flatten());
+            let factors =
+                [&mut layer.x].into_iter().chain(&mut layer.matrices).chain(layer.biases.iter_mut().flatten());
             factors.flatten().for_each(|it| *it = it.abs());
         }
         let (found, Layer { sizes, gating, transposed, format, ids, .. }) = (layer.run(device, |it| it), self);

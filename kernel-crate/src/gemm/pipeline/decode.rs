@@ -5,6 +5,7 @@
 //! until every CU has work. With a tile of one wave, each wave of a workgroup takes a tiny matrix of its own.
 
 use super::Step;
+use crate::Target;
 use crate::arch::{loops::rolled, schedule_fence};
 use crate::gemm::scaling::{Scalable, Scaling, pipeline};
 use crate::gemm::{Accumulator, Gemm, SideA, SideB, Source};
@@ -43,6 +44,10 @@ impl<G: Gemm> Scalable for Decode<G> {
             b.stage(step, &waiting.1, &mut stage.1); // (N, K)
             let scales = C::arrived(&waiting.2);
             if refill {
+                // Radeon has no registers for the next loads until these have gone.
+                if const { Target::CURRENT.facts().has_wmma() } {
+                    schedule_fence();
+                }
                 *waiting = fetch_after(step + 2);
             }
             let ready = team.lds_barrier(stage);

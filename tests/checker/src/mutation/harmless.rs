@@ -10,7 +10,7 @@ const OWN_HALF: &str = "the leading group fills the top and the left, which are 
 const REPEATED: &str = "it comes straight after the barrier that ends the stagger, with no LDS access between";
 
 /// A mutant, some text of its source line, and the reason. Each was worked out from the assembly.
-const REASONS: [(Change, &str, &str); 13] = [
+const REASONS: [(Change, &str, &str); 14] = [
     (Barrier, "turns.compute((), ", FIRST_TURN),
     (Barrier, "(sums, team.barrier((a_ready, b_ready)))", REPEATED),
     (Barrier, "(sums, (team.barrier(even), odd))", REPEATED),
@@ -22,6 +22,7 @@ const REASONS: [(Change, &str, &str); 13] = [
     (Barrier, "let a_free = turns.compute(a_ready", OWN_HALF),
     (Barrier, "turns.compute(wait(other, loads)", OWN_HALF),
     (Barrier, "(team.barrier(ready), free)", "it comes straight after the last step's barrier"),
+    (Lgkmcnt, "(team.lds_barrier(ready), free)", "the last step's reads were awaited before their products"),
     (Vmcnt, "a.wait(later", "the first wait does not count the loads of the scales and the bias, which come later"),
     (Lgkmcnt, "a.wait(later", "the first wait has no LDS access to wait for"),
 ];
@@ -41,8 +42,13 @@ pub fn reason(change: Change, line: &AssemblyLine, next: &AssemblyLine) -> Optio
 }
 
 /// The reason for a mutant that no problem runs.
-pub fn unreached(change: Change, line: &AssemblyLine) -> Option<&'static str> {
+pub fn unreached(change: Change, line: &AssemblyLine, writes_halves: bool) -> Option<&'static str> {
     let text = source_text(line)?;
+    if !writes_halves
+        && ["batch.bits().matrix(spot.matrix)", "bits.bitcast::<bf16>().cast()"].iter().any(|it| text.contains(it))
+    {
+        return Some("it reads an old C of 16 bits, which this kernel is never given");
+    }
     let may_trap = change == Lgkmcnt && [".gather_or(", ".typed()"].iter().any(|call| text.contains(call));
     may_trap.then_some("it lies on LLVM's way out of the epilogue, by the trap for an operand of the wrong type")
 }

@@ -64,7 +64,17 @@ fn mutants(target: Target, image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutan
     let changes = [Change::Barrier, Change::Vmcnt, Change::Lgkmcnt];
     // Only firmware that cannot preload arguments runs what lies before the first branch.
     let start = assembly.iter().take(8).position(|line| line.text.starts_with("s_branch")).unwrap_or(0);
-    (start..assembly.len()).flat_map(|index| changes.map(|change| mutant(index, change))).flatten().collect()
+    // Nothing runs what LLVM puts after a trap on gfx11.
+    let follows_a_trap = |index: usize| {
+        index >= 3
+            && assembly[index - 3].text.starts_with("s_trap")
+            && assembly[index - 2].text.starts_with("s_sendmsg")
+    };
+    (start..assembly.len())
+        .filter(|&index| !follows_a_trap(index))
+        .flat_map(|index| changes.map(|change| mutant(index, change)))
+        .flatten()
+        .collect()
 }
 
 /// Each of `mutate`'s kernels. A folder of its own keeps this filter from making the whole build stale.
@@ -101,7 +111,10 @@ fn mutate(target: Target, name: &str) {
             let place = format!("{:?} in {:#x}: {} ({source})", mutant.change, line.address, line.text);
             let reason = harmless::reason(mutant.change, line, &assembly[mutant.index + 1]);
             let ran = reached.iter().any(|reached| reached.contains(&line.address));
-            passed.entry(if ran { reason } else { harmless::unreached(mutant.change, line) }).or_default().push(place);
+            passed
+                .entry(if ran { reason } else { harmless::unreached(mutant.change, line, instance.output.size() == 2) })
+                .or_default()
+                .push(place);
             continue;
         };
         let expected = match mutant.change {
