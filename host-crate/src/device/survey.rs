@@ -77,6 +77,7 @@ impl Survey {
     }
 
     /// What a Radeon that is there needs beyond any ROCm 6.
+    #[cfg(feature = "cli")]
     pub fn requirement(&self) -> Option<String> {
         let usable = self.usable.iter().map(|info| (info.chip, info.target));
         let (chip, target) =
