@@ -18,12 +18,11 @@ fn main() -> Result {
 /// The library learns their chips, so that it falls back to an emulator that has kernels.
 #[cfg(feature = "gemm")]
 fn build_kernels() -> Result {
-    wavetile_build::build("wavetile-instances")?;
     let chips = wavetile_build::Arch::parse_list(&env::var("WAVETILE_ARCH").unwrap_or_default())?;
-    println!(
-        "cargo::rustc-env=WAVETILE_BUILT_FOR={}",
-        chips.iter().map(|chip| chip.name()).collect::<Vec<_>>().join(",")
-    );
+    // By name, since `all` would pass over a Radeon for which they do not build.
+    let names = chips.iter().map(|chip| chip.name()).collect::<Vec<_>>().join(",");
+    wavetile_build::Builder::new("wavetile-instances").arch(&names).embed()?;
+    println!("cargo::rustc-env=WAVETILE_BUILT_FOR={names}");
     Ok(())
 }
 

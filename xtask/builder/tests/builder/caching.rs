@@ -81,7 +81,7 @@ fn kernels_that_are_left_out_are_not_instantiated() {
 #[test]
 fn building_none_needs_no_crate() {
     let built = Builder::new("absent").manifest("/absent/Cargo.toml").arch("all").kernels("none").compile().unwrap();
-    assert_eq!((built.archs.len(), built.kernels.len()), (5, 0));
+    assert_eq!((built.archs.len(), built.kernels.len()), (7, 0));
 }
 
 #[test]

@@ -67,3 +67,15 @@ fn a_sum_of_tiles_that_outgrows_the_vgprs() {
     );
     assert_says(&project.build().warnings.concat(), &["kernel `k`", " AGPRs"]);
 }
+
+#[test]
+fn all_leaves_out_a_radeon_that_a_crate_does_not_build_for_unless_it_is_named() {
+    let project = Project::new(
+        "older",
+        "#[kernel(waves = 1)] fn k(_: Workgroup) { const { assert!(!matches!(Target::CURRENT, Target::Gfx12), \"too new\") } }",
+    );
+    let built = project.builder().arch("all").compile().unwrap();
+    assert_eq!((built.archs.len(), built.kernels.len()), (6, 6));
+    assert_says(&built.warnings.concat(), &["`all` leaves out gfx12-generic", "too new"]);
+    assert_says(&project.builder().arch("all,gfx1201").compile().unwrap_err().to_string(), &["too new"]);
+}
