@@ -190,7 +190,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
 
 /// The elements that one instruction takes from each lane of a B in `DB`.
 pub(super) const fn taken<T: Element, DB: Distribution>() -> u32 {
-    let (plan, size) = (MmaPlan::new(T::DTYPE), size_of::<T>() as u32);
+    let (plan, size) = (MmaPlan::new(DType::of::<T>()), size_of::<T>() as u32);
     arch::mma_bytes(T::DTYPE, plan.b(DB::MAP.cols()).count(Owner::Reg) * size) / size
 }
 

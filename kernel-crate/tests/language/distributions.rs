@@ -98,8 +98,10 @@ proptest! {
         let plan = MmaPlan::for_target(target, dtype).waves(down, across).tile(m, n);
         let k = k * plan.depth();
         let (a, b, c) = (plan.a(k), plan.b(k), plan.c());
-        assert_covers(&a, [m, k], across);
-        assert_covers(&b, [n, k], down);
+        // On gfx11 both halves of a wave may hold an operand.
+        let twice = |if_so: bool| if target == Target::Gfx11 && if_so { 2 } else { 1 };
+        assert_covers(&a, [m, k], across * twice(dtype == DType::I8));
+        assert_covers(&b, [n, k], down * twice(dtype != DType::F32));
         assert_covers(&c, [m, n], 1);
         for wave in 0..down * across {
             let of_wave = |map: &Map, axis: usize| {
