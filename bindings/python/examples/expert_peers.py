@@ -1,7 +1,7 @@
 """Times expert layers and grouped products on an NVIDIA GPU beside PyTorch's `_grouped_mm`.
 
-Usage: expert_peers.py LAYERS.csv, with the columns of `wavetile bench`'s expert layers. The peer of a whole layer is two
-bare products in bf16, on rows that are gathered already. A quantised layer is also timed beside our own in bf16.
+Usage: expert_peers.py LAYERS.csv, with the columns of `wavetile bench`'s expert layers. The peer of a whole layer is
+two bare products in bf16, on rows that are gathered already. That of a quantised layer is our own in bf16.
 """
 
 import csv

@@ -55,7 +55,9 @@ fn run() -> Result {
     let (mut record, mut worse, mut counted) = (Record::read()?, Vec::new(), 0);
     println!("The hot loop, for one wave and 2^20 operations. These are counts, not a GPU's speed.\n");
     println!("{:15}{:56}{}", "chip", "kernel", counts::titles());
-    for target in [Target::Gfx90a, Target::Gfx942, Target::Gfx950, Target::Gfx11, Target::Gfx12] {
+    // A target costs half a minute even if none of its kernels match.
+    let radeons = [Target::Gfx11, Target::Gfx12].into_iter().filter(|_| patterns.contains("_alt"));
+    for target in [Target::Gfx90a, Target::Gfx942, Target::Gfx950].into_iter().chain(radeons) {
         for (instance, image) in build(target, &patterns)? {
             let counts = Counts::of(&image, Some(launch::conflicts_in_the_loop(target, instance, &image)?))?;
             println!("{target:15}{:56}{counts}", instance.name);

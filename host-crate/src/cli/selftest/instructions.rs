@@ -3,12 +3,13 @@
 use serde_json::{Map, Value, json};
 use wavetile_instances::probes::{PROBES, Probe};
 use wavetile_kernel::arch::probe::{OPERAND_WORDS, RESULT_WORDS};
+use wavetile_kernel::chip::Matrix;
 use wavetile_kernel::element::facts::Number;
 use wavetile_kernel::launch::{Pointer, PointerMut};
 use wavetile_kernel::with_element;
 
 use crate::harness::{Source, Values, random};
-use crate::{DType, Device, Error, Kernels, Result};
+use crate::{DType, Device, Error, Kernels, Result, Target};
 
 /// Each kind of input has this many lanes, in whole waves, so that one kind's NaNs reach no other's sums.
 const LANES: usize = 1024;
@@ -50,6 +51,16 @@ fn words(dtype: DType, kind: Kind, count: usize, seed: u64) -> Vec<u32> {
     bytemuck::pod_collect_to_vec(&bytes)
 }
 
+/// Each lane's `a` and `b`. gfx11's matrix instructions want the same in both halves of a wave.
+fn operands(target: Target, probe: &Probe, kind: Kind) -> Vec<u32> {
+    let mut operands = words(probe.types[0], kind, 2 * OPERAND_WORDS * LANES, 1);
+    if matches!(target.facts().matrix, Matrix::Wmma { copies: true }) && probe.mnemonic.starts_with("v_wmma") {
+        let half = 16 * 2 * OPERAND_WORDS;
+        operands.chunks_mut(2 * half).for_each(|wave| wave.copy_within(..half, half));
+    }
+    operands
+}
+
 fn results(device: &Device, probe: &Probe, operands: &[u32], c: &[u32]) -> Result<Vec<u32>> {
     let (operands, c) = (device.upload(operands)?, device.upload(c)?);
     // SAFETY: the kernel was built for this chip, and the buffers, which outlast their work, have every lane's words.
@@ -65,7 +76,7 @@ pub fn compare(device: &Device, symbol: &str) -> Result<Map<String, Value>> {
     let emulator = Device::open(&format!("emu:{}", device.info().chip))?;
     let (mut by_kind, mut differing) = (Map::new(), 0);
     for (kind, name) in KINDS {
-        let operands = words(probe.types[0], kind, 2 * OPERAND_WORDS * LANES, 1);
+        let operands = operands(device.info().target, probe, kind);
         let c = words(probe.types[1], kind, RESULT_WORDS * LANES, 2);
         let [gpu, emulated] = [device, &emulator].map(|on| results(on, probe, &operands, &c));
         let (count, differences) = differences(probe, &operands, &c, &gpu?, &emulated?);
@@ -111,7 +122,7 @@ mod tests {
                 let object = CodeObject::parse(&Kernels::prebuilt().image(target, probe.symbol).unwrap()).unwrap();
                 let assembly = object.kernel(probe.symbol).unwrap().inspect().unwrap().assembly;
                 assert!(assembly.iter().any(|it| it.text.starts_with(probe.mnemonic)), "{} on {target}", probe.symbol);
-                let operands = words(probe.types[0], Kind::Ordinary, 2 * OPERAND_WORDS * LANES, 1);
+                let operands = operands(target, probe, Kind::Ordinary);
                 let c = words(probe.types[1], Kind::Ordinary, RESULT_WORDS * LANES, 2);
                 let after = results(&Device::open(&format!("emu:{target}")).unwrap(), probe, &operands, &c).unwrap();
                 assert!(differences(probe, &operands, &c, &after, &c).0 > LANES * 9 / 10, "{}", probe.symbol);
