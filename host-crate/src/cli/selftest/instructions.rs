@@ -121,7 +121,9 @@ mod tests {
             for probe in PROBES.iter().filter(|probe| Kernels::prebuilt().contains(target, probe.symbol)) {
                 let object = CodeObject::parse(&Kernels::prebuilt().image(target, probe.symbol).unwrap()).unwrap();
                 let assembly = object.kernel(probe.symbol).unwrap().inspect().unwrap().assembly;
-                assert!(assembly.iter().any(|it| it.text.starts_with(probe.mnemonic)), "{} on {target}", probe.symbol);
+                // gfx12 calls its maximum `v_max_num`.
+                let mut texts = assembly.iter().map(|it| it.text.replace("_num_", "_"));
+                assert!(texts.any(|it| it.starts_with(probe.mnemonic)), "{} on {target}", probe.symbol);
                 let operands = operands(target, probe, Kind::Ordinary);
                 let c = words(probe.types[1], Kind::Ordinary, RESULT_WORDS * LANES, 2);
                 let after = results(&Device::open(&format!("emu:{target}")).unwrap(), probe, &operands, &c).unwrap();
