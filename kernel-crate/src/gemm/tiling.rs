@@ -188,7 +188,14 @@ impl<S: Side> Arrangement for Staged<S> {
             // Lanes read neighbouring bytes, which cannot conflict.
             LdsLayout::new(rows, k, Axis::Col).swizzled(Swizzle::NONE)
         } else if S::TILING.k_is_contiguous(S::INDEX) {
-            LdsLayout::new(rows, k, Axis::Col)
+            let by_rows = LdsLayout::new(rows, k, Axis::Col);
+            match Target::CURRENT.facts().matrix {
+                // gfx11 reads B's lines 0 to 3 and 8 to 11 at once.
+                Matrix::Wmma { copies: true } if S::INDEX == 1 && size <= 2 => {
+                    by_rows.swizzled(Swizzle::for_lines(Target::CURRENT, k * size).flip(3, gcd(k * size, 128) / 2))
+                }
+                _ => by_rows,
+            }
         } else if reads_transpose::<S>() {
             let by_columns = LdsLayout::new(rows, k, Axis::Row);
             // gfx950 reads 32 bytes from each of lines 0 to 3 and 8 to 11 at once.
