@@ -3,12 +3,11 @@
 use wavetile_instances::grouped::{Family, Grouped};
 use wavetile_kernel::gemm::grouped::hopper::{BAND_ROWS, Job};
 use wavetile_kernel::gemm::grouped::{self, Cut};
-use wavetile_kernel::gemm::quantized::BLOCK;
-use wavetile_kernel::hopper::{LINE_BYTES, Reuse, Tensor, UNIT, unit_lines};
+use wavetile_kernel::hopper::{LINE_BYTES, Reuse, Tensor, UNIT};
 use wavetile_kernel::tile::Geometry;
 
 use super::planner::{Question, together};
-use crate::operator::{Matrices, VECTOR_BYTES};
+use crate::operator::{Matrices, is_tensor_stride};
 use crate::{Device, Result, Target};
 
 /// What a kernel may bring into L2 ahead of its turn.
@@ -21,19 +20,9 @@ pub(super) fn resident(instance: &Grouped) -> u32 {
     Target::Sm90.lds_bytes() / instance.lds_bytes
 }
 
-/// The lines of B in a step, if it is in units.
-fn packed_lines(instance: &Grouped) -> Option<u32> {
-    let group = match instance.family {
-        Family::Int4InUnits | Family::Mxfp4InUnits => UNIT,
-        Family::Int4InUnitsOf32 => BLOCK,
-        _ => return None,
-    };
-    Some(instance.tiling.tile[2] / UNIT * unit_lines(group))
-}
-
 /// The bytes of B in a step.
 fn step_bytes(instance: &Grouped) -> u32 {
-    packed_lines(instance).unwrap_or(instance.tiling.tile[1]) * LINE_BYTES
+    instance.packed_lines.unwrap_or(instance.tiling.tile[1]) * LINE_BYTES
 }
 
 impl Question {
@@ -41,7 +30,7 @@ impl Question {
     fn sets(&self, instance: &Grouped, mut b: Matrices) -> [Matrices; 2] {
         let Geometry { rows, cols, row_stride, .. } = b.geometry;
         b.stride = if b.count > 1 { b.stride } else { 0 };
-        if packed_lines(instance).is_some() {
+        if instance.packed_lines.is_some() {
             return [Matrices {
                 geometry: Geometry::row_major(rows.div_ceil(UNIT) * (cols / LINE_BYTES), LINE_BYTES),
                 ..b
@@ -68,8 +57,7 @@ impl Question {
         let has_map = geometry.rows > 0
             && geometry.col_stride == 1
             && geometry.row_stride >= geometry.cols.into()
-            && (address | pitch | stride).is_multiple_of(VECTOR_BYTES)
-            && pitch | stride < 1 << 40
+            && [address, pitch, stride].into_iter().all(|bytes| is_tensor_stride(bytes as usize))
             && (count == 1 || stride > 0);
         // A wave's up projections must not lie in two blocks of scales.
         let has_whole_waves = !(self.family == Family::Fp8 && self.has_gate) || self.size()[1].is_multiple_of(32);
@@ -85,7 +73,7 @@ impl Question {
         let (size, resident) = (instance.dtype.size() as f32, resident(instance) as f32);
         let height = (rows + BAND_ROWS as f32 / 2.0 * used / down).min(m);
         let products = height * n * k * size / BYTES_MULTIPLIED;
-        let widening = packed_lines(instance).map_or(0.0, |_| n * k / CODES_WIDENED * (3.0 - resident));
+        let widening = instance.packed_lines.map_or(0.0, |_| n * k / CODES_WIDENED * (3.0 - resident));
         let step = together([products, widening, (weights + rows * k * size) / BYTES_FROM_L2]);
         let busy = (tiles / units).ceil() * (steps * step + rows * n * 2.0 / BYTES_STORED);
         let memory = used * (cols / n).ceil() * steps * weights / BYTES_FROM_MEMORY / units;
@@ -106,7 +94,7 @@ impl Question {
         is_foreseen: bool,
     ) -> Result<Job<'a>> {
         let [_, n, k] = instance.tiling.tile;
-        let lines = packed_lines(instance).unwrap_or(if instance.tiling.k_is_contiguous(1) { n / 2 } else { k });
+        let lines = instance.packed_lines.unwrap_or(if instance.tiling.k_is_contiguous(1) { n / 2 } else { k });
         let tensor = |set: Matrices| {
             let map = set.tensor_map(device, [lines, LINE_BYTES], FETCH_BYTES)?;
             // SAFETY: the caller's contract, and the map has this box.

@@ -2,6 +2,7 @@
 
 use std::convert::identity;
 
+use wavetile_instances::Kind;
 use wavetile_instances::grouped::{Family, Grouped, instances};
 
 use super::trial::{Chosen, Trial};
@@ -34,7 +35,8 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Fault> {
             };
             let dtype = if it.dtype == DType::F16 { it.dtype } else { DType::Bf16 };
             let regroup = if it.family == Family::Int4InUnitsOf32 { Quantized::in_small_groups } else { identity };
-            layer(device, (dtype, format, regroup), [2 * it.tiling.tile[0] as usize, 264, 144], Some(symbol))
+            let intermediate = if (it.kind, it.family) == (Kind::Gathering, Family::Fp8) { 144 } else { 136 };
+            layer(device, (dtype, format, regroup), [2 * it.tiling.tile[0] as usize, 264, intermediate], Some(symbol))
         }
         (_, "route_tokens") => router(device),
         (_, "gather_columns") => {

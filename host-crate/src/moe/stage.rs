@@ -2,8 +2,8 @@
 
 use wavetile_instances::experts::{COMBINING_WAVES, combined, gather_columns};
 use wavetile_instances::grouped::Family;
+use wavetile_instances::quantized::Family as Dense;
 use wavetile_kernel::gemm::grouped::Cut;
-use wavetile_kernel::hopper::UNIT;
 
 use super::Experts;
 use super::experts::Weights;
@@ -56,20 +56,15 @@ impl Stage {
         let (family, feed) = match weights {
             Weights::Plain(_) => (Family::Plain, Feed::AsItIs),
             Weights::Stacked(form) => {
-                let family = match form.each.format() {
-                    Format::Int4 if let Some(group) = form.each.group_in_units() => {
-                        if group == UNIT {
-                            Family::Int4InUnits
-                        } else {
-                            Family::Int4InUnitsOf32
-                        }
-                    }
-                    Format::Mxfp4 if form.each.group_in_units().is_some() => Family::Mxfp4InUnits,
-                    Format::Int4 => Family::Int4,
-                    Format::Mxfp4 => Family::Mxfp4,
-                    Format::Mxfp8 => Family::Mxfp8,
-                    Format::Int8Channel => Family::Int8,
-                    Format::Fp8Block | Format::Fp8Channel => Family::Fp8,
+                let family = match form.each.wide_family() {
+                    Some(Dense::Int4) => Family::Int4,
+                    Some(Dense::Int4InUnits) => Family::Int4InUnits,
+                    Some(Dense::Int4InUnitsOf32) => Family::Int4InUnitsOf32,
+                    Some(Dense::Mxfp4) => Family::Mxfp4,
+                    Some(Dense::Mxfp4InUnits) => Family::Mxfp4InUnits,
+                    Some(Dense::Mxfp8) => Family::Mxfp8,
+                    _ if form.each.format() == Format::Int8Channel => Family::Int8,
+                    _ => Family::Fp8,
                 };
                 match form.each.planes(0, 1).columns.geometry.cols as usize {
                     0 => (family, Feed::Staged(Box::new(Staged::new(form.each, input, rows.unaligned)))),

@@ -3,9 +3,14 @@
 use wavetile_kernel::launch::{Pointer, PointerMut, TensorMap};
 use wavetile_kernel::tile::{AnyBatch, AnyBatchMut, Geometry};
 
-use super::Strides;
+use super::{Strides, VECTOR_BYTES};
 use crate::device::TensorMapLayout;
 use crate::{DType, Device, Result};
+
+/// Whether a tensor map takes a stride of `bytes`.
+pub(crate) fn is_tensor_stride(bytes: usize) -> bool {
+    (bytes as u64).is_multiple_of(VECTOR_BYTES) && bytes < 1 << 40
+}
 
 /// Evenly spaced matrices at a device address.
 #[derive(Clone, Copy)]

@@ -19,7 +19,7 @@ pub(crate) use array::Tuple;
 pub(crate) use cache::Cache;
 pub(crate) use cheapest::Cheapest;
 pub(crate) use footprint::{Access, Alignment, Footprint, MAX_BYTES, Requirement, VECTOR_BYTES};
-pub(crate) use matrices::{Matrices, geometry};
+pub(crate) use matrices::{Matrices, geometry, is_tensor_stride};
 pub(crate) use planned::{Planned, Sequence, Workspace};
 #[cfg(feature = "quantized")]
 pub(crate) use planned::{Untyped, untyped};

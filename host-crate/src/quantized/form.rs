@@ -95,7 +95,7 @@ impl Form {
     }
 
     /// The kernels that multiply it by 16-bit activations, if any do.
-    pub(super) fn wide_family(&self) -> Option<Family> {
+    pub(crate) fn wide_family(&self) -> Option<Family> {
         Some(match (self.format, self.in_units) {
             (Format::Int4, false) => Family::Int4,
             (Format::Int4, true) if self.group == UNIT => Family::Int4InUnits,

@@ -67,11 +67,6 @@ impl Form {
         Form { is_stacked: true, ..self }
     }
 
-    /// The K that a scale is for, if the codes lie in Hopper's units.
-    pub(crate) fn group_in_units(&self) -> Option<u32> {
-        self.in_units.then_some(self.group)
-    }
-
     /// The bytes from one expert to the next.
     pub(crate) fn pitch(&self) -> usize {
         self.bytes().next_multiple_of(LINE_BYTES as usize)

@@ -53,6 +53,8 @@ pub struct Grouped {
     pub kind: Kind,
     pub tiling: Tiling,
     pub lds_bytes: u32,
+    /// The lines of B in a step, if it is in Hopper's units.
+    pub packed_lines: Option<u32>,
     pub targets: &'static [Target],
     pub launcher: Launcher,
 }
@@ -85,6 +87,7 @@ macro_rules! grouped {
             kind: Kind::$kind,
             tiling: This::TILING,
             lds_bytes: Stages::BYTES,
+            packed_lines: None,
             targets: $targets,
             launcher: grouped!(@kernel $family $($form)?, ($down * $across), $targets),
         }
@@ -119,7 +122,8 @@ macro_rules! grouped {
 macro_rules! gathering {
     (($name:literal, $a:ty, $family:ident) $orders:ident $pipeline:ident $(<$packing:ty>)? [$m:tt, $n:tt, $k:tt]) => {{
         use wavetile_kernel::gemm::{Gemm, Order::*};
-        use wavetile_kernel::{hopper::Ring, tile::Shared};
+        use wavetile_kernel::hopper::{Ring, Staging};
+        use wavetile_kernel::tile::Shared;
 
         instance!(@gemm $a, $a, $orders, Tiling::new($m, $n, $k), true);
         type Loop = hopper::$pipeline<This $(, $packing)?>;
@@ -137,6 +141,7 @@ macro_rules! gathering {
             kind: Kind::Gathering,
             tiling: This::TILING,
             lds_bytes: Ring::<Loop>::BYTES,
+            packed_lines: if Loop::PACKED_LINES > 0 { Some(Loop::PACKED_LINES) } else { None },
             targets: HOPPER,
             launcher: Launcher::Tensors(|job| launcher(job)),
         }

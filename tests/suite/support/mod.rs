@@ -45,7 +45,7 @@ pub fn device() -> &'static Device {
 
 /// Whether sums of small integers are exact there even if some are negative.
 pub fn is_exact_with_signs(device: &Device) -> bool {
-    device.info().target != Target::Gfx11
+    !device.info().target.facts().inexact_sums
 }
 
 /// Asserts that the call failed, with a message that has these words.

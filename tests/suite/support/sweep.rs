@@ -170,8 +170,10 @@ pub fn failures(device: &Device, case: Case, instances: &[Option<&'static Instan
             plan.as_ref().map_or("no plan".into(), |plan| format!("{} split {}", plan.kernel_name(), plan.split_k()));
         let why = plan.map_err(Into::into).and_then(|plan| data.run(&plan)).err()?;
         if case.far.is_some() && matches!(why.downcast_ref(), Some(Error::OutOfMemory { .. })) {
+            let lacking =
+                if device.info().target.facts().has_wmma() { "more memory than a Radeon's" } else { "more memory" };
             // Unlike `eprintln!`, this is not captured.
-            std::io::stderr().write_all(b"a spread operand: skipped (needs more device memory)\n").unwrap();
+            std::io::stderr().write_all(format!("a spread operand: skipped (needs {lacking})\n").as_bytes()).unwrap();
             return None;
         }
         let why: String = why.to_string().lines().take(4).collect::<Vec<_>>().join("\n");

@@ -7,9 +7,9 @@ use wavetile_kernel::hopper::{LINE_BYTES, Tensor, TensorMut, box_shape};
 use wavetile_kernel::launch::TensorMap;
 
 use super::hints::Hints;
-use crate::gemm::planner::{Choice, is_tensor_stride};
+use crate::gemm::planner::Choice;
 use crate::gemm::problem::Description;
-use crate::operator::Matrices;
+use crate::operator::{Matrices, is_tensor_stride};
 use crate::{Device, Result};
 
 /// The kernel's argument for A and B, each as its rows by K, and for `c`, which is the C of `output`.

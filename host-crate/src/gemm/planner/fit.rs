@@ -4,7 +4,7 @@ use wavetile_instances::{Instance, Kind, Launcher};
 use wavetile_kernel::gemm::StaticShape;
 
 use crate::gemm::problem::Description;
-use crate::operator::{Strides, VECTOR_BYTES, geometry};
+use crate::operator::{Strides, VECTOR_BYTES, geometry, is_tensor_stride};
 use crate::{DType, Target};
 
 /// Aligned kernels address a tile with 32-bit offsets.
@@ -91,11 +91,6 @@ impl Side {
         let fits = |(leading, length)| leading >= length && is_stride(leading) && is_stride(self.strides.batch);
         self.lines(k, along_k).is_some_and(fits)
     }
-}
-
-/// Whether a tensor map takes a stride of `bytes`.
-pub(in crate::gemm) fn is_tensor_stride(bytes: usize) -> bool {
-    (bytes as u64).is_multiple_of(VECTOR_BYTES) && bytes < 1 << 40
 }
 
 /// The form of a copy in the workspace: contiguous lines, padded with zeros.

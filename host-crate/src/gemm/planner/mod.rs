@@ -17,7 +17,7 @@ mod tests;
 mod tiled;
 
 pub(super) use choice::{Choice, MAX_ITEMS};
-pub(super) use fit::{Packed, is_tensor_stride};
+pub(super) use fit::Packed;
 use fit::{Question, Side};
 pub(crate) use instance::named as instance_named;
 pub use instance::{Instance, instances};

@@ -64,10 +64,8 @@ impl Description {
         require!(is_taken(c), "with {a} inputs C is {}{or_fp8}, not {c}", results().collect::<Vec<_>>().join(" or "));
         if let Some(bias) = self.bias_type {
             require!(c != DType::I32, "with i32 output the bias must be i32, not {bias}");
-            require!(
-                is_half(bias) || bias == DType::F32,
-                "the bias must be f16, bf16, f32 or, beside a C of f64, f64; not {bias}"
-            );
+            require!(bias != DType::F64, "a bias of f64 needs a C of f64, not {c}");
+            require!(is_half(bias) || bias == DType::F32, "the bias must be f16, bf16, f32 or f64, not {bias}");
         }
         Ok(())
     }

@@ -23,13 +23,13 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Staging for Widening<G, P> {
     type B = G::A;
     const ROWS: [u32; 2] = [UNIT, G::TILING.tile[0]];
     const K_CONTIGUOUS: [bool; 2] = [true; 2];
-    const STAGES: u32 = {
-        assert!(G::TILING.tile[1] == UNIT && G::TILING.tile[2].is_multiple_of(UNIT) && size_of::<G::A>() == 2);
-        stages(Ring::<Self>::STAGE_BYTES, Self::RESIDENT, UNIT, Self::OUTBOX_BYTES)
-    };
+    const STAGES: u32 = stages(Ring::<Self>::STAGE_BYTES, Self::RESIDENT, UNIT, Self::OUTBOX_BYTES);
     const OUTBOX_BYTES: u32 = band_bytes(Self::ROWS[1]);
     const DEEP: u32 = G::TILING.tile[2] * 2 / LINE_BYTES;
-    const PACKED_LINES: u32 = G::TILING.tile[2] / UNIT * unit_lines(P::GROUP);
+    const PACKED_LINES: u32 = {
+        assert!(G::TILING.tile[1] == UNIT && G::TILING.tile[2].is_multiple_of(UNIT) && size_of::<G::A>() == 2);
+        G::TILING.tile[2] / UNIT * unit_lines(P::GROUP)
+    };
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Widening<G, P> {

@@ -5,10 +5,10 @@ use crate::Element;
 use crate::arch::loops::{rolled, unroll};
 use crate::arch::{hopper::copied, math::fma, sync_wave};
 use crate::gemm::Gemm;
-use crate::gemm::hopper::stages;
+use crate::gemm::hopper::{Widening, stages};
 use crate::hopper::{
-    Consumer, GROUP_ROWS, GROUP_WAVES, LINE_BYTES, Packing, Products, Ring, Staging, Sums, UNIT, give_first_turn,
-    has_integers, scale_bytes, unit_lines,
+    Consumer, GROUP_ROWS, GROUP_WAVES, Packing, Products, Ring, Staging, Sums, UNIT, give_first_turn, has_integers,
+    scale_bytes,
 };
 use crate::tile::{Operand, Team, Tile, Workgroup};
 use core::marker::PhantomData;
@@ -109,11 +109,13 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Gathering<G> {
         let mut totals = [Tile::zero(); 2];
         rolled(steps, (), |(), _| {
             let stage = consumer.take();
+            // A read that follows the products into LDS waits for them.
+            let of_sets = [0, 1].map(|set| if by_channel { 1.0 } else { consumer.scale_of_set(&stage, set) });
+            let of_picks = consumer.scales_of_picks(&stage);
             unroll(2, |set| {
                 let products = Products::start_without::<LESS>(&stage.set(set));
-                let of_set = if by_channel { 1.0 } else { consumer.scale_of_set(&stage, set) };
+                let scales = of_picks * of_sets[set as usize];
                 let (products, total) = (products.finish_without::<LESS>(|| ()), &mut totals[set as usize]);
-                let scales = consumer.scales_of_picks(&stage) * of_set;
                 unroll(Self::ROWS[1].saturating_sub(LESS) / 2, |reg| {
                     total.set(reg, fma(products.get(reg), scales.get(reg), total.get(reg)))
                 });
@@ -132,16 +134,13 @@ pub struct GatheringUnits<G, P>(PhantomData<(G, P)>);
 impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Staging for GatheringUnits<G, P> {
     type A = G::A;
     type B = G::A;
-    const ROWS: [u32; 2] = [UNIT, G::TILING.tile[0]];
+    const ROWS: [u32; 2] = Widening::<G, P>::ROWS;
     const K_CONTIGUOUS: [bool; 2] = [true; 2];
-    const STAGES: u32 = {
-        assert!(G::TILING.tile[1] == UNIT && G::TILING.tile[2].is_multiple_of(UNIT) && size_of::<G::A>() == 2);
-        stages(Ring::<Self>::STAGE_BYTES, Self::RESIDENT, UNIT, OUTBOX_BYTES)
-    };
+    const STAGES: u32 = stages(Ring::<Self>::STAGE_BYTES, Self::RESIDENT, UNIT, OUTBOX_BYTES);
     const OUTBOX_BYTES: u32 = OUTBOX_BYTES;
     const HAS_LABELS: bool = true;
-    const DEEP: u32 = G::TILING.tile[2] * 2 / LINE_BYTES;
-    const PACKED_LINES: u32 = G::TILING.tile[2] / UNIT * unit_lines(P::GROUP);
+    const DEEP: u32 = Widening::<G, P>::DEEP;
+    const PACKED_LINES: u32 = Widening::<G, P>::PACKED_LINES;
     const HAS_BUSY_PRODUCER: bool = true;
     const FEEDERS: u32 = if Self::RESIDENT == 1 { GROUP_WAVES } else { 1 };
 }
@@ -149,8 +148,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Staging for GatheringUnits<G, P
 impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> GatheringUnits<G, P> {
     /// Waves in the kernel.
     pub const WAVES: u32 = Ring::<Self>::CONSUMER_WAVES + Self::FEEDERS;
-    /// Workgroups that fit on a CU together. Widening bounds a low tile, and takes four waves on each scheduler.
-    pub const RESIDENT: u32 = if G::TILING.tile[0] <= 32 { 2 } else { 1 };
+    /// Workgroups that fit on a CU together.
+    pub const RESIDENT: u32 = Widening::<G, P>::RESIDENT;
 
     /// A whole kernel's body. If `P` folds, the job's scales of B are the factors of its columns.
     #[inline]
