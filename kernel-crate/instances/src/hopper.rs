@@ -108,6 +108,8 @@ macro_rules! fp8 {
 macro_rules! e4m3 {
     ($types:tt) => {
         &[
+            hopper!($types rc Persistent [128, 256, 128]),
+            hopper!($types rc Persistent [128, 224, 128]),
             hopper!($types rc Persistent [128, 192, 128]),
             hopper!($types rc Persistent [128, 160, 128]),
             hopper!($types rc Persistent [128, 64, 128]),

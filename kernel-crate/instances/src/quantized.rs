@@ -209,7 +209,8 @@ const LIST: &[(Family, &[&[Instance]])] = &[
     (Family::Blocks, &[
         hopper_in_blocks!(
             Swapped [16, 64, 128], Swapped [32, 64, 128], Swapped [64, 64, 128],
-            Persistent [128, 128, 128], Persistent [128, 64, 128], Persistent [64, 128, 128],
+            Persistent [128, 256, 128], Persistent [128, 224, 128], Persistent [128, 192, 128], Persistent [128, 160, 128],
+            Persistent [128, 128, 128], Persistent [128, 96, 128], Persistent [128, 64, 128], Persistent [64, 128, 128],
             Persistent [64, 64, 128],
         ),
         &[

@@ -27,19 +27,18 @@ pub(crate) use feeder::{Feeder, Sets};
 pub(crate) use grouping::Grouping;
 pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};
-pub(crate) use packed::give_first_turn;
 #[doc(hidden)]
 pub use packed::{FoldedFp4, GroupedInt4, Packing, UNIT, unit_lines};
 pub use producer::Producer;
 #[doc(hidden)]
 pub use products::Integer;
-pub(crate) use products::{BLOCK_COLS, Columns, has_integers, plus};
+pub(crate) use products::{BLOCK_COLS, Columns, Panel, has_integers, plus};
 pub use products::{Products, Sums, fragment, update_columns};
 pub(crate) use ring::Label;
 pub use ring::{Consumer, OpenRing, Ring, Role, Stage, Staging};
+pub(crate) use scales::{Factors, Scales, Strands, scale_bytes, scaled_columns};
 #[doc(hidden)]
 pub use scales::{SCALED_SPAN, SPANS};
-pub(crate) use scales::{Scales, Strands, scale_bytes};
 pub use tensor::{LINE_BYTES, Reuse, Tensor, TensorMut};
 
 use crate::arch;

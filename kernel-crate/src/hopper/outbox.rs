@@ -91,6 +91,18 @@ impl<D: Distribution> Parcel<D> {
         self.unsent == 0
     }
 
+    /// # Safety
+    /// `start` has room for a box, which nothing reads.
+    #[inline]
+    unsafe fn write_box(&self, number: u32, start: u32) {
+        let blocks = Self::BOX[1] / 32;
+        unroll(blocks, |block| {
+            let word = |i: u32| self.words.get(4 * (number * blocks + block) + i);
+            // SAFETY: the block is inside the box.
+            unsafe { ptx::write_block([word(0), word(1), word(2), word(3)], start + Self::place_of(block), false) }
+        })
+    }
+
     /// Where in a box this lane's line of 8x8 blocks number `block` lies.
     #[inline]
     fn place_of(block: u32) -> u32 {
@@ -155,6 +167,33 @@ impl<S: Staging> Outbox<S> {
         }
     }
 
+    /// Starts storing all of a new `parcel`. One that fits the outbox goes behind a single fence, as one group.
+    ///
+    /// # Safety
+    /// No [`send`](Self::send) follows, since that counts a group for each box.
+    #[inline]
+    pub(crate) unsafe fn send_whole<D: Distribution>(&mut self, parcel: &mut Parcel<D>, to: &mut TensorMut<'_>) {
+        let ([lines, line_bytes], boxes) = (Parcel::<D>::BOX, Parcel::<D>::BOXES);
+        if boxes * lines * line_bytes > S::OUTBOX_BYTES {
+            return self.send(parcel, to, u32::MAX);
+        }
+        assert!(Parcel::<D>::fits(to));
+        let (start, [row, col]) = (ptx::address_of(self.offset), parcel.at);
+        let place = |number: u32| start + number * lines * line_bytes;
+        ptx::wait_for_stores::<0>();
+        arch::sync_wave();
+        // SAFETY: the boxes are inside the outbox, which is empty.
+        unroll(boxes, |number| unsafe { parcel.write_box(number, place(number)) });
+        ptx::show_to_copies();
+        arch::sync_wave();
+        if ptx::elect() {
+            // SAFETY: the tensor's box is this one, and by the caller's contract any later use of the outbox waits for all.
+            unroll(boxes, |it| unsafe { to.store(parcel.matrix, [row, col + it * line_bytes / 2], place(it)) });
+            ptx::close_stores();
+        }
+        parcel.unsent = 0;
+    }
+
     #[inline]
     fn send_next<D: Distribution>(&mut self, parcel: &mut Parcel<D>, to: &mut TensorMut<'_>) {
         let [lines, line_bytes] = Parcel::<D>::BOX;
@@ -173,22 +212,19 @@ impl<S: Staging> Outbox<S> {
         arch::sync_wave();
         self.next = if self.next + bytes > S::OUTBOX_BYTES { 0 } else { self.next };
         let start = ptx::address_of(self.offset) + self.next;
-        let (chosen, blocks) = (parcel.unsent & parcel.unsent.wrapping_neg(), line_bytes / 32);
+        let chosen = parcel.unsent & parcel.unsent.wrapping_neg();
         unroll(Parcel::<D>::BOXES, |number| {
             if chosen >> number & 1 == 1 {
-                unroll(blocks, |block| {
-                    let word = |i: u32| parcel.words.get(4 * (number * blocks + block) + i);
-                    let to = start + Parcel::<D>::place_of(block);
-                    // SAFETY: the block is inside this box, which is inside the outbox.
-                    unsafe { ptx::write_block([word(0), word(1), word(2), word(3)], to, false) }
-                })
+                // SAFETY: the box is inside the outbox.
+                unsafe { parcel.write_box(number, start) }
             }
         });
         ptx::show_to_copies();
         arch::sync_wave();
         if ptx::elect() {
             // SAFETY: the tensor's box is this one, and every later use of the outbox waits for it to leave.
-            unsafe { to.store(parcel.matrix, parcel.at, start) }
+            unsafe { to.store(parcel.matrix, parcel.at, start) };
+            ptx::close_stores();
         }
         self.next += bytes;
         (parcel.unsent, parcel.at[1]) = (parcel.unsent ^ chosen, parcel.at[1] + line_bytes / 2);

@@ -5,7 +5,7 @@
 //! lane gives the instructions. The parameters follow, by wave, by the eight upper rows, and by group, upper and lower.
 
 use super::products::Instruction;
-use super::{Consumer, GROUP_WAVES, LINE_BYTES, Ring, Stage, Staging, Sums, lane};
+use super::{Consumer, LINE_BYTES, Ring, Stage, Staging, Sums, lane};
 use crate::arch::{self, hopper as ptx, loops::unroll, math::fma};
 use crate::gemm::quantized::{BLOCK, Format, Int4};
 use crate::tile::Tile;
@@ -18,20 +18,6 @@ const CODE_BYTES: u32 = UNIT * UNIT / 2;
 /// The lines of a unit whose parameters are each for a `group` of K.
 pub const fn unit_lines(group: u32) -> u32 {
     (CODE_BYTES + 4 * UNIT * (UNIT / group)) / LINE_BYTES
-}
-
-/// Left alone, two warpgroups multiply together and then scale together, while the tensor cores rest. A tile for decode
-/// has another workgroup to fill that gap.
-const fn takes_turns<S: Staging, P: Packing>() -> bool {
-    !P::FOLDS && P::GROUP == UNIT && S::ROWS[1] > 32
-}
-
-/// Every wave calls this once, before any [`Consumer::add_packed`].
-#[inline]
-pub(crate) fn give_first_turn<S: Staging, P: Packing>(wave: u32) {
-    if takes_turns::<S, P>() && arch::uniform(wave) / GROUP_WAVES == 1 {
-        ptx::pass_turn(1);
-    }
 }
 
 /// What a unit's words mean.
@@ -140,8 +126,8 @@ impl<S: Staging> Consumer<S> {
                 let [upper, lower] =
                     [0, 1].map(|row| P::pairs::<S::A>(words[block as usize % 2 * 2 + row], parameters[row], block));
                 // Each block's products run while the next is widened.
-                if takes_turns::<S, P>() && block == 0 {
-                    ptx::wait_for_turn(self.wave / GROUP_WAVES);
+                if block == 0 {
+                    self.wait_for_turn();
                 }
                 ptx::open_products();
                 unroll(2, |half| {
@@ -169,9 +155,7 @@ impl<S: Staging> Consumer<S> {
                     }
                     return;
                 }
-                if takes_turns::<S, P>() {
-                    ptx::pass_turn(self.wave / GROUP_WAVES);
-                }
+                self.pass_turn();
                 ptx::wait_for_products::<0>();
                 if let Some(stage) = held.take_if(|_| unit + 1 == units && block + 1 == UNIT / BLOCK) {
                     self.release(stage);

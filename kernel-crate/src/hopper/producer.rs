@@ -12,6 +12,8 @@ pub struct Producer<S: Staging> {
     ring: Ring<S>,
     turn: Turn,
     grouping: Grouping,
+    /// Whether it is a second one, which loads the scales and does nothing else.
+    has_scales: bool,
 }
 
 /// What one workgroup loads of one operand.
@@ -28,8 +30,8 @@ struct Share<'a> {
 
 impl<S: Staging> Producer<S> {
     #[inline]
-    pub(super) fn new(ring: Ring<S>, grouping: Grouping) -> Self {
-        Self { ring, turn: Turn::FIRST, grouping }
+    pub(super) fn new(ring: Ring<S>, grouping: Grouping, has_scales: bool) -> Self {
+        Self { ring, turn: Turn::FIRST, grouping, has_scales }
     }
 
     /// What this workgroup loads of one operand, from `row` of a matrix.
@@ -67,7 +69,9 @@ impl<S: Staging> Producer<S> {
     /// Starts bringing into L2 what [`fill`](Self::fill) would load of one operand. It is harmless at any time.
     #[inline]
     pub fn prefetch(&self, side: usize, tensor: &Tensor<'_>, matrix: u32, row: u32, step: u32) {
-        Self::boxes(side, self.share(side, tensor, matrix, row), step, |at, _| tensor.prefetch(matrix, at));
+        if !self.has_scales {
+            Self::boxes(side, self.share(side, tensor, matrix, row), step, |at, _| tensor.prefetch(matrix, at));
+        }
     }
 
     /// Waits for the next stage to be free, and starts loading step `step` along K of each operand, from these `rows`.
@@ -84,6 +88,9 @@ impl<S: Staging> Producer<S> {
     /// Waits for the next stage to be free, and leaves `label` for the consumers to find when it is full.
     #[inline]
     pub(crate) fn label(&mut self, label: Label) {
+        if self.has_scales {
+            return;
+        }
         let Turn { stage, parity } = self.turn;
         // SAFETY: `open` made the barrier, and every reader has then left the stage.
         unsafe {
@@ -139,17 +146,16 @@ impl<'a, S: Staging> Filler<'a, S> {
     }
 
     #[inline]
-    pub fn prefetch(&self, side: usize, step: u32) {
-        let share @ Share { tensor, matrix, .. } = self.shares[side];
-        Producer::<S>::boxes(side, share, step, |at, _| tensor.prefetch(matrix, at));
-    }
-
-    #[inline]
     pub fn fill(&mut self, step: u32) {
         let stage = self.producer.next_free();
         let (full, start) = (self.producer.ring.barrier(stage), stage * Ring::<S>::STAGE_BYTES);
-        // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end.
+        // SAFETY: every reader has left the stage, the boxes fit it, and the consumers wait for them before they end. The
+        // phase cannot end before the first producer arrives, so the second's bytes may land earlier.
         unsafe {
+            if self.producer.has_scales {
+                let to = ptx::address_of(self.producer.ring.scales(stage));
+                return self.scales.map_or((), |scales| scales.load::<S>(step, to, full));
+            }
             ptx::arrive_expecting(full, self.bytes);
             unroll(2, |side| {
                 let share @ Share { tensor, matrix, address, ranks, .. } = self.shares[side as usize];
@@ -157,9 +163,6 @@ impl<'a, S: Staging> Filler<'a, S> {
                     tensor.load(matrix, at, address + start + offset, full, ranks)
                 })
             });
-            if let Some(scales) = self.scales {
-                scales.load::<S>(step, ptx::address_of(self.producer.ring.scales(stage)), full);
-            }
         }
     }
 }

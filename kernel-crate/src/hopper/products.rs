@@ -123,27 +123,8 @@ impl<S: Staging> Products<S> {
 
     #[inline]
     fn issue<const ADD: bool, const LESS: u32>(&mut self, stage: &Stage<S>) {
-        /// The bytes of K that one instruction takes.
-        const SLICE: u32 = 32;
-        const { assert!(has_mma(super::CHIP, DType::of::<S::A>(), DType::of::<S::B>())) };
-        assert!(size_of::<S::A>() <= 2, "warpgroups multiply elements of at most 16 bits");
-        let operand = |side: usize, slice: u32| {
-            let (step, panel) = match S::K_CONTIGUOUS[side] {
-                true => (SLICE, 16),
-                false => (SLICE / size_of::<S::A>() as u32 * LINE_BYTES, Ring::<S>::DEPTH * LINE_BYTES),
-            };
-            ptx::describe_operand(stage.addresses[side], panel, slice * step)
-        };
-        let sums = self.0.address_mut(0).cast();
-        ptx::open_products();
-        // SAFETY: the tile has the instruction's registers, which only `finish` reads, and the operands are in the stage.
-        unsafe {
-            ptx::wgmma::<Instruction<S, LESS>, ADD>(sums, operand(0, 0), operand(1, 0));
-            unroll(LINE_BYTES / SLICE - 1, |i| {
-                ptx::wgmma::<Instruction<S, LESS>, true>(sums, operand(0, i + 1), operand(1, i + 1))
-            });
-        }
-        ptx::close_products();
+        // SAFETY: the tile has the instruction's registers, which only `finish` reads.
+        unsafe { issue::<S, Instruction<S, LESS>, ADD>(&mut self.0, stage, 0) }
     }
 
     /// Waits for all but the latest `PENDING` stages' products, after which those stages can be released.
@@ -165,6 +146,72 @@ impl<S: Staging> Products<S> {
         let sums = self.0.map(ptx::settled);
         then();
         sums
+    }
+}
+
+/// Starts multiplying the warpgroup's rows of a stage's A by `W`'s columns of its B, from `first` on.
+///
+/// # Safety
+/// Those are in the stage, and nothing reads `sums` until the products are waited for.
+#[inline]
+unsafe fn issue<S: Staging, W: Wgmma, const ADD: bool>(sums: &mut Tile<f32, Sums<S>>, stage: &Stage<S>, first: u32) {
+    /// The bytes of K that one instruction takes.
+    const SLICE: u32 = 32;
+    const { assert!(has_mma(super::CHIP, DType::of::<S::A>(), DType::of::<S::B>())) };
+    assert!(size_of::<S::A>() <= 2, "warpgroups multiply elements of at most 16 bits");
+    let operand = |side: usize, slice: u32| {
+        let (step, panel) = match S::K_CONTIGUOUS[side] {
+            true => (SLICE, 16),
+            false => (SLICE / size_of::<S::A>() as u32 * LINE_BYTES, Ring::<S>::DEPTH * LINE_BYTES),
+        };
+        ptx::describe_operand(stage.addresses[side], panel, side as u32 * first * LINE_BYTES + slice * step)
+    };
+    let sums = sums.address_mut(0).cast();
+    ptx::open_products();
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx::wgmma::<W, ADD>(sums, operand(0, 0), operand(1, 0));
+        unroll(LINE_BYTES / SLICE - 1, |i| ptx::wgmma::<W, true>(sums, operand(0, i + 1), operand(1, i + 1)));
+    }
+    ptx::close_products();
+}
+
+/// The products of one step over a panel of a tile's columns, which leave registers for the sums of all. One panel after
+/// another takes the same ones, which `ptxas` does not see to by itself. All four waves of a warpgroup must make each call.
+pub(crate) struct Panel<S>(Tile<f32, Sums<S>>);
+
+impl<S: Staging> Wgmma for Panel<S> {
+    type A = S::A;
+    type B = S::B;
+    const COLS: u32 = 2 * Self::REGS;
+    const TRANSPOSED: [bool; 2] = Instruction::<S, 0>::TRANSPOSED;
+}
+
+impl<S: Staging> Panel<S> {
+    /// The panels of a tile.
+    pub const COUNT: u32 = if S::ROWS[1] > 192 { 2 } else { 1 };
+    /// A lane's products in each.
+    pub const REGS: u32 = S::ROWS[1] / Self::COUNT / 2;
+
+    #[inline]
+    pub fn new() -> Self {
+        // SAFETY: a product overwrites every register that is read.
+        Self(unsafe { Tile::uninit() })
+    }
+
+    /// Starts multiplying panel number `panel`, once any before it is [`finished`](Self::finished).
+    #[inline]
+    pub fn start(&mut self, stage: &Stage<S>, panel: u32) {
+        assert!(panel < Self::COUNT);
+        // SAFETY: as asserted, and only `finished` reads them.
+        unsafe { issue::<S, Self, false>(&mut self.0, stage, panel * Self::COLS) }
+    }
+
+    /// Waits for the products that were started, and gives each by its register.
+    #[inline]
+    pub fn finished(&self) -> impl Fn(u32) -> f32 {
+        ptx::wait_for_products::<0>();
+        |reg| ptx::settled(self.0.get(reg))
     }
 }
 

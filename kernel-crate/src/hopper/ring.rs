@@ -45,6 +45,10 @@ pub trait Staging {
     /// The waves that pick B's rows for themselves, in the place of a producer.
     #[doc(hidden)]
     const FEEDERS: u32 = 0;
+    /// Whether its two warpgroups multiply in turn. Where they work on their sums between products, they would otherwise
+    /// multiply together and then leave the tensor cores at rest.
+    #[doc(hidden)]
+    const TAKES_TURNS: bool = false;
 }
 
 /// What the producer tells the consumers along with a stage.
@@ -74,7 +78,7 @@ unsafe impl<S: Staging> Shared for Ring<S> {
 
 /// What a wave does with a [`Ring`].
 pub enum Role<S: Staging> {
-    /// It comes after the consumers. One thread among such waves gets the producer.
+    /// It comes after the consumers. One thread among such waves gets the producer, and another a second for any scales.
     Producer(Option<Producer<S>>),
     /// It is in one of the first warpgroups.
     Consumer(Consumer<S>, Outbox<S>),
@@ -83,6 +87,8 @@ pub enum Role<S: Staging> {
 impl<S: Staging> Ring<S> {
     /// Waves that multiply. They are the workgroup's first, and at least one more must follow.
     pub const CONSUMER_WAVES: u32 = S::ROWS[0] / GROUP_ROWS * GROUP_WAVES;
+    /// The waves that have a producer. One thread takes too long over a small stage and its scales.
+    pub(crate) const PRODUCERS: u32 = if S::SCALED_ROWS.is_some() && S::FEEDERS == 0 { 2 } else { 1 };
     /// Elements of K in a stage.
     pub const DEPTH: u32 = S::DEEP * LINE_BYTES / size_of::<S::A>() as u32;
     const LINES_OF_A: u32 =
@@ -136,7 +142,7 @@ impl<S: Staging> Ring<S> {
         self.open_for(wg, Grouping::new(span), || (), early)
     }
 
-    /// As [`open`](Self::open), for a cluster that may share both operands. A third wave runs the `errand`.
+    /// As [`open`](Self::open), for a cluster that may share both operands. A third wave runs the `errand` first of all.
     #[inline]
     pub(crate) fn open_for(
         self,
@@ -155,10 +161,13 @@ impl<S: Staging> Ring<S> {
                 "this operand needs K contiguous"
             );
         }
-        assert!(self.offset.is_multiple_of(1024) && wg.waves() > Self::CONSUMER_WAVES);
+        assert!(self.offset.is_multiple_of(1024) && wg.waves() >= Self::CONSUMER_WAVES + Self::PRODUCERS);
         let (wave, readers) =
             (arch::uniform(wg.wave()), Self::CONSUMER_WAVES * (grouping.span[0] + grouping.span[1] - 1));
         let ring = OpenRing { ring: Ring { ..self }, wave, waves: wg.waves(), grouping };
+        if wave == 2 {
+            errand();
+        }
         // An instruction makes one barrier however many lanes run it, and lanes that differ take turns, slowly. Wave 0
         // shares its scheduler with the producer's.
         if wave == 1 && ptx::elect() {
@@ -178,10 +187,8 @@ impl<S: Staging> Ring<S> {
         if has_others {
             ptx::signal_cluster();
         }
-        if wave == Self::CONSUMER_WAVES && ptx::elect() {
-            early(&ManuallyDrop::new(ring.producer()));
-        } else if wave == 2 {
-            errand();
+        if (wave == Self::CONSUMER_WAVES || ring.loads_scales()) && ptx::elect() {
+            early(&ManuallyDrop::new(ring.producer(ring.loads_scales())));
         }
         arch::sync_wave();
         if has_others {
@@ -203,8 +210,13 @@ pub struct OpenRing<S> {
 
 impl<S: Staging> OpenRing<S> {
     #[inline]
-    fn producer(&self) -> Producer<S> {
-        Producer::new(Ring { ..self.ring }, self.grouping)
+    fn producer(&self, has_scales: bool) -> Producer<S> {
+        Producer::new(Ring { ..self.ring }, self.grouping, has_scales)
+    }
+
+    #[inline]
+    fn loads_scales(&self) -> bool {
+        Ring::<S>::PRODUCERS > 1 && self.wave == Ring::<S>::CONSUMER_WAVES + 1
     }
 
     /// As [`play`](Self::play), for a ring with feeders and no cluster.
@@ -233,12 +245,19 @@ impl<S: Staging> OpenRing<S> {
                 (true, true) => ptx::shed_registers::<40>(),
                 (false, _) => {}
             }
-            return roles(Role::Producer((*wave == consumers && ptx::elect()).then(|| self.producer())));
+            // Each has code of its own, or `ptxas` forgets that one thread runs it, and makes a loop of every copy.
+            if self.loads_scales() {
+                return roles(Role::Producer(ptx::elect().then(|| self.producer(true))));
+            }
+            return roles(Role::Producer((*wave == consumers && ptx::elect()).then(|| self.producer(false))));
         }
         match (trades_registers, S::HAS_BUSY_PRODUCER) {
             (true, false) => ptx::claim_registers::<240>(),
             (true, true) => ptx::claim_registers::<232>(),
             (false, _) => {}
+        }
+        if S::TAKES_TURNS && *wave >= GROUP_WAVES {
+            ptx::pass_turn(1);
         }
         let (empty, shares) = (self.ring.barrier(S::STAGES), grouping.span != [1, 1]);
         let signals = if shares { (grouping.mask(0) | grouping.mask(1)) >> lane() & 1 == 1 } else { lane() == 0 };
@@ -353,6 +372,30 @@ impl<S: Staging> Consumer<S> {
         if self.wave < GROUP_WAVES {
             ptx::signal_warpgroup();
         }
+    }
+
+    /// Waits until it is this warpgroup's turn to multiply, if they take turns.
+    #[inline]
+    pub(crate) fn wait_for_turn(&self) {
+        if S::TAKES_TURNS {
+            ptx::wait_for_turn(self.wave / GROUP_WAVES);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn pass_turn(&self) {
+        if S::TAKES_TURNS {
+            ptx::pass_turn(self.wave / GROUP_WAVES);
+        }
+    }
+
+    /// Calls `start` in this warpgroup's turn.
+    #[inline]
+    pub(crate) fn in_turn<R>(&self, start: impl FnOnce() -> R) -> R {
+        self.wait_for_turn();
+        let started = start();
+        self.pass_turn();
+        started
     }
 
     /// Hands back a stage that the lanes have read themselves.

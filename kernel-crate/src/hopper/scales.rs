@@ -2,6 +2,8 @@
 
 use super::{Consumer, Stage, Staging, Sums, lane};
 use crate::arch::{self, hopper as ptx};
+use crate::gemm::quantized::prebuilt::BLOCK_SIDE;
+use crate::layout::gcd;
 use crate::tile::{AnyBatch, Batch, Tile};
 
 /// The rows of the operand with few scales that one of them is repeated for.
@@ -12,6 +14,11 @@ pub const SPANS: u32 = 8;
 /// The bytes of a stage's scales, where each of A's `sets` has its spans', and that many `rows` each have one.
 pub(crate) const fn scale_bytes(sets: u32, rows: u32) -> u32 {
     4 * (sets * SPANS + rows)
+}
+
+/// The columns of `S`'s sums that share a scale, if its tiles start on multiples of this.
+pub(crate) const fn scaled_columns<S: Staging>() -> u32 {
+    gcd(S::ROWS[1], BLOCK_SIDE)
 }
 
 /// The scales of both operands, each with a column for each step.
@@ -74,17 +81,36 @@ impl Strands<'_> {
     }
 }
 
-impl<S: Staging> Consumer<S> {
-    /// The factor of each of this wave's products of a stage, if it has scales. Those of rows outside mean nothing.
+/// What a wave has read of a stage's scales. Each tile is as large as the sums, but repeats a few registers.
+pub(crate) struct Factors<S>([Tile<f32, Sums<S>>; 2]);
+
+impl<S: Staging> Factors<S> {
+    /// That of the product in this register.
     #[inline]
-    pub(crate) fn scales(&self, stage: &Stage<S>) -> Option<Tile<f32, Sums<S>>> {
+    pub fn get(&self, reg: u32) -> f32 {
+        // Only one of each is kept from step to step.
+        let (column, row) = (reg / 4 * 8, reg / 2 % 2);
+        let [by_row, by_span] = match S::SCALED_ROWS {
+            Some(0) => [2 * row, (column - column % const { scaled_columns::<S>() }) / 2],
+            _ => [reg & !2, 0],
+        };
+        self.0[0].get(by_row) * self.0[1].get(by_span)
+    }
+}
+
+impl<S: Staging> Consumer<S> {
+    /// The factors of this wave's products of a stage, if it has scales. Those of rows outside mean nothing.
+    #[inline]
+    pub(crate) fn scales(&self, stage: &Stage<S>) -> Option<Factors<S>> {
         let (side, start) = (S::SCALED_ROWS?, self.ring.scales(stage.number));
         // SAFETY: a stage has the spans' scales, and then one for each row.
         let scale = |index: u32| unsafe { arch::lds(start).cast::<f32>().add(index as usize).read() };
         // A lane has two neighbours in each 8 columns, of two rows that are 8 apart.
-        Some(Tile::from_regs(|reg| match side {
-            0 => scale(SPANS + self.row() + lane() / 4 + reg / 2 % 2 * 8) * scale(reg / 4 * 8 / SCALED_SPAN),
-            _ => scale(SPANS + reg / 4 * 8 + lane() % 4 * 2 + reg % 2) * scale(self.row() / SCALED_SPAN),
-        }))
+        let by_row = Tile::from_regs(|reg| match side {
+            0 => scale(SPANS + self.row() + lane() / 4 + reg / 2 % 2 * 8),
+            _ => scale(SPANS + reg / 4 * 8 + lane() % 4 * 2 + reg % 2),
+        });
+        let by_span = Tile::from_regs(|reg| scale(if side == 0 { reg / 4 * 8 } else { self.row() } / SCALED_SPAN));
+        Some(Factors([by_row, by_span]))
     }
 }

@@ -9,7 +9,7 @@ use crate::gemm::planner::Choice;
 use crate::gemm::problem::Description;
 
 /// What a kernel may bring into L2 ahead of its turn. More pushes out what the kernel before it still needs.
-const HEAD_START_BYTES: u64 = 5 << 20;
+const HEAD_START_BYTES: u64 = 7 << 19;
 /// More steps than this keep the copy engine from the kernel's own first loads.
 const MOST_HEAD_START: u64 = 6;
 /// A C of more than this cannot wait in L2 for its reader, and would only push out A and B.
@@ -44,7 +44,8 @@ impl Hints {
         );
         let is_short = problem.k <= 8 * (k * choice.split.parts) as usize;
         let most = if is_short { 2 } else { MOST_HEAD_START };
-        let head_start = (HEAD_START_BYTES / (items.min(slots) * u64::from(n * LINE_BYTES))).min(most) as u32;
+        let step_bytes = items.min(slots) * u64::from(n * LINE_BYTES);
+        let head_start = ((HEAD_START_BYTES + step_bytes / 2) / step_bytes).min(most) as u32;
         let mut overlap = if is_swapped { Overlap { head_start, handover: 4, lead: 0 } } else { PERSISTENT_OVERLAP };
         // Where some CUs have two workgroups, the next kernel's would fill the others' spare room, and then pile up.
         let has_room_for_two = 2 * choice.instance.0.lds_bytes <= Target::Sm90.lds_bytes();

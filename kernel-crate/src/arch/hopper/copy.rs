@@ -106,20 +106,27 @@ pub fn wait_for_pieces() {
 /// Starts storing the box at `from`, and drops what lies outside the tensor.
 ///
 /// # Safety
-/// `map` describes writable memory of this GPU, and `from` holds a box until [`wait_for_stores`] says that it has left.
+/// `map` describes writable memory of this GPU, and `from` holds a box until [`wait_for_stores`] says that its
+/// [group](close_stores) has left.
 #[inline]
 pub unsafe fn store_box(map: *const u8, at: [u32; 3], from: u32, policy: u64) {
     // SAFETY: the caller's contract.
     unsafe {
         ptx!(
             "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [{}, {{{}, {}, {}}}], [{}], {};",
-            "cp.async.bulk.commit_group;",
             in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) from, in(reg64) policy,
         )
     }
 }
 
-/// Waits until all but the latest `PENDING` of this thread's boxes have left LDS.
+/// Makes a group of this thread's stores since the last one. It takes as long as a store does.
+#[inline]
+pub fn close_stores() {
+    // SAFETY: it touches no memory.
+    unsafe { ptx!("cp.async.bulk.commit_group;",) }
+}
+
+/// Waits until all but the latest `PENDING` of this thread's groups have left LDS.
 #[inline]
 pub fn wait_for_stores<const PENDING: u32>() {
     // SAFETY: it touches no memory.

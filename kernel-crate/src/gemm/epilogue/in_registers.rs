@@ -112,13 +112,19 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
         } else if is_free & keeps_parcel {
             let (delivery, at) = ((&mut self.delivery, &mut self.parcel), (spot.matrix, spot.at));
             self.outbox.receive(delivery, &self.c, at, is_last);
+        } else if is_free {
+            // Or the last tile's would keep its registers through these products.
+            self.parcel = Parcel::empty();
         }
     }
 
     /// Turns `sums` into the rows of C at `spot`, or keeps them there in the partial sums. They may leave during the
     /// next tile, unless they must go `at_once`.
+    ///
+    /// # Safety
+    /// Once some have gone at once, all later ones do.
     #[inline]
-    pub fn finish(&mut self, spot: Spot, is_partial: bool, mut sums: Tile<f32, Sums<S>>, at_once: bool) {
+    pub unsafe fn finish(&mut self, spot: Spot, is_partial: bool, mut sums: Tile<f32, Sums<S>>, at_once: bool) {
         let is_integer = const { has_integers::<S>() } && self.output.0.c.is(DType::I32);
         if !is_partial {
             self.apply(spot, &mut sums, is_integer);
@@ -130,7 +136,8 @@ impl<'a, T: Element, S: Staging, const ANY_HALF: bool> Ending<'a, T, S, ANY_HALF
                 false => Parcel::new::<f16>(&sums, &self.c, spot.matrix, spot.at),
             };
             if at_once {
-                self.outbox.send(&mut self.parcel, &mut self.c, u32::MAX);
+                // SAFETY: the caller's contract.
+                unsafe { self.outbox.send_whole(&mut self.parcel, &mut self.c) };
             }
             return;
         }

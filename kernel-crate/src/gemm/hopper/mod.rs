@@ -6,6 +6,7 @@
 mod multiply;
 mod persistent;
 mod produce;
+mod promoted;
 mod swapped;
 mod trimmed;
 mod widening;
@@ -104,9 +105,9 @@ const fn sides<G: Gemm>() -> [u32; 2] {
     [m, n]
 }
 
-/// The waves of a kernel whose consumers have these `rows`. Two warpgroups have a third, whose registers they take.
-const fn waves(rows: u32) -> u32 {
-    rows / GROUP_ROWS * GROUP_WAVES + if rows > GROUP_ROWS { GROUP_WAVES } else { 1 }
+/// The waves of a kernel. Two warpgroups of consumers have a third, whose registers they take.
+const fn waves<S: Staging>() -> u32 {
+    Ring::<S>::CONSUMER_WAVES + if S::ROWS[0] > GROUP_ROWS { GROUP_WAVES } else { Ring::<S>::PRODUCERS }
 }
 
 /// The bytes of a stage of `G`, with any scales.
@@ -119,7 +120,8 @@ const fn stage_bytes<G: Gemm>() -> u32 {
 pub(super) const fn stages(bytes: u32, resident: u32, rows: u32, outbox_bytes: u32) -> u32 {
     /// The driver's share of each workgroup's LDS.
     const RESERVED: u32 = 1024;
-    const BARRIERS: u32 = 1024;
+    /// Two barriers and a label for each of the most stages, and a barrier and a note for each of 8 waves.
+    const BARRIERS: u32 = MOST * 48 + 8 * 24;
     const MOST: u32 = 12;
     let room = (crate::hopper::CHIP.lds_bytes() + RESERVED) / resident - RESERVED - BARRIERS;
     let stages = (room - rows / GROUP_ROWS * GROUP_WAVES * outbox_bytes) / bytes;

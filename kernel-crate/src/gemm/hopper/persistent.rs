@@ -4,19 +4,19 @@
 //! |---|---|
 //! | One thread | loads step after step, as far ahead as there are stages, straight on into the next tile |
 //! | Each warpgroup | multiplies 64 rows of the tile by all its columns |
-//! | Each of their waves | rounds its sums into half the registers, and stores a box of them in each step of the next tile |
+//! | Each of their waves | rounds its sums into half the registers, and stores a box of them in each step of the next tile, or in fp8 all at once |
 //!
 //! The workgroups of a cluster take neighbouring tiles, and each loads a part of the operands that those share. They may
 //! also take parts of one tile's K, and add them up through each other's LDS.
 
 use super::multiply::{multiply, multiply_in_f64, registers};
-use super::produce::{NO_ITEM, produce, settled, turns};
+use super::produce::{NO_ITEM, head_start, produce, settled, turns};
 use super::{Job, RingFacts, block_scales, sides, stage_bytes, stages, waves};
 use crate::arch::{loops::rolled, uniform};
 use crate::gemm::epilogue::in_registers::{Ending, write_doubles};
 use crate::gemm::{Gemm, Item, Spot};
 use crate::hopper::{
-    Cluster, GROUP_ROWS, Grouping, Producer, Ring, Role, SCALED_SPAN, Staging, wait_for_earlier_kernels,
+    Cluster, GROUP_ROWS, Grouping, Producer, Ring, Role, Staging, scaled_columns, wait_for_earlier_kernels,
 };
 use crate::tile::{Operand, Workgroup};
 use crate::{DType, Element};
@@ -30,23 +30,29 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Persistent<G> {
     type B = G::B;
     const ROWS: [u32; 2] = sides::<G>();
     const K_CONTIGUOUS: [bool; 2] = [G::TILING.k_is_contiguous(0), G::TILING.k_is_contiguous(1)];
-    const STAGES: u32 = stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], 2048);
-    const OUTBOX_BYTES: u32 =
-        if stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], 4096) == Self::STAGES { 4096 } else { 2048 };
+    const STAGES: u32 = stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], Self::LEAST_OUTBOX);
+    const OUTBOX_BYTES: u32 = {
+        let leaves_room = stages(stage_bytes::<G>(), Self::RESIDENT, Self::ROWS[0], 4096) == Self::STAGES;
+        if leaves_room && Self::LEAST_OUTBOX < 4096 { 4096 } else { Self::LEAST_OUTBOX }
+    };
     const HAS_LABELS: bool = true;
     const SCALED_ROWS: Option<usize> = if G::BLOCK_SCALES.is_some() { Some(0) } else { None };
     const HAS_BUSY_PRODUCER: bool = true;
+    const TAKES_TURNS: bool = G::A::DTYPE.is_fp8() && Self::ROWS[0] == 2 * GROUP_ROWS && Self::ROWS[1] >= 128;
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
     /// Waves in the kernel: the consumers, and the producer's. Two warpgroups have a third, whose registers they take.
-    pub const WAVES: u32 = waves(Self::ROWS[0]);
+    pub const WAVES: u32 = waves::<Self>();
 
     /// Workgroups that fit on a CU together.
     pub const RESIDENT: u32 = if Self::ROWS[0] == GROUP_ROWS && Self::ROWS[1] <= 96 { 2 } else { 1 };
 
-    /// Whether a tile's rounded sums fit in the registers beside those of the next.
-    const OVERLAPS: bool = registers::<Self>() + Self::ROWS[1] / 4 <= 200;
+    /// Whether a tile's rounded sums leave during the next one's steps. Those of 8-bit floats have no time to spare.
+    const OVERLAPS: bool = !G::A::DTYPE.is_fp8() && registers::<Self>() + Self::ROWS[1] / 4 <= 200;
+
+    /// Rounded sums that cannot wait in registers all wait in the outbox.
+    const LEAST_OUTBOX: u32 = if Self::OVERLAPS || Self::ROWS[1] < 64 { 2048 } else { 16 * 2 * Self::ROWS[1] };
 
     /// Such sums are never split.
     const HAS_DOUBLES: bool = G::A::DTYPE.is(DType::F64);
@@ -91,13 +97,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
         // with its neighbour is then written twice, with the same bits.
         let moves_back = !Self::HAS_DOUBLES & (output.beta == 0.0) & !work.keeps_partials();
         let shape = output.c.geometry().shape();
-        let last = |side: usize| {
-            shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(if side == 1 && scales.is_some() {
-                SCALED_SPAN
-            } else {
-                8
-            })
-        };
+        let grain = [8, if scales.is_some() { scaled_columns::<Self>() } else { 8 }];
+        let last = |side: usize| shape[side].saturating_sub(Self::ROWS[side]).next_multiple_of(grain[side]);
         // A schedule numbers the first parts of all tiles, then the second parts, and so on.
         let (index, stride) = (grouping.part * cluster.count + cluster.index, grouping.parts * cluster.count);
         let item = |turn: u32| {
@@ -112,7 +113,10 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
             inputs.iter().for_each(|input| input.prepare());
             c.prepare();
         };
-        let ring = ring.open_for(wg, grouping, prepare, |_| first = settled(item(0)));
+        let ring = ring.open_for(wg, grouping, prepare, |producer| {
+            first = settled(item(0));
+            head_start(producer, &inputs, overlap, first, true)
+        });
         // The producer is in a hurry, and is safe whatever the launch.
         let check = || {
             let whole = [0, 1].map(|side| grouping.span[side] * Self::ROWS[side]);
@@ -130,7 +134,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                         let (matrix, [row, col]) = item.partial.map_or((item.matrix, item.origin), |it| (it, within));
                         producer.label([matrix, row, col, item.steps, item.partial.is_some().into()])
                     };
-                    produce(&mut producer, (&inputs, scales), (overlap, true), (first, turns), item, announce);
+                    produce(&mut producer, (&inputs, scales), overlap, (first, turns), item, announce);
                 }
                 if is_split {
                     cluster.stand_by();
@@ -170,7 +174,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Persistent<G> {
                     if is_split && !unsafe { grouping().add_up(&consumer, &mut sums) } {
                         return;
                     }
-                    ending.finish(spot, is_partial, sums, !Self::OVERLAPS || is_last_turn);
+                    // SAFETY: all go at once, or only the last.
+                    unsafe { ending.finish(spot, is_partial, sums, !Self::OVERLAPS || is_last_turn) };
                 });
             }
         });

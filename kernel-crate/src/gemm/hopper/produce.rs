@@ -21,12 +21,12 @@ pub(super) fn settled(Item { matrix, origin, first_step, steps, partial }: Item)
 }
 
 /// Loads every step of `first`, and of `item(1)` to `item(turns - 1)`. Their origins are rows of the two `tensors`.
-/// `announce` comes before each. The head start is for the first tensor, or for `both`.
+/// `announce` comes before each.
 #[inline]
 pub(super) fn produce<S: Staging>(
     producer: &mut Producer<S>,
     (tensors, scales): (&[Tensor<'_>; 2], Option<Scales<'_>>),
-    (overlap, both): (Overlap, bool),
+    overlap: Overlap,
     (first, turns): (Item, u32),
     item: impl Fn(u32) -> Item,
     announce: impl Fn(&mut Producer<S>, Item),
@@ -35,12 +35,6 @@ pub(super) fn produce<S: Staging>(
         announce(producer, this);
         let handover = if turn + 1 == turns { steps.saturating_sub(overlap.handover) } else { steps };
         let mut filler = producer.filler(tensors, matrix, origin).with(scales.and_then(|it| it.of::<S>(origin)));
-        rolled(if turn == 0 { overlap.head_start.min(steps) } else { 0 }, (), |(), step| {
-            filler.prefetch(0, first_step + step);
-            if both {
-                filler.prefetch(1, first_step + step);
-            }
-        });
         wait_for_earlier_kernels();
         rolled(steps, (), |(), step| {
             filler.fill(first_step + step);
@@ -49,5 +43,23 @@ pub(super) fn produce<S: Staging>(
             }
         });
         item(turn + 1)
+    });
+}
+
+/// Starts bringing the first steps of `item` into L2: of the first tensor, or of `both`. Ahead of the ring's barriers,
+/// that is 0.4 us sooner than a load can leave.
+#[inline]
+pub(super) fn head_start<S: Staging>(
+    producer: &Producer<S>,
+    tensors: &[Tensor<'_>; 2],
+    overlap: Overlap,
+    item: Item,
+    both: bool,
+) {
+    rolled(overlap.head_start.min(item.steps), (), |(), step| {
+        producer.prefetch(0, &tensors[0], item.matrix, item.origin[0], item.first_step + step);
+        if both {
+            producer.prefetch(1, &tensors[1], item.matrix, item.origin[1], item.first_step + step);
+        }
     });
 }

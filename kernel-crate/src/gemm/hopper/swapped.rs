@@ -6,7 +6,7 @@
 //! workgroup on a CU, where the next kernel's can bring its B into L2 while this one ends.
 
 use super::multiply::multiply;
-use super::produce::{produce, settled, turns};
+use super::produce::{NO_ITEM, head_start, produce, settled, turns};
 use super::{Job, RingFacts, block_scales, stage_bytes, stages};
 use crate::Element;
 use crate::arch::loops::rolled;
@@ -35,7 +35,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Swapped<G> {
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Swapped<G> {
     /// Waves in the kernel: the consumers, and the producer's.
-    pub const WAVES: u32 = Ring::<Self>::CONSUMER_WAVES + 1;
+    pub const WAVES: u32 = Ring::<Self>::CONSUMER_WAVES + Ring::<Self>::PRODUCERS;
 
     /// Workgroups that fit on a CU together.
     pub const RESIDENT: u32 = 2;
@@ -91,15 +91,18 @@ pub(super) fn run_swapped<S: Staging, T: Element, const ANY_HALF: bool>(
         let item @ Item { origin: [row, col], .. } = schedule.part_of(index + turn * stride, part);
         settled(Item { origin: [col + grouping.place[0] * S::ROWS[0], row + grouping.place[1] * rows], ..item })
     };
-    let ring = ring.open_for(wg, grouping, || inputs.iter().for_each(|it| it.prepare()), |_| ());
+    let mut first = NO_ITEM;
+    let prepare = || inputs.iter().for_each(|it| it.prepare());
+    let ring = ring.open_for(wg, grouping, prepare, |producer| {
+        first = item(0);
+        // Every column of tiles reads the same few rows of A.
+        head_start(producer, &inputs, overlap, first, first.origin[0] < S::ROWS[0] * span[0])
+    });
     let turns = turns(schedule.tiles(), index, stride);
 
     ring.play(|role| match role {
         Role::Producer(producer) => {
             if let Some(mut producer) = producer {
-                let first = item(0);
-                // Every column of tiles reads the same few rows of A.
-                let overlap = (overlap, first.origin[0] < S::ROWS[0] * span[0]);
                 produce(&mut producer, (&inputs, scales), overlap, (first, turns), item, |_, _| ());
             }
             if is_split {

@@ -30,7 +30,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Trimmed<G> {
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Trimmed<G> {
     /// Waves in the kernel: the consumers, and the producer's.
-    pub const WAVES: u32 = waves(Self::ROWS[0]);
+    pub const WAVES: u32 = waves::<Self>();
 
     /// Workgroups that fit on a CU together.
     pub const RESIDENT: u32 = 1;

@@ -10,9 +10,9 @@ use crate::Element;
 use crate::arch::{hopper::copied, loops::rolled};
 use crate::gemm::epilogue::transposed::band_bytes;
 use crate::gemm::{Gemm, Item};
-use crate::hopper::{Consumer, LINE_BYTES, Packing, Ring, Staging, Sums, UNIT, give_first_turn, unit_lines};
+use crate::hopper::{Consumer, LINE_BYTES, Packing, Ring, Staging, Sums, UNIT, unit_lines};
 use crate::layout::Rows;
-use crate::tile::{Operand, Team, Tile, Workgroup};
+use crate::tile::{Operand, Tile, Workgroup};
 use core::marker::PhantomData;
 
 /// The pipeline for weights in units that `P` packs. Its tile has 128 columns, and a K of one or two units.
@@ -30,6 +30,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Staging for Widening<G, P> {
         assert!(G::TILING.tile[1] == UNIT && G::TILING.tile[2].is_multiple_of(UNIT) && size_of::<G::A>() == 2);
         G::TILING.tile[2] / UNIT * unit_lines(P::GROUP)
     };
+    // A tile for decode has another workgroup to fill the gaps.
+    const TAKES_TURNS: bool = !P::FOLDS && P::GROUP == UNIT && !Self::IS_FOR_DECODE;
 }
 
 impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Widening<G, P> {
@@ -37,7 +39,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Widening<G, P> {
     const IS_FOR_DECODE: bool = G::TILING.tile[0] <= 32;
 
     /// Waves in the kernel.
-    pub const WAVES: u32 = if Self::IS_FOR_DECODE { Ring::<Self>::CONSUMER_WAVES + 1 } else { waves(UNIT) };
+    pub const WAVES: u32 = if Self::IS_FOR_DECODE { Ring::<Self>::CONSUMER_WAVES + 1 } else { waves::<Self>() };
     /// Workgroups that fit on a CU together.
     pub const RESIDENT: u32 = if Self::IS_FOR_DECODE { 2 } else { 1 };
     /// What the planner needs.
@@ -60,7 +62,6 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Widening<G, P> {
             };
             factors.map_or(sums, |factors| sums * factors)
         };
-        give_first_turn::<Self, P>(wg.wave());
         run_swapped::<Self, T, ANY_HALF>(wg, ring, (Job { output, ..job }, None), (span, rows), product)
     }
 

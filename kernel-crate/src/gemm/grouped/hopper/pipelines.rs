@@ -7,10 +7,9 @@ use crate::arch::{hopper::copied, math::fma, sync_wave};
 use crate::gemm::Gemm;
 use crate::gemm::hopper::{Widening, stages};
 use crate::hopper::{
-    Consumer, GROUP_ROWS, GROUP_WAVES, Packing, Products, Ring, Staging, Sums, UNIT, give_first_turn, has_integers,
-    scale_bytes,
+    Consumer, GROUP_ROWS, GROUP_WAVES, Packing, Products, Ring, Staging, Sums, UNIT, has_integers, scale_bytes,
 };
-use crate::tile::{Operand, Team, Tile, Workgroup};
+use crate::tile::{Operand, Tile, Workgroup};
 use core::marker::PhantomData;
 
 /// Two bands of a wave's sums, in 16 bits.
@@ -53,6 +52,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Gathering<G> {
     const SCALED_ROWS: Option<usize> = if size_of::<G::A>() == 1 { Some(1) } else { None };
     const HAS_BUSY_PRODUCER: bool = true;
     const SETS: u32 = 2;
+    const TAKES_TURNS: bool = G::A::DTYPE.is_fp8() && Self::ROWS[0] > GROUP_ROWS;
     const FEEDERS: u32 = if Self::RESIDENT == 1 { GROUP_WAVES } else { 1 };
 }
 
@@ -113,7 +113,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Gathering<G> {
             let of_sets = [0, 1].map(|set| if by_channel { 1.0 } else { consumer.scale_of_set(&stage, set) });
             let of_picks = consumer.scales_of_picks(&stage);
             unroll(2, |set| {
-                let products = Products::start_without::<LESS>(&stage.set(set));
+                let products = consumer.in_turn(|| Products::start_without::<LESS>(&stage.set(set)));
                 let scales = of_picks * of_sets[set as usize];
                 let (products, total) = (products.finish_without::<LESS>(|| ()), &mut totals[set as usize]);
                 unroll(Self::ROWS[1].saturating_sub(LESS) / 2, |reg| {
@@ -141,6 +141,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> Staging for GatheringUnits<G, P
     const HAS_LABELS: bool = true;
     const DEEP: u32 = Widening::<G, P>::DEEP;
     const PACKED_LINES: u32 = Widening::<G, P>::PACKED_LINES;
+    const TAKES_TURNS: bool = Widening::<G, P>::TAKES_TURNS;
     const HAS_BUSY_PRODUCER: bool = true;
     const FEEDERS: u32 = if Self::RESIDENT == 1 { GROUP_WAVES } else { 1 };
 }
@@ -154,7 +155,6 @@ impl<G: Gemm<A: Operand<Acc = f32>>, P: Packing> GatheringUnits<G, P> {
     /// A whole kernel's body. If `P` folds, the job's scales of B are the factors of its columns.
     #[inline]
     pub fn run(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
-        give_first_turn::<Self, P>(wg.wave());
         job.run(wg, ring, P::FOLDS, |consumer, rows, steps| {
             by_height!(Self, rows, 2 * BAND_ROWS, LESS => {
                 let mut total = Tile::zero();
