@@ -40,6 +40,8 @@ const LONE_AND_WIDE: f32 = 1.4;
 const POWER: [f32; 3] = [0.0116, 0.0588, 0.25];
 /// A warpgroup cannot multiply 8-bit floats while it adds them up: its products take this much longer, and this more.
 const FP8_ALONE: (f32, f32) = (1.43, 19.2);
+/// With two warpgroups, each step takes this more.
+const FP8_PAIR: f32 = 75.0;
 /// Loading a step: once, and for each row.
 const LOAD: (f32, f32) = (11.1, 0.811);
 /// From a free stage to its data.
@@ -61,6 +63,11 @@ const HEAD_START: f32 = 669.0;
 const TILE: [f32; 3] = [348.0, 40.1, 120.0];
 /// Storing 16 bits of the last tile, and what rows that are not whole vectors add.
 const LAST_STORES: [(f32, f32); 3] = [(0.0332, 0.0442), (0.043, 0.589), (0.0626, 0.589)];
+/// What 32-bit elements add to the first of those, for each 16 bits, in a transposed tile and in a persistent one.
+/// Under -0.5, [`Model::is_beaten`] would be no bound.
+const WIDE_STORES: [f32; 2] = [3.0, -0.5];
+/// What a transposed tile's C takes of memory, over a persistent one's. A wave stores only 32 bytes of a row.
+const SHORT_ROWS: f32 = 1.25;
 /// Adding up a cluster's sums: once, and for each element.
 const ADD_UP: [(f32, f32); 3] = [(540.0, 0.129), (201.0, 0.148), (604.0, 0.0941)];
 /// What a persistent tile takes besides its steps, as one of two on its CU.
@@ -68,7 +75,7 @@ const TILE_OF_TWO: f32 = 122.0;
 /// What 16 bits of an earlier persistent tile hold up the next: in wide boxes, in narrow ones, and in ordinary stores.
 const EARLIER_STORES: [f32; 3] = [0.0248, 0.0399, 0.0628];
 /// From one swapped tile's end to the next one's products, and the same of a trimmed one.
-const NEXT_SWAPPED: [f32; 2] = [261.0, 362.0];
+const NEXT_SWAPPED: [f32; 2] = [522.0, 724.0];
 /// Each further wave of clusters that add up.
 const CROWDING: f32 = 2040.0;
 /// The kernel that adds up partial sums: once, for each part, and for each pass over their bytes at L2's rate.
@@ -113,7 +120,7 @@ impl<'a> Model<'a> {
         let tile = [most - trimmed, cols, depth];
         let (is_swapped, grid) = (instance.kind != Kind::Persistent, [m.div_ceil(tile[0]), n.div_ceil(tile[1])]);
         let output = problem.batch as f32 * m as f32 * n as f32 * problem.c_type.size() as f32;
-        let bytes = sides[0].bytes(k) + sides[1].bytes(k) + output;
+        let bytes = sides[0].bytes(k) + sides[1].bytes(k) + output * if is_swapped { SHORT_ROWS } else { 1.0 };
         let rate = if is_swapped && m <= tile[0] { DECODE_BYTES } else { MEMORY_BYTES } * compute_units as f32;
         let pack = |copy: &Packed| PACK.1[usize::from(copy.transposes)] * copy.bytes as f32;
         let packed = copies.iter().flatten().map(pack).sum::<f32>() / (MEMORY_BYTES * compute_units as f32);
@@ -137,8 +144,11 @@ impl<'a> Model<'a> {
         };
         let (resident, is_lone) =
             (target.lds_bytes() / instance.lds_bytes, tile[usize::from(is_swapped)] == GROUP_ROWS);
-        let products =
-            if is_lone && instance.types[0].is_fp8() { products * FP8_ALONE.0 + FP8_ALONE.1 } else { products };
+        let products = match (instance.types[0].is_fp8(), is_lone) {
+            (false, _) => products,
+            (true, true) => products * FP8_ALONE.0 + FP8_ALONE.1,
+            (true, false) => products + FP8_PAIR,
+        };
         let is_trimmed = instance.ring.trimming[0] > 0;
         let packing = PACK.0 * Packed::launches(copies) as f32 + packed;
         Model {
@@ -238,7 +248,8 @@ impl<'a> Model<'a> {
         let size = self.problem.c_type.size();
         let (halves, writes_c) = (rows[0] * rows[1] * size as f32 / 2.0, parts == 1 || adds_up);
         let has_vectors = (self.problem.n * size).is_multiple_of(VECTOR_BYTES as usize);
-        let ending = halves * last + if adds_up { adding.0 + m * n * adding.1 } else { 0.0 };
+        let wide = if size >= 4 { WIDE_STORES[usize::from(!self.is_swapped)] / parts as f32 } else { 0.0 };
+        let ending = halves * last * (1.0 + wide) + if adds_up { adding.0 + m * n * adding.1 } else { 0.0 };
         let (tile, between) = match (self.is_swapped, writes_c && has_vectors && size == 2) {
             (true, _) => (TILE[self.pipeline], ending + NEXT_SWAPPED[self.pipeline - 1]),
             (false, in_boxes) => {
