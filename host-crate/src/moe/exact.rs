@@ -34,7 +34,11 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Fault> {
                 Family::Plain | Family::Varied => None,
             };
             let dtype = if it.dtype == DType::F16 { it.dtype } else { DType::Bf16 };
-            let regroup = if it.family == Family::Int4InUnitsOf32 { Quantized::in_small_groups } else { identity };
+            let regroup = match it.family {
+                Family::Int4InUnitsOf32 => Quantized::in_small_groups,
+                Family::Mxfp4 => Quantized::with_a_tiny_scale,
+                _ => identity,
+            };
             let intermediate = if (it.kind, it.family) == (Kind::Gathering, Family::Fp8) { 144 } else { 136 };
             layer(device, (dtype, format, regroup), [2 * it.tiling.tile[0] as usize, 264, intermediate], Some(symbol))
         }

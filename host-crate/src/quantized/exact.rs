@@ -1,7 +1,9 @@
 //! For each prebuilt kernel of quantised layers, problems that run it.
 
+use std::convert::identity;
+
 use super::trial::{Layer, Trial};
-use super::{Activations, Format, Plan, kernels};
+use super::{Activations, Format, Plan, Quantized, kernels};
 use crate::harness::Inputs;
 use crate::{DType, Device, Error, Result};
 
@@ -16,14 +18,15 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Result<Option<Strin
     let layers = Format::all()
         .iter()
         .flat_map(|&format| [None, Some(DType::F16), Some(DType::Bf16)].map(|wide_x| Layer { format, wide_x }));
-    let variants = layers.flat_map(|layer| [(layer, false), (layer, true)]);
+    let unusual: [fn(Quantized) -> Quantized; 2] = match only {
+        Some(_) => [Quantized::with_a_tiny_scale, Quantized::in_small_groups],
+        None => [Quantized::shuffled, with_quantized_x],
+    };
+    let variants = layers.flat_map(|layer| [identity, unusual[0], unusual[1]].map(|change| (layer, change)));
     let mut ran = false;
-    for (layer, is_unusual) in variants {
+    for (layer, change) in variants {
         let outcome = || {
-            let mut weights = layer.weights([2 * n - 8, if only.is_some() { 800 } else { 804 }])?;
-            if is_unusual {
-                weights = unusual(weights, only.is_some());
-            }
+            let weights = change(layer.weights([2 * n - 8, if only.is_some() { 800 } else { 804 }])?);
             let (form, prepared) = weights.laid_out_for(target)?;
             for parts in [1, 2] {
                 let problem = layer
@@ -59,14 +62,10 @@ pub(crate) fn check(device: &Device, symbol: &str) -> Option<Result<Option<Strin
     Some(if ran { Ok(None) } else { Err(Error::Unsupported(format!("no layer of this build launches {symbol}"))) })
 }
 
-/// Weights that take another way than most: int4 in small groups, and MX with quantised activations or, `for_product`,
-/// with scales that lie far apart.
-fn unusual(mut weights: super::Quantized, for_product: bool) -> super::Quantized {
-    match weights.format {
-        Format::Int4 => weights = weights.shuffled(),
-        Format::Mxfp4 | Format::Mxfp8 if for_product => weights.bytes[0] = 60,
-        Format::Mxfp4 | Format::Mxfp8 => weights.activations = Activations::Dynamic,
-        _ => {}
+/// The same, with activations that are quantised if it is MX.
+fn with_quantized_x(mut weights: Quantized) -> Quantized {
+    if matches!(weights.format, Format::Mxfp4 | Format::Mxfp8) {
+        weights.activations = Activations::Dynamic;
     }
     weights
 }

@@ -95,13 +95,23 @@ impl Quantized {
         self.codes.len() + if self.format == Format::Int4 { bytes * 5 / 2 } else { bytes + 4 * scales }
     }
 
-    /// The same codes of int4 in groups of 32.
-    #[cfg(feature = "moe")]
+    /// The same codes in groups of 32, if it is int4.
     pub(crate) fn in_small_groups(self) -> Quantized {
+        if self.format != Format::Int4 {
+            return self;
+        }
         let (group, groups) = (32, self.shape[1].div_ceil(32));
         let scales = self.scales.iter().copied().cycle().take(self.shape[0] * groups).collect();
         let bytes = self.bytes.iter().copied().cycle().take(self.shape[0] * groups).collect();
         Quantized { group, groups, scales, bytes, ..self }
+    }
+
+    /// The same with one scale too far from the others to be folded, if it is MX.
+    pub(crate) fn with_a_tiny_scale(mut self) -> Quantized {
+        if matches!(self.format, Format::Mxfp4 | Format::Mxfp8) {
+            self.bytes[0] = 60;
+        }
+        self
     }
 
     /// The same in groups that are shuffled, if it is int4.

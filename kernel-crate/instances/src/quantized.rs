@@ -105,16 +105,16 @@ macro_rules! widened {
     }};
 }
 
-/// `$line` is the K of a cache line of codes.
+/// `$line` is the K of a cache line of codes. sm_90 is among the `$others` unless it takes all such weights in units.
 macro_rules! weights_only {
-    ($types:tt $format:ident $parameter:ty, $large:tt $line:tt) => {
+    ($types:tt $format:ident $parameter:ty, $large:tt $line:tt $narrow:ident $($others:ident)?) => {
         &[
             widened!($types $format $parameter: FourWaves $large [1, 4] MFMA),
             widened!($types $format $parameter: Decode [16, 64, 128] [1, 4] MFMA),
             widened!($types $format $parameter: Decode [16, 64, $line] [1, 4] WMMA),
             widened!($types $format $parameter: FourWaves [128, 128, 64] [1, 8] WMMA),
-            widened!($types $format $parameter: FourWaves [64, 64, 64] [1, 4] NARROW),
-            widened!($types $format $parameter: Decode [16, 64, 64] [1, 4] MMA_SYNC),
+            widened!($types $format $parameter: FourWaves [64, 64, 64] [1, 4] $narrow),
+            $(widened!($types $format $parameter: Decode [16, 64, 64] [1, 4] $others),)?
         ]
     };
 }
@@ -183,16 +183,16 @@ macro_rules! in_units {
 const LIST: &[(Family, &[&[Instance]])] = &[
     // Kernels for bf16 also write f16, since activations in MX are widened to bf16.
     (Family::Int4, &[
-        weights_only!(("f16_int4", f16, f16) Int4 u32, [96, 128, 64] 256),
-        weights_only!(("bf16_int4", bf16, bf16) Int4 u32, [96, 128, 64] 256),
+        weights_only!(("f16_int4", f16, f16) Int4 u32, [96, 128, 64] 256 WMMA),
+        weights_only!(("bf16_int4", bf16, bf16) Int4 u32, [96, 128, 64] 256 WMMA),
     ]),
     (Family::Mxfp4, &[
-        weights_only!(("f16_mxfp4", f16, f16) Mxfp4 u8, [128, 128, 64] 256),
-        weights_only!(("bf16_mxfp4", bf16, f16) Mxfp4 u8, [128, 128, 64] 256),
+        weights_only!(("f16_mxfp4", f16, f16) Mxfp4 u8, [128, 128, 64] 256 NARROW MMA_SYNC),
+        weights_only!(("bf16_mxfp4", bf16, f16) Mxfp4 u8, [128, 128, 64] 256 NARROW MMA_SYNC),
     ]),
     (Family::Mxfp8, &[
-        weights_only!(("f16_mxfp8", f16, f16) Mxfp8 u8, [128, 128, 64] 128),
-        weights_only!(("bf16_mxfp8", bf16, f16) Mxfp8 u8, [128, 128, 64] 128),
+        weights_only!(("f16_mxfp8", f16, f16) Mxfp8 u8, [128, 128, 64] 128 NARROW MMA_SYNC),
+        weights_only!(("bf16_mxfp8", bf16, f16) Mxfp8 u8, [128, 128, 64] 128 NARROW MMA_SYNC),
     ]),
     (Family::Int4InUnits, &[
         in_units!(("f16_int4", f16, f16, f16) GroupedInt4<128>: [16, 128, 256] [32, 128, 128] [96, 128, 128] [160, 128, 128]),
