@@ -21,7 +21,7 @@ fn build_kernels() -> Result {
     let chips = wavetile_build::Arch::parse_list(&env::var("WAVETILE_ARCH").unwrap_or_default())?;
     // By name, since `all` would pass over a Radeon for which they do not build.
     let names = chips.iter().map(|chip| chip.name()).collect::<Vec<_>>().join(",");
-    wavetile_build::Builder::new("wavetile-instances").arch(&names).embed()?;
+    wavetile_build::Builder::new("wavetile-instances").arch(&names).__large().embed()?;
     println!("cargo::rustc-env=WAVETILE_BUILT_FOR={names}");
     Ok(())
 }

@@ -8,9 +8,11 @@ use wavetile_build::Builder;
 
 use crate::{Result, root};
 
+const PREBUILT: &str = "wavetile-instances";
+
 pub fn run(mut arguments: lexopt::Parser) -> Result {
     let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from);
-    let (mut package, mut out) = ("wavetile-instances".to_owned(), target.join("kernels"));
+    let (mut package, mut out) = (PREBUILT.to_owned(), target.join("kernels"));
     let (mut arch, mut filter) = (None, None);
     let mut keep = std::env::var_os("WAVETILE_KEEP").is_some_and(|value| value == "1");
     while let Some(argument) = arguments.next()? {
@@ -25,6 +27,9 @@ pub fn run(mut arguments: lexopt::Parser) -> Result {
     }
 
     let mut builder = Builder::new(&package).manifest(root().join("Cargo.toml")).target_dir(target.join("wavetile"));
+    if package == PREBUILT {
+        builder = builder.__large();
+    }
     if let Some(list) = &arch {
         builder = builder.arch(list);
     }

@@ -170,7 +170,7 @@ impl Kernel<'_> {
                 #symbol,
                 ::core::option_env!("WAVETILE_KERNEL_FILTER"),
                 <#of as #private::Template>::TARGETS,
-            );
+            ) && #private::is_in_share(#symbol, ::core::option_env!("WAVETILE_KERNEL_SHARE"));
             #[cfg(any(target_arch = "amdgpu", target_arch = "nvptx64"))]
             // rustc emits every static. `#[used]` would make invalid bitcode for AMD.
             #[allow(dead_code)]

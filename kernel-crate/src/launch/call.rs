@@ -174,8 +174,17 @@ const fn check_symbol(symbol: &str) {
     }
 }
 
-const FNV_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+pub(super) const FNV_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
 const FNV_PRIME: u64 = 0x100_0000_01b3;
+
+/// rustc interprets this for each byte of each kernel's signature, where `wrapping_mul` would cost it a call.
+pub(super) const fn fnv(mut hash: u64, mut bytes: &[u8]) -> u64 {
+    while let [byte, ref rest @ ..] = *bytes {
+        hash = ((hash ^ byte as u64) as u128 * FNV_PRIME as u128) as u64;
+        bytes = rest;
+    }
+    hash
+}
 
 /// The FNV-1a hash and the packed size of the shapes seen so far.
 struct Digest {
@@ -197,10 +206,9 @@ impl Digest {
 
     const fn text(&mut self, text: &str, is_leaf: bool) {
         self.word(0x300 + text.len() as u64, false);
-        let mut rest = text.as_bytes();
-        while let [byte, tail @ ..] = rest {
-            self.word(*byte as u64, is_leaf);
-            rest = tail;
+        self.hash = fnv(self.hash, text.as_bytes());
+        if is_leaf {
+            self.leaves = fnv(self.leaves, text.as_bytes());
         }
     }
 

@@ -1,5 +1,6 @@
 //! Which kernels get built. Deciding at compile time spares rustc the bodies of the others.
 
+use super::call::{FNV_BASIS, fnv};
 use crate::Target;
 
 /// Whether the kernel `symbol` is for the current GPU and passes `filter`: patterns between commas, each of which may
@@ -15,6 +16,13 @@ pub const fn wanted(symbol: &str, filter: Option<&str>, mut targets: &[Target]) 
         targets = rest;
     }
     false
+}
+
+/// Whether the kernel `symbol` falls to this run of rustc, which `share` gives as `INDEX/COUNT` in single digits.
+pub const fn is_in_share(symbol: &str, share: Option<&str>) -> bool {
+    let Some(share) = share else { return true };
+    let &[index, b'/', count] = share.as_bytes() else { panic!("a share is written INDEX/COUNT") };
+    (fnv(FNV_BASIS, symbol.as_bytes()) >> 32) % (count - b'0') as u64 == (index - b'0') as u64
 }
 
 const fn any_pattern_occurs(mut patterns: &[u8], symbol: &[u8]) -> bool {
@@ -59,6 +67,20 @@ mod tests {
         for filter in ["bf16", "x64?", "256*f16", "softmax,bf16"] {
             assert!(!passes(filter), "{filter}");
         }
+    }
+
+    #[test]
+    fn each_kernel_is_in_one_share_and_the_shares_are_even() {
+        extern crate std;
+        let mut sizes = [0; 3];
+        for tile in 0..300 {
+            let symbol = std::format!("gemm_f16_rc_{}x{}x64", 16 * (tile / 16), 16 * (tile % 16));
+            let is_in = ["0/3", "1/3", "2/3"].map(|share| is_in_share(&symbol, Some(share)));
+            assert_eq!(is_in.iter().filter(|&&it| it).count(), 1);
+            assert!(is_in_share(&symbol, None) && is_in_share(&symbol, Some("0/1")));
+            sizes[is_in.iter().position(|&it| it).unwrap()] += 1;
+        }
+        assert!(sizes.iter().all(|size| (75..125).contains(size)), "{sizes:?}");
     }
 
     #[test]

@@ -83,7 +83,7 @@ pub use wavetile_macros::Argument;
 pub mod __private {
     pub use super::call::{Signature, call, call_among, key};
     pub use super::facts::{Body, Facts, Instance, Record, Select, Template};
-    pub use super::filter::wanted;
+    pub use super::filter::{is_in_share, wanted};
     pub use super::generic::{Generic, Listed, is, require_listed, symbol};
     pub use crate::tile::aligned::{Aligned, check_aligned, promise};
 

@@ -16,13 +16,17 @@ impl<const N: usize> Text<N> {
     }
 
     pub(super) const fn text(&mut self, text: &str) -> &mut Self {
-        assert!(self.len + text.len() < N, "this kernel's name, or those of its arguments, are too long");
-        let mut rest = text.as_bytes();
-        while let [byte, tail @ ..] = rest {
-            self.bytes[self.len] = *byte;
-            self.len += 1;
-            rest = tail;
-        }
+        self.append(text.as_bytes())
+    }
+
+    /// rustc interprets this for every word of every kernel's facts, and one copy costs it less than a loop.
+    const fn append(&mut self, bytes: &[u8]) -> &mut Self {
+        let count = bytes.len();
+        assert!(self.len + count < N, "this kernel's name, or those of its arguments, are too long");
+        let (from, to) = (bytes as *const [u8] as *const u8, &raw mut self.bytes[self.len]);
+        // SAFETY: they fit, and are not borrowed from `self`.
+        unsafe { core::ptr::copy_nonoverlapping(from, to, count) };
+        self.len += count;
         self
     }
 
@@ -30,7 +34,10 @@ impl<const N: usize> Text<N> {
         if number >= 10 {
             self.number(number / 10);
         }
-        self.text(["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"][(number % 10) as usize])
+        assert!(self.len + 1 < N, "this kernel's name, or those of its arguments, are too long");
+        self.bytes[self.len] = b'0' + (number % 10) as u8;
+        self.len += 1;
+        self
     }
 
     pub const fn as_str(&self) -> &str {

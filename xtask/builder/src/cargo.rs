@@ -62,7 +62,24 @@ pub fn lock_to_downloaded(manifest: &Path) {
     }
 }
 
-pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path) -> Result<Compiled> {
+/// Compiles the crate as `count` shares of its kernels, all at once, since one rustc keeps one core busy.
+pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path, count: usize) -> Result<Vec<Compiled>> {
+    std::thread::scope(|scope| {
+        let start = |index| scope.spawn(move || compile_share(builder, arch, sysroot, target, [index, count]));
+        let runs: Vec<_> = (0..count).map(start).collect();
+        runs.into_iter().map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
+fn compile_share(
+    builder: &Builder,
+    arch: Arch,
+    sysroot: &Sysroot,
+    target: &Path,
+    [index, count]: [usize; 2],
+) -> Result<Compiled> {
+    // Cargo lets one build at a time into a folder.
+    let target = &if index == 0 { target.into() } else { target.join(format!("share-{index}")) };
     let refused = |messages| Error::Rust { arch: arch.name(), messages };
     let mut flags = OsString::from(toolchain::flags(arch).join("\x1f"));
     flags.push(format!("\x1f--cfg=wavetile_target=\"{}\"", arch.name()));
@@ -79,6 +96,7 @@ pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path) 
         Some(patterns) => command.env("WAVETILE_KERNEL_FILTER", patterns),
         None => command.env_remove("WAVETILE_KERNEL_FILTER"),
     };
+    command.env("WAVETILE_KERNEL_SHARE", format!("{index}/{count}"));
     let output = command.output().map_err(|error| Error::Toolchain(format!("cannot run cargo: {error}")))?;
     let (mut artifacts, mut warnings, mut errors) = (Vec::new(), Vec::new(), String::new());
     for message in Message::parse_stream(&output.stdout[..]).flatten() {

@@ -97,6 +97,7 @@ impl Job {
     fn optimize<'c>(&self, context: &'c Context, machine: &Machine) -> Result<(Module<'c>, Vec<String>), String> {
         let mut module = context.parse(&self.bitcode, &self.facts.name)?;
         module.verify()?;
+        context.stop_naming_values();
         module.run_passes(INLINE_PASSES, machine)?;
         let warnings = warnings::of_copies(&mut module);
         module.run_passes(&flatten_passes(), machine)?;

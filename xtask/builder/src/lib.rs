@@ -47,6 +47,7 @@ pub struct Builder {
     target: Option<PathBuf>,
     keep: Option<PathBuf>,
     line_tables: bool,
+    is_large: bool,
     progress: Box<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -62,6 +63,7 @@ impl Builder {
             target: None,
             keep: None,
             line_tables: true,
+            is_large: false,
             progress: Box::new(|_| {}),
         }
     }
@@ -101,6 +103,12 @@ impl Builder {
     /// Whether code objects carry line tables, as they do by default. The instructions are the same either way.
     pub fn line_tables(self, line_tables: bool) -> Self {
         Self { line_tables, ..self }
+    }
+
+    /// Only for the prebuilt kernels, of which there are hundreds: shares them among several runs of rustc.
+    #[doc(hidden)]
+    pub fn __large(self) -> Self {
+        Self { is_large: true, ..self }
     }
 
     /// Calls `report` with a line of text before each slow step.

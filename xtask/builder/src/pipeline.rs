@@ -1,16 +1,17 @@
 //! The steps of a build for one GPU, each skipped where its result is already known.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::cache::{self, Cache};
+use crate::cargo::Compiled;
 use crate::codegen::{self, Job};
 use crate::program::{self, Program, Record, Sources};
 use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm};
 
-/// Kernels that are [narrowed](Program::narrowed) down to together.
-const GROUP: usize = 16;
+/// Runs of rustc for a large crate. Each checks all of it, which is most of the time that an eighth would take.
+const MOST_SHARES: usize = 4;
 
 /// The code that shapes a kernel after its extraction. A change to it must not find the old results.
 const BACK_END: [&str; 7] = [
@@ -53,26 +54,37 @@ impl<'a> Pipeline<'a> {
         let sysroot = self.toolchain.gpu_sysroot(arch, &self.cache, progress)?;
         // Another build, with another filter, would overwrite the bitcode before it is read.
         let lock = cache::lock(self.target)?;
-        let compiled = cargo::compile(self.builder, arch, &sysroot, self.target)?;
-        let (prelude, sources) = (program::prelude(&compiled, arch), Sources::of(&compiled, self.builder.line_tables));
-        let files: Vec<_> = compiled.crates.iter().map(|krate| &krate.bitcode).chain([&sysroot.core]).collect();
+        let is_large = self.builder.is_large && self.builder.patterns().is_none();
+        let count = if is_large { jobs().min(MOST_SHARES) } else { 1 };
+        let shares = cargo::compile(self.builder, arch, &sysroot, self.target, count)?;
+        let compiled = &shares[0];
+        let (prelude, sources) = (program::prelude(compiled, arch), Sources::of(compiled, self.builder.line_tables));
+        let files =
+            |share: &Compiled| share.crates.iter().map(|it| &it.bitcode).chain([&sysroot.core]).cloned().collect();
+        let files: Vec<Vec<PathBuf>> = shares.iter().map(files).collect();
         built.inputs.extend(compiled.inputs.iter().cloned());
-        built.warnings.extend(compiled.warnings.iter().cloned());
+        built.warnings.extend(shares.iter().flat_map(|share| &share.warnings).cloned());
 
-        let stamp = |file: &&std::path::PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
-        let stamps: Vec<_> = files.iter().map(stamp).collect();
+        let stamp = |file: &PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        let stamps: Vec<_> = files.iter().flatten().map(stamp).collect();
         let index = cache::digest((&self.back_end, EXTRACTION, &files, stamps, &prelude, &sources));
         if let Some(kernels) = self.recall(arch, &index).filter(|_| self.builder.keep.is_none()) {
             built.kernels.extend(kernels);
             return Ok(());
         }
-        let bitcode = files.into_iter().map(|file| cache::read(file)).collect::<Result<_>>()?;
+        let read = |files: &Vec<PathBuf>| files.iter().map(|file| cache::read(file)).collect();
+        let bitcode: Vec<_> = files.iter().map(read).collect::<Result<_>>()?;
         drop(lock);
 
         self.toolchain.llvm()?;
-        let program = llvm::isolate(move || Program::open(arch, bitcode, &prelude, sources))
-            .map_err(|messages| Error::Rust { arch: arch.name(), messages })?;
-        let mut kernels = self.compile_all(arch, &Arc::new(program))?;
+        llvm::keep_freed_memory();
+        let open = |bitcode| {
+            let (prelude, sources) = (prelude.clone(), sources.clone());
+            llvm::isolate(move || Program::open(arch, bitcode, &prelude, sources).map(Arc::new))
+                .map_err(|messages| Error::Rust { arch: arch.name(), messages })
+        };
+        let programs: Vec<_> = bitcode.into_iter().map(open).collect::<Result<_>>()?;
+        let mut kernels = self.compile_all(arch, &programs)?;
         kernels.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         let lines: String = kernels.iter().map(|(kernel, key)| format!("{} {key}\n", kernel.name)).collect();
         self.cache.put(&index, lines.as_bytes())?;
@@ -99,29 +111,22 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Every kernel with its key in the cache, on all cores.
-    fn compile_all(&self, arch: Arch, program: &Arc<Program>) -> Result<Vec<(Kernel, String)>> {
-        let (records, linker) = (&program.records, self.toolchain.linker()?);
+    fn compile_all(&self, arch: Arch, programs: &[Arc<Program>]) -> Result<Vec<(Kernel, String)>> {
+        let linker = self.toolchain.linker()?;
         let (next, kernels, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
-        let groups: Vec<_> = records.chunks(GROUP).map(|group| (group, OnceLock::new())).collect();
+        let groups: Vec<_> = programs.iter().flat_map(Group::all_of).collect();
+        // The groups take turns, so that no thread waits while another narrows.
+        let turn = |index| groups.iter().filter_map(move |group| Some((group, group.records.get(index)?)));
+        let queue: Vec<_> = (0..Group::SIZE).flat_map(turn).collect();
         let work = || {
-            loop {
-                let index = next.fetch_add(1, Ordering::Relaxed);
-                let Some(record) = records.get(index) else { break };
-                let (group, narrowed) = &groups[index / GROUP];
-                let narrow = || {
-                    let (program, group) = (Arc::clone(program), group.to_vec());
-                    llvm::isolate(move || program.narrowed(&group)).map(Arc::from)
-                };
-                let narrowed = (groups.len() > 2).then(|| narrowed.get_or_init(narrow).clone()).transpose();
-                match narrowed.and_then(|narrowed| self.compile(arch, program, record, narrowed, &linker)) {
+            while let Some(&(group, record)) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
+                match group.bitcode().and_then(|it| self.compile(arch, group.program, record, it, &linker)) {
                     Ok(kernel) => kernels.lock().unwrap().push(kernel),
                     Err(why) => failures.lock().unwrap().push((record.facts.name.clone(), why)),
                 }
             }
         };
-        let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
-        let jobs = jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-        std::thread::scope(|scope| (0..jobs.min(records.len())).for_each(|_| drop(scope.spawn(work))));
+        std::thread::scope(|scope| (0..jobs().min(queue.len())).for_each(|_| drop(scope.spawn(work))));
 
         let mut failures = failures.into_inner().unwrap();
         failures.sort();
@@ -159,4 +164,34 @@ impl<'a> Pipeline<'a> {
         self.cache.put(&key, &[warnings.as_bytes(), &[0], &image].concat()).map_err(|error| error.to_string())?;
         Ok((Kernel { arch, name, image, was_cached: false, warnings }, key))
     }
+}
+
+/// Kernels that are [narrowed](Program::narrowed) down to together.
+struct Group<'p> {
+    program: &'p Arc<Program>,
+    records: &'p [Record],
+    narrowed: OnceLock<llvm::Result<Arc<[u8]>>>,
+}
+
+impl<'p> Group<'p> {
+    const SIZE: usize = 16;
+
+    fn all_of(program: &'p Arc<Program>) -> impl Iterator<Item = Self> {
+        program.records.chunks(Self::SIZE).map(move |records| Self { program, records, narrowed: OnceLock::new() })
+    }
+
+    /// Their part of the crate, unless that is so small that it may as well be opened whole.
+    fn bitcode(&self) -> llvm::Result<Option<Arc<[u8]>>> {
+        let narrow = || {
+            let (program, records) = (Arc::clone(self.program), self.records.to_vec());
+            llvm::isolate(move || program.narrowed(&records)).map(Arc::from)
+        };
+        (self.program.records.len() > 2 * Self::SIZE).then(|| self.narrowed.get_or_init(narrow).clone()).transpose()
+    }
+}
+
+/// The cores that the build may use.
+fn jobs() -> usize {
+    let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
+    jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from)
 }

@@ -164,7 +164,7 @@ fn prepare(function: Value<'_>, kernel: &str) {
 }
 
 /// Which source files line tables refer to, and by what names.
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct Sources {
     /// Folders, the innermost first, each with what stands for it in a name, or `None` to leave its files out.
     folders: Vec<(PathBuf, Option<PathBuf>)>,

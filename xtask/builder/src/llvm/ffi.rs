@@ -50,6 +50,7 @@ api! {
 
     ContextCreate() -> Ref;
     ContextDispose(Ref);
+    ContextSetDiscardValueNames(Ref, c_int);
     ContextSetDiagnosticHandler(Ref, extern "C" fn(Ref, Ref), Ref);
     GetDiagInfoDescription(Ref) -> Message;
     GetDiagInfoSeverity(Ref) -> c_int;

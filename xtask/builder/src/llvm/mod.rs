@@ -60,6 +60,21 @@ pub fn load(library: &Path, options: &[String]) -> Result<()> {
     API.get_or_init(load).as_ref().map(drop).map_err(String::clone)
 }
 
+/// LLVM makes and frees millions of small objects, and glibc's defaults have it merge them and hand their pages back.
+pub fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            // SAFETY: it is glibc's signature, and it refuses values that are out of range.
+            safe fn mallopt(parameter: i32, value: i32) -> i32;
+        }
+        const M_MXFAST: i32 = 1;
+        const M_TOP_PAD: i32 = -2;
+        mallopt(M_MXFAST, 0);
+        mallopt(M_TOP_PAD, 64 << 20);
+    }
+}
+
 /// Runs `job` on a thread of its own, so that a fatal error in LLVM ends the job and not the process.
 pub fn isolate<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();

@@ -35,6 +35,12 @@ impl Context {
         }
     }
 
+    /// Spares the optimiser the naming of each value that it makes. Text can no longer be parsed.
+    pub fn stop_naming_values(&self) {
+        // SAFETY: it sets a flag.
+        unsafe { (api().ContextSetDiscardValueNames)(self.raw, 1) }
+    }
+
     /// Reads a whole module from bitcode or from text. Errors refer to it as `name`.
     pub fn parse(&self, source: &[u8], name: &str) -> Result<Module<'_>> {
         let (mut raw, mut message, name) = (null_mut(), null_mut(), c_string(name));
