@@ -1,6 +1,8 @@
 //! From Rust to unoptimised bitcode, through Cargo.
 
 use std::ffi::OsString;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -8,7 +10,7 @@ use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, Message};
 
 use crate::toolchain::{self, Sysroot};
-use crate::{Arch, Builder, Error, Result};
+use crate::{Arch, Builder, Error, Result, cache};
 
 /// A profile of our own, so that the user's settings for the host, such as LTO, do not reach the kernels.
 const PROFILE: [&str; 9] = [
@@ -35,6 +37,8 @@ pub struct Crate {
 pub struct Compiled {
     /// The crate of kernels, then those that it depends on.
     pub crates: Vec<Crate>,
+    /// The bitcode of the first crate, for each share of its kernels.
+    pub shares: Vec<PathBuf>,
     pub workspace: PathBuf,
     /// The files that a change to which calls for a new build.
     pub inputs: Vec<PathBuf>,
@@ -62,24 +66,8 @@ pub fn lock_to_downloaded(manifest: &Path) {
     }
 }
 
-/// Compiles the crate as `count` shares of its kernels, all at once, since one rustc keeps one core busy.
-pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path, count: usize) -> Result<Vec<Compiled>> {
-    std::thread::scope(|scope| {
-        let start = |index| scope.spawn(move || compile_share(builder, arch, sysroot, target, [index, count]));
-        let runs: Vec<_> = (0..count).map(start).collect();
-        runs.into_iter().map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    })
-}
-
-fn compile_share(
-    builder: &Builder,
-    arch: Arch,
-    sysroot: &Sysroot,
-    target: &Path,
-    [index, count]: [usize; 2],
-) -> Result<Compiled> {
-    // Cargo lets one build at a time into a folder.
-    let target = &if index == 0 { target.into() } else { target.join(format!("share-{index}")) };
+/// The kernels are compiled as several `shares` at once, since one rustc keeps only one core busy.
+pub fn compile(builder: &Builder, arch: Arch, sysroot: &Sysroot, target: &Path, shares: usize) -> Result<Compiled> {
     let refused = |messages| Error::Rust { arch: arch.name(), messages };
     let mut flags = OsString::from(toolchain::flags(arch).join("\x1f"));
     flags.push(format!("\x1f--cfg=wavetile_target=\"{}\"", arch.name()));
@@ -96,7 +84,10 @@ fn compile_share(
         Some(patterns) => command.env("WAVETILE_KERNEL_FILTER", patterns),
         None => command.env_remove("WAVETILE_KERNEL_FILTER"),
     };
-    command.env("WAVETILE_KERNEL_SHARE", format!("{index}/{count}"));
+    command.env("WAVETILE_KERNEL_SHARE", format!("0/{shares}"));
+    if shares > 1 {
+        command.env("RUSTC_WRAPPER", write_wrapper(target)?);
+    }
     let output = command.output().map_err(|error| Error::Toolchain(format!("cannot run cargo: {error}")))?;
     let (mut artifacts, mut warnings, mut errors) = (Vec::new(), Vec::new(), String::new());
     for message in Message::parse_stream(&output.stdout[..]).flatten() {
@@ -133,7 +124,22 @@ fn compile_share(
         inputs.extend(["Cargo.toml", "build.rs", arch.prelude()].map(|file| krate.folder.join(file)));
     }
     inputs.retain(|input| input.exists() && !input.starts_with(target));
-    Ok(Compiled { crates, workspace, inputs, warnings })
+    let first = &crates[0].bitcode;
+    let other = |index| first.with_file_name(format!("{}-{index}.bc", first.file_stem().unwrap_or_default().display()));
+    Ok(Compiled {
+        shares: [first.clone()].into_iter().chain((1..shares).map(other)).collect(),
+        crates,
+        workspace,
+        inputs,
+        warnings,
+    })
+}
+
+fn write_wrapper(target: &Path) -> Result<PathBuf> {
+    let path = target.join("shares.sh");
+    cache::write_whole(&path, include_bytes!("shares.sh"))?;
+    std::fs::set_permissions(&path, Permissions::from_mode(0o755)).map_err(Error::io(&path))?;
+    Ok(path)
 }
 
 /// The crate, if Cargo built it into `folder`, and whether it is the one requested.

@@ -5,12 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::cache::{self, Cache};
-use crate::cargo::Compiled;
 use crate::codegen::{self, Job};
 use crate::program::{self, Program, Record, Sources};
 use crate::{Arch, Builder, Built, Error, Kernel, Result, Toolchain, cargo, llvm};
 
-/// Runs of rustc for a large crate. Each checks all of it, which is most of the time that an eighth would take.
+/// Runs of rustc for a large crate. Each parses and checks all of it, so more would gain little.
 const MOST_SHARES: usize = 4;
 
 /// The code that shapes a kernel after its extraction. A change to it must not find the old results.
@@ -56,23 +55,22 @@ impl<'a> Pipeline<'a> {
         let lock = cache::lock(self.target)?;
         let is_large = self.builder.is_large && self.builder.patterns().is_none();
         let count = if is_large { jobs().min(MOST_SHARES) } else { 1 };
-        let shares = cargo::compile(self.builder, arch, &sysroot, self.target, count)?;
-        let compiled = &shares[0];
-        let (prelude, sources) = (program::prelude(compiled, arch), Sources::of(compiled, self.builder.line_tables));
-        let files =
-            |share: &Compiled| share.crates.iter().map(|it| &it.bitcode).chain([&sysroot.core]).cloned().collect();
-        let files: Vec<Vec<PathBuf>> = shares.iter().map(files).collect();
+        let compiled = cargo::compile(self.builder, arch, &sysroot, self.target, count)?;
+        let (prelude, sources) = (program::prelude(&compiled, arch), Sources::of(&compiled, self.builder.line_tables));
+        let libraries = || compiled.crates[1..].iter().map(|krate| &krate.bitcode).chain([&sysroot.core]);
+        let files: Vec<Vec<_>> =
+            compiled.shares.iter().map(|it| [it].into_iter().chain(libraries()).collect()).collect();
         built.inputs.extend(compiled.inputs.iter().cloned());
-        built.warnings.extend(shares.iter().flat_map(|share| &share.warnings).cloned());
+        built.warnings.extend(compiled.warnings.iter().cloned());
 
-        let stamp = |file: &PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        let stamp = |file: &&PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
         let stamps: Vec<_> = files.iter().flatten().map(stamp).collect();
         let index = cache::digest((&self.back_end, EXTRACTION, &files, stamps, &prelude, &sources));
         if let Some(kernels) = self.recall(arch, &index).filter(|_| self.builder.keep.is_none()) {
             built.kernels.extend(kernels);
             return Ok(());
         }
-        let read = |files: &Vec<PathBuf>| files.iter().map(|file| cache::read(file)).collect();
+        let read = |files: &Vec<&PathBuf>| files.iter().map(|file| cache::read(file)).collect();
         let bitcode: Vec<_> = files.iter().map(read).collect::<Result<_>>()?;
         drop(lock);
 

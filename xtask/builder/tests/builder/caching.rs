@@ -78,6 +78,30 @@ fn kernels_that_are_left_out_are_not_instantiated() {
     assert!(project.builder().kernels("wa?ted").compile().unwrap_err().to_string().contains("instantiated"));
 }
 
+/// With one core there is one share, and this shows nothing of the others.
+#[test]
+fn a_large_crate_has_the_same_kernels_and_errors_in_shares() {
+    let source = |broken| {
+        format!(
+            "#[kernel(waves = 1, instances(N = [0, 1, 2, 3, 4, 5, 6, 7]))]
+            unsafe fn store<const N: u32>(_: Workgroup, out: PointerMut<u32>) {{
+                const {{ assert!(N != {broken}, \"instantiated\") }};
+                unsafe {{ *out.as_ptr() = N }}
+            }}"
+        )
+    };
+    let project = Project::at("shares with spaces", "large", &source(8));
+    let images = |built: Built| built.kernels.into_iter().map(|it| (it.name, it.image)).collect::<Vec<_>>();
+    let shared = images(project.builder().__large().compile().unwrap());
+    assert_eq!(shared.len(), 8);
+    assert_eq!(shared, images(project.build()));
+    for broken in 0..8 {
+        project.edit(&source(broken));
+        let error = project.builder().__large().compile().unwrap_err().to_string();
+        assert_eq!(error.matches("evaluation panicked: instantiated").count(), 1, "{error}");
+    }
+}
+
 #[test]
 fn building_none_needs_no_crate() {
     let built = Builder::new("absent").manifest("/absent/Cargo.toml").arch("all").kernels("none").compile().unwrap();
