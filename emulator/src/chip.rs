@@ -105,7 +105,7 @@ chips! {
     Gfx11Generic {
         name: "gfx11-generic", machines: &[0x54], opcodes: "110", family: Family::Gfx11,
         generic: Some(Chip::Gfx11Generic), cache_line_bytes: 128, vgpr_file: (1024, 16), waves_per_simd: 16,
-        packed_thread_ids: true, checks_scalar_offset: true, ..Gfx908
+        lds_granule: 1024, packed_thread_ids: true, checks_scalar_offset: true, ..Gfx908
     }
     /// RDNA 3: Radeon RX 7900.
     Gfx1100 { name: "gfx1100", machines: &[0x41], vgpr_file: (1536, 24), ..Gfx11Generic }

@@ -4,6 +4,7 @@ mod conversion;
 mod cross_lane;
 mod division;
 mod dot;
+mod dual;
 mod elementary;
 mod extremum;
 pub(crate) mod float;
@@ -20,6 +21,7 @@ mod vector_integer;
 mod vector_sums;
 
 pub(crate) use cross_lane::CrossLaneOp;
+pub(crate) use dual::DualOp;
 pub(crate) use lane_op::Workspace;
 pub(crate) use scalar::{ScalarOp, register_field};
-pub(crate) use vector::{DualOp, VectorOp};
+pub(crate) use vector::VectorOp;

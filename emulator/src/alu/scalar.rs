@@ -144,7 +144,10 @@ fn set_mode(wave: &mut Wave, field: u32, bits: u32) {
 fn rdna_control(name: &str, register: i32) -> Option<fn(&Instruction, &mut Wave)> {
     /// gfx12's upper half of the count of cycles, and where the wave runs.
     const ZEROS: [i32; 3] = [30, 23, 24];
+    /// gfx12's choice of who keeps dependent instructions apart, which changes no value.
+    const SCHEDULING: i32 = 26;
     Some(match (name, register) {
+        ("setreg_b32" | "setreg_imm32_b32", SCHEDULING) => |_, _| (),
         ("getreg_b32", MODE) => return control(name, register),
         ("getreg_b32", _) if ZEROS.contains(&register) => |it, wave| wave.set_scalar(&it.dst, 0),
         ("setreg_b32" | "setreg_imm32_b32", MODE) => |it, wave| {

@@ -2,6 +2,7 @@
 //!
 //! Their mnemonics say everything: `v_cvt_[scalef32_][sr_][pk_|pk32_|2xpk16_]TO_FROM`.
 
+use super::cross_lane::shuffle;
 use super::float::{F16, Format, e8m0, extract, narrow_to_bf16, round_to_odd};
 use super::mode::Mode;
 use super::rounding::{Precision, power_of_two};
@@ -109,7 +110,8 @@ impl SmallFloatOp {
         let all = |operand: &crate::decode::Operand| -> Vec<Lanes> {
             (0..operand.ty.dwords.into()).map(|dword| wave.lanes(operand, dword)).collect()
         };
-        let (sources, mut result) = ([0, 1, 2].map(|slot| all(&instruction.src[slot])), all(&instruction.dst));
+        let (mut sources, mut result) = ([0, 1, 2].map(|slot| all(&instruction.src[slot])), all(&instruction.dst));
+        let written = instruction.form.dpp().map_or(wave.exec(), |dpp| shuffle(dpp, wave, &mut sources[0]));
         let (from, to) = (self.from.bits(), self.to.bits());
         // Values that do not fill a register lie in the part that `op_sel` names.
         let first_read = if self.count * from < 32 { (op_sel & 3) * self.count * from % 32 } else { 0 };
@@ -118,7 +120,7 @@ impl SmallFloatOp {
             16 => 16 * (op_sel >> 3),
             _ => 0,
         };
-        for lane in active(wave.exec()) {
+        for lane in active(written) {
             let scale = self.scale.map_or(1.0, |slot| f64::from(e8m0((sources[slot][0][lane] >> 23) as u8)));
             let mut random = if self.stochastic { sources[1][0][lane] } else { 0 };
             for index in 0..self.count {

@@ -36,35 +36,13 @@ struct PerLane {
 
 impl VectorOp {
     pub fn bind(instruction: &Instruction, chip: Chip) -> Option<VectorOp> {
-        let opcode = instruction.opcode;
-        if let Some(op) = SmallFloatOp::bind(instruction, chip) {
-            return Some(VectorOp(Kind::SmallFloat(op)));
-        }
-        let name = opcode.name.strip_prefix("v_")?;
-        if name == "mqsad_u32_u8" {
-            return Some(VectorOp(Kind::WideDifferences));
-        }
-        let name = name.strip_prefix("pk_").unwrap_or(name);
-        let lanes = vector_integer::bind(name, instruction).or_else(|| vector_float::bind(name, instruction, chip))?;
-        // The hardware is reported to move these opcodes' other source, which the guides and LLVM 22 do not know.
-        let is_reversed = name.contains("rev_") && !name.starts_with("subrev_f") && !name.starts_with("bfrev");
-        let is_reversed = is_reversed && (!chip.is_rdna() || name.starts_with("sub"));
-        if instruction.form.dpp().is_some_and(|dpp| is_reversed || !cross_lane::is_valid(dpp, chip)) {
-            return None;
-        }
-        let plain = matches!(instruction.form, Form::Native | Form::Long)
-            && instruction.modifiers == Modifiers::default()
-            && !opcode.is(Trait::HalfDst)
-            && !opcode.is(Trait::Mix);
-        let is_uniform = !opcode.encoding.is_vector() || opcode.is(Trait::ScalarDst);
-        let kind = if is_uniform { Kind::Uniform } else { Kind::PerLane };
-        Some(VectorOp(kind(PerLane {
-            lanes,
-            directed: Directed::bind(name, instruction),
-            plain,
-            numbered: name.starts_with("mbcnt"),
-            keeps_subnormals: name.contains("class") || name.starts_with("div_fmas"),
-        })))
+        let kind = Kind::bind(instruction, chip)?;
+        let takes_dpp = match kind {
+            Kind::PerLane(_) => !instruction.dst.ty.packed && !is_reversed(instruction.opcode.name, chip),
+            Kind::SmallFloat(_) => true,
+            Kind::Uniform(_) | Kind::WideDifferences => false,
+        };
+        instruction.form.dpp().is_none_or(|dpp| takes_dpp && cross_lane::is_valid(dpp, chip)).then_some(VectorOp(kind))
     }
 
     pub fn run(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
@@ -78,26 +56,37 @@ impl VectorOp {
     }
 }
 
-/// The two halves of a VOPD.
-pub(crate) struct DualOp(Box<[VectorOp; 2]>);
+/// DPP is reported to move these opcodes' other source, which the guides and LLVM 22 do not know.
+fn is_reversed(name: &str, chip: Chip) -> bool {
+    let is_reversed = name.contains("rev_") && !name.starts_with("v_subrev_f") && !name.starts_with("v_bfrev");
+    is_reversed && (!chip.is_rdna() || name.starts_with("v_sub"))
+}
 
-impl DualOp {
-    pub fn bind(instruction: &Instruction, chip: Chip) -> Option<DualOp> {
-        let [x, y] = instruction.halves.as_deref()?;
-        Some(DualOp(Box::new([VectorOp::bind(x, chip)?, VectorOp::bind(y, chip)?])))
-    }
-
-    /// Both read their sources before either writes.
-    pub fn run(&self, instruction: &Instruction, wave: &mut Wave, space: &mut Workspace) {
-        let ([x, y], Some(result)) = (instruction.parts(), instruction.dst.vector_index()) else { return };
-        let is_read = y.src[..3].iter().any(|source| source.vector_index() == Some(result));
-        let old = is_read.then(|| wave.vgprs[result]);
-        self.0[0].run(x, wave, space);
-        let new = old.map(|old| std::mem::replace(&mut wave.vgprs[result], old));
-        self.0[1].run(y, wave, space);
-        if let Some(new) = new {
-            wave.vgprs[result] = new;
+impl Kind {
+    fn bind(instruction: &Instruction, chip: Chip) -> Option<Kind> {
+        let opcode = instruction.opcode;
+        if let Some(op) = SmallFloatOp::bind(instruction, chip) {
+            return Some(Kind::SmallFloat(op));
         }
+        let name = opcode.name.strip_prefix("v_")?;
+        if name == "mqsad_u32_u8" {
+            return Some(Kind::WideDifferences);
+        }
+        let name = name.strip_prefix("pk_").unwrap_or(name);
+        let lanes = vector_integer::bind(name, instruction).or_else(|| vector_float::bind(name, instruction, chip))?;
+        let plain = matches!(instruction.form, Form::Native | Form::Long)
+            && instruction.modifiers == Modifiers::default()
+            && !opcode.is(Trait::HalfDst)
+            && !opcode.is(Trait::Mix);
+        let is_uniform = !opcode.encoding.is_vector() || opcode.is(Trait::ScalarDst);
+        let kind = if is_uniform { Kind::Uniform } else { Kind::PerLane };
+        Some(kind(PerLane {
+            lanes,
+            directed: Directed::bind(name, instruction),
+            plain,
+            numbered: name.starts_with("mbcnt"),
+            keeps_subnormals: name.contains("class") || name.starts_with("div_fmas"),
+        }))
     }
 }
 

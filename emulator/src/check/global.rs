@@ -5,6 +5,7 @@
 
 use super::handover::{Fence, Handovers, Moment, Past, passes_caches};
 use super::pairs::Lack;
+use super::segments::Segments;
 use super::touch::{Clash, Performed, Touch};
 use super::waits::Queue;
 use super::{Actor, Log, lock};
@@ -38,9 +39,12 @@ impl Stamp {
     /// Whether it is a store that another workgroup's access must follow by way of a release.
     fn needs_release(&self, later: Touch, program: &Program) -> bool {
         let has_scope = program.steps[self.step as usize].instruction.as_ref().is_some_and(|it| it.flags.scc);
+        let (isa, is_mark) = (program.image.chip.isa(), |touch| matches!(touch, Touch::Mark | Touch::Remark));
+        // Where all share a cache, the release is only a wait, which no scope spares the data.
+        let is_written_through = has_scope && (!isa.shares_cache || is_mark(self.touch));
         // Before gfx942 it may be the atomic store that opens a lock, which nothing follows.
-        let opens_lock = [self.touch, later].iter().all(|touch| matches!(touch, Touch::Mark | Touch::Remark));
-        self.touch.is_store() && !has_scope && (!opens_lock || program.image.chip.isa().has_scopes)
+        let opens_lock = is_mark(self.touch) && is_mark(later) && !isa.has_scopes;
+        self.touch.is_store() && !is_written_through && !opens_lock
     }
 
     fn actor(&self, address: u64, program: &Program) -> Actor {
@@ -54,65 +58,6 @@ impl Stamp {
     }
 }
 
-/// Bytes of a page that have one history. The stamps are equal if there is only one.
-#[derive(Clone, Copy)]
-struct Segment {
-    start: u16,
-    end: u16,
-    stamps: [Stamp; 2],
-}
-
-/// Sorted, and without overlaps.
-#[derive(Default)]
-struct Segments(Vec<Segment>);
-
-impl Segments {
-    /// The first segment that ends after `byte`. A binary search would miss the cache at every step.
-    fn seek(&self, byte: u16) -> usize {
-        let Some(last) = self.0.last().filter(|last| last.end > byte) else { return self.0.len() };
-        let guess = self.0.len() * usize::from(byte) / usize::from(last.end);
-        let (before, after) = self.0.split_at(guess);
-        guess + after.iter().take_while(|segment| segment.end <= byte).count()
-            - before.iter().rev().take_while(|segment| segment.end > byte).count()
-    }
-
-    fn overlapping(&self, bytes: Range<u16>) -> impl Iterator<Item = (Range<u16>, &[Stamp; 2])> {
-        (self.0[self.seek(bytes.start)..].iter())
-            .take_while(move |segment| segment.start < bytes.end)
-            .map(move |segment| (segment.start.max(bytes.start)..segment.end.min(bytes.end), &segment.stamps))
-    }
-
-    /// Gives `new` to the bytes that have no stamps, and to the others what `merge` makes of theirs.
-    fn update(&mut self, bytes: Range<u16>, new: Stamp, merge: impl Fn([Stamp; 2], Range<u16>) -> [Stamp; 2]) {
-        let (mut start, mut index) = (bytes.start, self.seek(bytes.start));
-        while start < bytes.end {
-            match self.0.get(index) {
-                Some(&old) if old.start <= start => {
-                    let end = old.end.min(bytes.end);
-                    let stamps = merge(old.stamps, start..end);
-                    if stamps != old.stamps {
-                        if old.start < start {
-                            self.0.insert(index, Segment { end: start, ..old });
-                            index += 1;
-                        }
-                        self.0[index] = Segment { start, end, stamps };
-                        if end < old.end {
-                            self.0.insert(index + 1, Segment { start: end, ..old });
-                        }
-                    }
-                    start = end;
-                }
-                next => {
-                    let end = next.map_or(bytes.end, |next| next.start.min(bytes.end));
-                    self.0.insert(index, Segment { start, end, stamps: [new; 2] });
-                    start = end;
-                }
-            }
-            index += 1;
-        }
-    }
-}
-
 /// The step that a handover lacks.
 #[derive(Clone, Copy)]
 enum Gap {
@@ -123,7 +68,7 @@ enum Gap {
 }
 
 /// Reads, stores and atomics.
-type Page = [Segments; 3];
+type Page = [Segments<Stamp>; 3];
 
 /// What the workgroups of one launch have done to global memory.
 pub(crate) struct GlobalHistory {
@@ -317,7 +262,10 @@ fn report(mut stamps: [Stamp; 2], address: u64, gap: Gap, program: &Program, log
         _ if stamps[0].workgroup == stamps[1].workgroup => {
             format!("no barrier lies between one wave's {first} and another's {second}")
         }
-        Gap::Wait => "no s_waitcnt lies between one workgroup's write and its signal".into(),
+        Gap::Wait => {
+            let wait = Queue::of_stores(program.image.chip).wait_text(0, program.image.chip);
+            format!("no {} lies between one workgroup's write and its signal", wait.split(' ').next().unwrap_or(&wait))
+        }
         Gap::Release => "no release fence lies between one workgroup's write and its signal".into(),
         Gap::Acquire => "no acquire fence lies between a workgroup's seeing a signal and its read".into(),
         Gap::Signal => format!("nothing orders one workgroup's {first} and another's {second}"),

@@ -6,7 +6,7 @@
 //! Accesses that pass the caches need neither: it is enough that the store has landed.
 
 use crate::Chip;
-use crate::exec::{Action, Direction, Step};
+use crate::exec::{Action, Direction, Program, Step};
 use std::collections::HashMap;
 
 /// Past this many signals and observations, everything counts as ordered.
@@ -51,6 +51,13 @@ impl Fence {
             "buffer_gl1_inv" | "global_inv" | "global_wbinv" if reaches => Some(Fence::Acquire),
             _ => None,
         }
+    }
+
+    /// The same for a whole fence. gfx11's acquire is two instructions, one for each cache, in either order.
+    pub fn at(index: usize, program: &Program) -> Option<Fence> {
+        let is_half = program.steps[index].instruction.as_ref().is_some_and(|it| it.name() == "buffer_gl1_inv");
+        let mut nearby = program.steps[index.saturating_sub(2)..].iter().take(5);
+        Fence::of(&program.steps[index], program.image.chip).filter(|_| !is_half || nearby.any(invalidates_own_cache))
     }
 }
 

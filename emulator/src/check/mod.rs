@@ -10,6 +10,7 @@ mod masks;
 mod pairs;
 mod partial_wave;
 mod registers;
+mod segments;
 mod taint;
 mod touch;
 mod transfer;
@@ -24,7 +25,7 @@ pub(crate) use wait_states::{Suspect, is_packed_f32, matrix_passes};
 
 use crate::FindingKind;
 use crate::decode::Instruction;
-use crate::exec::{Action, Current, Data, Fault, Machine, Run, State, Step, Wave};
+use crate::exec::{Action, Current, Data, Fault, Machine, Run, State, Wave};
 use crate::launch::Dispatch;
 use handover::{Fence, Moment, invalidates_own_cache};
 use lanes::LaneHistory;
@@ -145,9 +146,9 @@ impl<'a> Checker<'a> {
             }
             (_, Some(queue)) => {
                 waits.issue(queue, index, exec, registers::of(&instruction.dst));
-                self.pass_fence(step, wave.number);
+                self.pass_fence(current, wave.number);
             }
-            (Action::Nothing, None) if instruction.opcode.encoding.is_vector() => self.pass_fence(step, wave.number),
+            (Action::Nothing, None) if instruction.opcode.encoding.is_vector() => self.pass_fence(current, wave.number),
             (Action::Wait | Action::End, _) => {
                 waits.wait(instruction);
                 let stores = Queue::of_stores(chip);
@@ -199,11 +200,11 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn pass_fence(&mut self, step: &Step, wave: usize) {
+    fn pass_fence(&mut self, Current { index, step, .. }: Current, wave: usize) {
         if let Some(pair) = self.pair.as_mut().filter(|_| invalidates_own_cache(step)) {
             pair.invalidate(wave);
         }
-        if let Some(fence) = Fence::of(step, self.dispatch.kernel.chip()) {
+        if let Some(fence) = Fence::at(index, self.dispatch.program) {
             self.lanes[wave].pass_barrier();
             self.fence(fence, wave);
         }

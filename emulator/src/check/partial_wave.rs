@@ -49,7 +49,8 @@ fn whole_wave_registers(program: &Program) -> &[bool] {
             {
                 all_on = matches!(instruction.src[0].place, Place::Inline { value: u64::MAX, .. });
             } else if all_on || instruction.name() == "v_writelane_b32" {
-                registers::of(&instruction.dst).filter(|&it| it < FIRST_SGPR).for_each(|it| filled[it] = true);
+                let written = registers::written(instruction).into_iter().flatten();
+                written.filter(|&it| it < FIRST_SGPR).for_each(|it| filled[it] = true);
             }
             all_on &= !matches!(step.action, Action::End);
         }

@@ -1,7 +1,7 @@
 //! The registers that an instruction names, in one numbering: VGPRs, AGPRs, SGPRs and then SCC.
 
 use crate::Chip;
-use crate::decode::{EXEC, Encoding, Instruction, Operand, Place, Trait, VCC};
+use crate::decode::{EXEC, Instruction, Operand, Place, Trait, VCC};
 use crate::exec::{Action, Condition, Current, Program, Step};
 use std::ops::Range;
 
@@ -87,19 +87,6 @@ pub(super) fn written(Instruction { opcode, src, dst, carry, .. }: &Instruction)
     let second = if opcode.is(Trait::WritesSrc) { &src[0] } else { carry };
     let exec = when(opcode.is(Trait::WritesExec), sgprs(EXEC, opcode.mask().dwords.into()));
     [of(dst), of(second), exec, when(opcode.is(Trait::WritesScc), SCC..COUNT)]
-}
-
-/// The bits of a register that an instruction names, which on RDNA may be a half.
-pub(super) fn bits_used(step: &Step, instruction: &Instruction, register: usize) -> u32 {
-    let operands = instruction.src[..3].iter().chain([&instruction.dst]).enumerate();
-    let bits = |(slot, operand): (usize, &Operand)| match &step.action {
-        Action::Memory(op) if slot == 1 || slot == 3 => op.bits_used(slot == 3),
-        Action::Vector(_) if operand.ty.is_half() && instruction.opcode.encoding != Encoding::Vop3p => {
-            0xffff << (16 * (instruction.modifiers.op_sel >> slot & 1))
-        }
-        _ => u32::MAX,
-    };
-    operands.filter(|(_, operand)| of(operand).contains(&register)).map(bits).reduce(|a, b| a | b).unwrap_or(u32::MAX)
 }
 
 /// As assembly spells it.

@@ -5,7 +5,7 @@
 use super::{Actor, Log, RegisterSet, registers};
 use crate::chip::Family;
 use crate::decode::{Encoding, Instruction};
-use crate::exec::{Current, Program};
+use crate::exec::{Action, Current, Program};
 use crate::{Chip, FindingKind};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -118,6 +118,8 @@ impl Waits {
         let (count, [vmcnt, _, lgkmcnt]) = (instruction.immediate as u32 & 0xffff, instruction.wait_counts());
         let (first, second) = (count >> 8 & 63, count & 63);
         let limits: &[(Queue, u32)] = match instruction.name() {
+            // gfx12 keeps this name for `s_wait_idle`, and ignores the operand.
+            "s_waitcnt" if self.chip.family() == Family::Gfx12 => &Queue::ALL.map(|queue| (queue, 0)),
             "s_waitcnt" => &[(Vector, vmcnt), (Lds, lgkmcnt), (Scalar, lgkmcnt)],
             "s_waitcnt_vmcnt" | "s_wait_loadcnt" => &[(Vector, count)],
             "s_waitcnt_vscnt" | "s_wait_storecnt" => &[(Stores, count)],
@@ -152,11 +154,15 @@ impl Waits {
         let is_gfx12 = self.chip.family() == Family::Gfx12;
         // Loads of a queue land in order, but gfx12 may write the registers of those from global memory in any.
         let in_order = joins.filter(|&queue| queue == Queue::Lds || queue == Queue::Vector && !is_gfx12);
-        // Only gfx12 leaves the other half of a register alone while it loads one.
-        let shares_bits = |load: &Flight, register: usize| {
-            let step = &program.steps[load.step];
-            let loaded = step.instruction.as_ref().map_or(u32::MAX, |it| registers::bits_used(step, it, register));
-            !is_gfx12 || loaded & registers::bits_used(current.step, current.instruction, register) != 0
+        // A load of half a register disturbs the other half for all but another load (llvm/llvm-project#194477).
+        let is_other_half = |load: &Flight, queue: Queue, register: usize| {
+            let halves = [&program.steps[load.step], current.step].map(|step| match &step.action {
+                Action::Memory(op) => op.half(),
+                _ => None,
+            });
+            let is_result = registers::of(&current.instruction.dst).contains(&register);
+            let is_address = registers::of(&current.instruction.src[0]).contains(&register);
+            joins == Some(queue) && is_result && !is_address && matches!(halves, [Some(a), Some(b)] if a != b)
         };
         let (read, written) = (registers::read(current), registers::written(current.instruction));
         for (role, registers, exempt) in [("read", &read[..], None), ("overwritten", &written[..], in_order)] {
@@ -166,7 +172,8 @@ impl Waits {
                     let mut flights = self.queues[queue as usize].iter().rev().enumerate();
                     Some((
                         register,
-                        flights.find(|(_, it)| it.results.contains(&register) && shares_bits(it, register))?,
+                        flights
+                            .find(|(_, it)| it.results.contains(&register) && !is_other_half(it, queue, register))?,
                     ))
                 });
                 let Some((register, (later, load))) = found else { continue };

@@ -56,10 +56,12 @@ impl BufferDescriptor {
             _ => (0, 0),
         };
         let (base, stride) = (low & ((1 << 48) - 1), low >> 48 & 0x3fff);
+        // RDNA takes a descriptor with no format for one of nothing.
+        let is_unbound = instruction.opcode.is_rdna && high >> 44 & 63 == 0;
         BufferDescriptor {
             base,
             stride,
-            records: high & 0xffff_ffff,
+            records: if is_unbound { 0 } else { high & 0xffff_ffff },
             swizzled: low >> if instruction.opcode.is_rdna { 62 } else { 63 } != 0,
             adds_lane: high >> 55 & 1 == 1,
             settings: (high >> 32) as u32,

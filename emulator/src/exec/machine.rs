@@ -142,6 +142,10 @@ impl<'a> Machine<'a> {
                 wave.set_scalar(&instruction.dst, wave.clock);
             }
             Action::Trace => self.printer.record(wave, &mut self.global),
+            Action::Signal if wave.has_signalled => Err(Fault::new(
+                FindingKind::BarrierMismatch,
+                "the wave signals a barrier twice without waiting for it",
+            ))?,
             Action::Signal => wave.has_signalled = true,
             Action::Barrier if instruction.name() == "s_barrier_wait" && !wave.has_signalled => {
                 Err(Fault::new(FindingKind::BarrierMismatch, "the wave waits for a barrier that it has not signalled"))?

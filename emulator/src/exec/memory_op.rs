@@ -76,13 +76,9 @@ impl MemoryOp {
         matches!(self.addressing, Addressing::Scalar | Addressing::ScalarBuffer)
     }
 
-    /// The bits of its data register that it reads or writes. `is_result` says which it does.
-    pub fn bits_used(&self, is_result: bool) -> u32 {
-        match self.half {
-            Some(first) => 0xffff << first,
-            None if self.width < 4 && !is_result => 0xffff,
-            None => u32::MAX,
-        }
+    /// The first bit of the half of a register that it moves, if it moves only that.
+    pub fn half(&self) -> Option<u32> {
+        self.half
     }
 
     pub fn transposes(&self) -> bool {

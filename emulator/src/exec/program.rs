@@ -85,6 +85,9 @@ impl Action {
             | "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1" | "buffer_wbinvl1_vol" => {
                 Action::Nothing
             }
+            _ if instruction.form.dpp().is_some() => {
+                VectorOp::bind(instruction, chip).map_or(Action::Unsupported, Action::Vector)
+            }
             _ => (CrossLaneOp::bind(instruction).map(Action::CrossLane))
                 .or_else(|| MatrixOp::bind(instruction, chip).map(Action::Matrix))
                 .or_else(|| WmmaOp::bind(instruction, chip).map(Action::Wmma))

@@ -61,15 +61,14 @@ impl Kernel {
         let (units, by_sgprs) =
             if chip.is_rdna() { (2, max_waves_per_simd) } else { (1, fitting(800, metadata.sgprs, 4)) };
         let workgroups = |waves_per_simd: u32| SIMDS * waves_per_simd / waves;
-        let lds_granule = chip.isa().lds_granule;
+        // A workgroup that keeps to one compute unit of a pair has all its LDS there.
+        let pools = if self.descriptor.is_in_wgp_mode() { 1 } else { units };
+        let lds_bytes = metadata.lds_bytes.saturating_add(dynamic_lds);
         let limits = [
             (Resource::Slots, workgroups(max_waves_per_simd).min(if waves > 1 { units * BARRIERS } else { u32::MAX })),
             (Resource::Vgprs, workgroups(by_vgprs)),
             (Resource::Sgprs, workgroups(by_sgprs)),
-            (
-                Resource::Lds,
-                fitting(units * chip.lds_bytes(), metadata.lds_bytes.saturating_add(dynamic_lds), lds_granule),
-            ),
+            (Resource::Lds, pools * fitting(units / pools * chip.lds_bytes(), lds_bytes, chip.isa().lds_granule)),
         ];
         let (limited_by, workgroups_per_cu) = limits.into_iter().min_by_key(|limit| limit.1).unwrap_or(limits[0]);
         let waves_per_simd = (workgroups_per_cu * waves).div_ceil(SIMDS);

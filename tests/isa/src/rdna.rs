@@ -38,6 +38,45 @@ fn a_half_of_a_register_leaves_the_other_alone() {
 }
 
 #[test]
+fn dpp_moves_the_source_of_a_conversion_to_fp8() {
+    let mut lanes: [_; 32] = std::array::from_fn(|lane| [0, 0, 0, 0, ((1 + lane % 2) as f32).to_bits(), 0, 7]);
+    run_on_registers(Gfx1201, &mut lanes, "v_cvt_sr_fp8_f32_e64_dpp v6, v4, v5 quad_perm:[1,0,3,2] bank_mask:1");
+    assert_eq!([0, 1, 4].map(|lane| lanes[lane][6]), [0x40, 0x38, 7]);
+}
+
+#[test]
+fn a_handover_needs_its_wait_and_both_of_gfx11s_invalidations() {
+    let found = |chip, [id, scope, returns]: [&str; 3], release: &str, acquire: &str| {
+        let wait = if chip == Gfx1100 { "s_waitcnt vmcnt(0)" } else { "s_wait_loadcnt 0" };
+        let lines = format!(
+            "v_lshlrev_b32 v1, 4, v0; v_mov_b32 v2, 1020; v_mov_b32 v3, 1; v_mov_b32 v4, v0; s_cmp_eq_u32 {id}, 0; \
+             s_cbranch_scc0 reader; global_store_b128 v1, v[4:7], s[4:5] {scope}; {release}; \
+             global_atomic_add_u32 v2, v3, s[4:5] {scope}; s_endpgm; \
+             reader: global_atomic_add_u32 v8, v2, v3, s[4:5] {returns} {scope}; {wait}; {acquire}; \
+             global_load_b32 v8, v1, s[4:5]"
+        );
+        kinds(run(chip, [2, 32], &lines))
+    };
+    let (gfx11, gfx12) = (["s2", "", "glc"], ["ttmp9", "scope:SCOPE_DEV", "th:TH_ATOMIC_RETURN"]);
+    for (chip, words, release, acquire, is_sound) in [
+        (Gfx1100, gfx11, "s_waitcnt_vscnt null, 0", "buffer_gl1_inv; buffer_gl0_inv", true),
+        (Gfx1100, gfx11, "s_waitcnt_vscnt null, 0", "buffer_gl0_inv; buffer_gl1_inv", true),
+        (Gfx1100, gfx11, "s_waitcnt_vscnt null, 0", "buffer_gl1_inv", false),
+        (Gfx1201, gfx12, "s_wait_storecnt 0", "global_inv scope:SCOPE_DEV", true),
+        (Gfx1201, gfx12, "s_nop 0", "global_inv scope:SCOPE_DEV", false),
+    ] {
+        let expected = if is_sound { vec![] } else { vec![FindingKind::Race] };
+        assert_eq!(found(chip, words, release, acquire), expected, "{chip}: {release}, {acquire}");
+    }
+}
+
+#[test]
+fn a_barrier_is_signalled_once() {
+    let lines = "s_barrier_signal -1; s_barrier_signal -1; s_barrier_wait -1";
+    assert_eq!(kinds(run(Gfx1201, [1, 64], lines)), [FindingKind::BarrierMismatch]);
+}
+
+#[test]
 fn the_upper_half_of_vcc_is_no_part_of_a_mask() {
     let lines = "s_mov_b32 vcc_hi, 9; v_cmp_gt_u32 vcc_lo, 0, v0; s_cbranch_vccnz 1; v_mov_b32 v4, vcc_hi; \
                  v_cmpx_gt_u32 3, v0; v_mov_b32 v5, vcc_lo; s_mov_b32 exec_lo, -1";
@@ -62,6 +101,7 @@ fn the_descriptor_chooses_the_range_check() {
         assert_eq!(stored(4, 0x1100_4000, "v0, s[4:7], null idxen offset:4"), 20, "{chip}");
         assert_eq!(stored(4, 0x0100_4000, "v0, s[4:7], null idxen"), 20, "{chip}");
         assert_eq!(stored(4, 0x0100_4000, "v0, s[4:7], null idxen offset:4"), 0, "{chip}");
+        assert_eq!(stored(0, 0x3000_0000, "v1, s[4:7], null offen"), 0, "{chip}");
         // CDNA's usual word.
         assert_eq!(stored(0, 0x0002_0000, "v1, s[4:7], null offen"), 0, "{chip}");
     }
@@ -103,8 +143,11 @@ fn loads_stores_lds_and_scalars_are_counted_apart() {
         (Gfx1201, format!("{lds}; s_wait_kmcnt 0"), false),
         (Gfx1201, format!("{scalar}; s_wait_dscnt 0; v_mov_b32 v2, s8"), false),
         (Gfx1201, format!("{load}; {load}; s_wait_loadcnt 0"), false),
-        (Gfx1201, format!("{half}; v_mov_b16 v2.l, 1; s_wait_loadcnt 0"), true),
-        (Gfx1201, format!("{half}; v_mov_b16 v2.h, 1; s_wait_loadcnt 0"), false),
+        (Gfx1201, format!("{half}; v_mov_b16 v2.l, 1; s_wait_loadcnt 0"), false),
+        (Gfx1201, format!("{half}; global_load_d16_b16 v2, v1, s[4:5]; s_wait_loadcnt 0"), true),
+        (Gfx1201, format!("{half}; {half}; s_wait_loadcnt 0"), false),
+        (Gfx1201, format!("{load}; s_waitcnt 0xf70"), true),
+        (Gfx1201, format!("s_setreg_imm32_b32 hwreg(26, 0, 2), 2; {load}; s_wait_loadcnt 0"), true),
     ] {
         let found = kinds(run(chip, [1, 32], &format!("{lines}; v_dual_mov_b32 v4, v1 :: v_dual_mov_b32 v5, v2")));
         assert_eq!(found, if is_sound { vec![] } else { vec![FindingKind::MissingWait] }, "{chip}: {lines}");
@@ -158,6 +201,17 @@ fn occupancy_is_that_of_a_pair_of_compute_units() {
     assert_eq!(occupancy(Gfx1100, 96, 0), (16, Resource::Slots));
     assert_eq!([Gfx1100, Gfx1102].map(|chip| occupancy(chip, 216, 0).0), [7, 4]);
     assert_eq!(occupancy(Gfx1201, 96, 63 << 10), (2, Resource::Lds));
+}
+
+#[test]
+fn lds_is_pooled_in_wgp_mode_alone_and_given_out_by_the_kibibyte() {
+    let workgroups = |is_pooled: bool, lds| {
+        let mut image = object_file(Gfx1201, &assemble(Gfx1201, "s_endpgm"));
+        (image[DESCRIPTOR + 48], image[DESCRIPTOR + 51]) = (0, u8::from(is_pooled) << 5);
+        let object = CodeObject::parse(&image).unwrap();
+        object.kernels()[0].occupancy(128, lds - object.kernels()[0].metadata().lds_bytes).workgroups_per_cu
+    };
+    assert_eq!([workgroups(true, 40 << 10), workgroups(false, 40 << 10), workgroups(true, 12_800)], [3, 2, 9]);
 }
 
 #[test]
