@@ -10,9 +10,10 @@ use super::number::whole;
 use super::reading::{Reading, Setting, Translation};
 use super::table::Table;
 use super::words::{self, keyword};
-use super::{Precision, Shape, output_type};
+use super::{Precision, Shape, layer, output_type};
 use crate::DType;
 use crate::gemm::{Bias, Problem, Scale};
+use crate::quantized::Format;
 
 /// Columns that only aiter has.
 const MARKS: [&str; 6] = ["cunum", "kernelid", "libtype", "solidx", "scaleab", "bpreshuffle"];
@@ -20,12 +21,14 @@ const MARKS: [&str; 6] = ["cunum", "kernelid", "libtype", "solidx", "scaleab", "
 /// They describe aiter's kernel and its run. Its `splitK` is a setting of that kernel, and not always a count.
 const HARMLESS: &str = "gfx cunum libtype kernelid solidx splitk us soltimes tflops bw errratio";
 
-/// The words that name a family with block scales, and its format. The first that matches counts.
-const BLOCK_SCALED: [(&[&str], &str); 4] = [
-    (&["a4w6", "a6w4", "a6w6", "mxfp6"], "MXFP6"),
-    (&["a4w4", "a8w4", "a16w4", "f4gemm", "mxfp4"], "MXFP4"),
-    (&["mxfp8"], "MXFP8"),
-    (&["blockscale", "mxscale"], "fp8"),
+/// The words that name a family with block scales, and our format or what we lack. The first that matches counts.
+const BLOCK_SCALED: [(&[&str], Result<Format, &str>); 6] = [
+    (&["a4w6", "a6w4", "a6w6", "mxfp6"], Err("MXFP6")),
+    (&["a8w4", "a16w4"], Err("MXFP4 by wider activations")),
+    (&["a4w4", "f4gemm", "mxfp4"], Ok(Format::Mxfp4)),
+    (&["mxfp8"], Ok(Format::Mxfp8)),
+    (&["mxscale"], Err("fp8 with MX scales")),
+    (&["blockscale"], Ok(Format::Fp8Block)),
 ];
 
 pub fn is_header(header: &StringRecord, file_name: &str) -> bool {
@@ -58,24 +61,25 @@ fn translate(mut fields: Fields<'_>, file_name: &str, setting: Setting) -> Trans
     let family = format!("{file_name} {}", fields.text(&["kernelname"]).unwrap_or_default()).to_lowercase();
     let is = |words: &[&str]| words.iter().any(|word| family.contains(word));
     let mut differences = Vec::new();
-    if let Some((_, format)) = BLOCK_SCALED.iter().find(|(words, _)| is(words)) {
-        let lack = format!("wavetile has no block scales, which this list's {format} has");
-        setting.precision.ok_or(format!("{lack}; to run its sizes without them, pass --dtype"))?;
-        differences.push(format!("{lack}, so they are left out"));
-    }
+    let in_blocks = BLOCK_SCALED.iter().find(|(words, _)| is(words)).map(|&(_, format)| format.map(Precision::Coded));
+    let not_read = |what| format!("a list of {what} is not read; to run its sizes in another type, pass --dtype");
+    let own_format = in_blocks.filter(|_| setting.precision.is_none()).transpose().map_err(not_read)?;
 
     let weights = fields.take(&["qdtypew"], str::parse)?;
-    let has_channel_scales = weights.is_some() || (is(&["a8w8"]) && differences.is_empty());
+    let has_channel_scales = own_format.is_none() && (weights.is_some() || is(&["a8w8"]) && in_blocks.is_none());
     let of_family = match () {
         () if is(&["a8w8"]) && is(&["bpreshuffle"]) => Some(Precision::Fp8),
         () if is(&["a8w8"]) => Some(Precision::Named(DType::I8)),
         () => is(&["bf16"]).then_some(Precision::Named(DType::Bf16)),
     };
     let named = weights.or(fields.take(&["dtype"], str::parse)?);
-    let precision = named.or(setting.precision).or(of_family).unwrap_or_else(|| {
+    let precision = own_format.or(named).or(setting.precision).or(of_family).unwrap_or_else(|| {
         differences.push("it names no type, so fp16 is taken; --dtype gives another".into());
         Precision::Named(DType::F16)
     });
+    if in_blocks.is_some() && !matches!(precision, Precision::Coded(_)) {
+        differences.push("its block scales are left out".into());
+    }
     let is_narrow = precision.on(setting.target).size() == 1;
     let result = fields.take(&["outdtype"], output_type)?.or(is_narrow.then_some(DType::Bf16));
     let scale = fields.is_on(&["scaleab"])?.then_some(Scale::PER_TENSOR);
@@ -96,5 +100,6 @@ fn translate(mut fields: Fields<'_>, file_name: &str, setting: Setting) -> Trans
         .scale_a(scale)
         .scale_b(scale);
     differences.extend(fields.unread(HARMLESS));
-    Ok((Shape::unnamed(precision, problem), differences))
+    let shape = Shape::unnamed(precision, problem);
+    layer::check(&shape).map(|()| (shape, differences))
 }

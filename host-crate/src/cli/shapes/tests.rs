@@ -230,12 +230,16 @@ fn aiters_family_gives_the_types_and_scales() {
     assert_reads(parse_as(batched, "a8w8_untuned_batched_gemm.csv", None), &[quantised[0].batch(2)], &remarks);
     let ours = parse_as("m,n,k,split_k\n32,16,8,2", "a8w8_tuned_gemm.csv", None);
     assert_reads(ours, &[linear([DType::F16; 3]).split_k(2)], &[]);
-    for (family, format) in [("a4w4_blockscale", "MXFP4"), ("a6w4_flydsl", "MXFP6"), ("a8w8_mxfp8", "MXFP8")] {
-        assert!(parse_as(bare, &format!("{family}_untuned_gemm.csv"), None).unwrap_err().contains(format));
+    for (family, format) in [("a4w4_blockscale", "mxfp4"), ("a8w8_mxfp8", "mxfp8"), ("a8w8_blockscale", "fp8_block")] {
+        let ours = parse_as(&format!("m,n,k,dtype\n32,16,8,{format}"), "ours.csv", None).unwrap();
+        assert!(ours.0[0].layer.is_some());
+        assert_eq!(parse_as(bare, &format!("{family}_untuned_gemm.csv"), None).unwrap(), ours);
     }
+    assert!(parse_as(bare, "a6w4_flydsl_untuned_gemm.csv", None).unwrap_err().contains("MXFP6"));
+    assert!(parse_as(batched, "a8w8_blockscale_untuned_gemm.csv", None).unwrap_err().contains("a batch"));
     let unscaled = linear([DType::E4m3Fnuz, DType::E4m3Fnuz, DType::Bf16]);
     let parsed = parse_as(bare, "a8w8_blockscale_untuned_gemm.csv", Some(Precision::Fp8));
-    assert_reads(parsed, &[unscaled], &["no block scales"]);
+    assert_reads(parsed, &[unscaled], &["block scales are left out"]);
 }
 
 #[test]
@@ -259,7 +263,7 @@ fn what_we_cannot_express_is_named_with_its_line_and_the_rest_is_kept() {
         ("- { function: matmul, M: 32, N: 16, K: 8, transA: T, tra", "cut short"),
         ("- { function: matmul, M: [32, 64], N: 16, K: 8 }", "M is \"[32\""),
         ("hipblaslt-bench --grouped_gemm -m 1 -m 2", "grouped"),
-        ("hipblaslt-bench --scaleA 3 --a_type f8_r", "--scaleA is \"3\": wavetile has no block scales"),
+        ("hipblaslt-bench --scaleA 3 --a_type f8_r", "--scaleA is \"3\": a log's block scales are not read"),
         ("hipblaslt-bench --a_type f4_r", "f4_r"),
         ("hipblaslt-bench --a_type f8_r --b_type f16_r", "B is f16"),
         ("hipblaslt-bench --a_type f16_r --d_type i32_r", "not i32"),

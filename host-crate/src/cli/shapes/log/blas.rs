@@ -213,7 +213,7 @@ fn scale(mode: &str) -> Result<Option<Scale>, String> {
         ("none" | "false", _) | (_, Ok(0)) => Ok(None),
         ("s" | "scalar" | "true" | "f32r", _) | (_, Ok(1)) => Ok(Some(Scale::PER_TENSOR)),
         ("v" | "vector", _) | (_, Ok(2)) => Ok(Some(Scale::PER_CHANNEL)),
-        _ => Err("wavetile has no block scales".into()),
+        _ => Err("a log's block scales are not read".into()),
     }
 }
 
