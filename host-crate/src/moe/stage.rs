@@ -63,8 +63,9 @@ impl Stage {
                     Some(Dense::Mxfp4) => Family::Mxfp4,
                     Some(Dense::Mxfp4InUnits) => Family::Mxfp4InUnits,
                     Some(Dense::Mxfp8) => Family::Mxfp8,
-                    _ if form.each.format() == Format::Int8Channel => Family::Int8,
-                    _ => Family::Fp8,
+                    Some(Dense::Blocks | Dense::Mxfp4Twice | Dense::Mxfp8Twice) => unreachable!("these widen nothing"),
+                    None if form.each.format() == Format::Int8Channel => Family::Int8,
+                    None => Family::Fp8,
                 };
                 match form.each.planes(0, 1).columns.geometry.cols as usize {
                     0 => (family, Feed::Staged(Box::new(Staged::new(form.each, input, rows.unaligned)))),

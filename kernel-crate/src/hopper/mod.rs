@@ -32,7 +32,7 @@ pub use packed::{FoldedFp4, GroupedInt4, Packing, UNIT, unit_lines};
 pub use producer::Producer;
 #[doc(hidden)]
 pub use products::Integer;
-pub(crate) use products::{BLOCK_COLS, Columns, Panel, has_integers, plus};
+pub(crate) use products::{BLOCK_COLS, Columns, Strip, has_integers, plus};
 pub use products::{Products, Sums, fragment, update_columns};
 pub(crate) use ring::Label;
 pub use ring::{Consumer, OpenRing, Ring, Role, Stage, Staging};

@@ -176,19 +176,19 @@ unsafe fn issue<S: Staging, W: Wgmma, const ADD: bool>(sums: &mut Tile<f32, Sums
     ptx::close_products();
 }
 
-/// The products of one step over a panel of a tile's columns, which leave registers for the sums of all. One panel after
+/// The products of one step over a strip of a tile's columns, which leave registers for the sums of all. One strip after
 /// another takes the same ones, which `ptxas` does not see to by itself. All four waves of a warpgroup must make each call.
-pub(crate) struct Panel<S>(Tile<f32, Sums<S>>);
+pub(crate) struct Strip<S>(Tile<f32, Sums<S>>);
 
-impl<S: Staging> Wgmma for Panel<S> {
+impl<S: Staging> Wgmma for Strip<S> {
     type A = S::A;
     type B = S::B;
     const COLS: u32 = 2 * Self::REGS;
     const TRANSPOSED: [bool; 2] = Instruction::<S, 0>::TRANSPOSED;
 }
 
-impl<S: Staging> Panel<S> {
-    /// The panels of a tile.
+impl<S: Staging> Strip<S> {
+    /// The strips of a tile.
     pub const COUNT: u32 = if S::ROWS[1] > 192 { 2 } else { 1 };
     /// A lane's products in each.
     pub const REGS: u32 = S::ROWS[1] / Self::COUNT / 2;
@@ -199,12 +199,12 @@ impl<S: Staging> Panel<S> {
         Self(unsafe { Tile::uninit() })
     }
 
-    /// Starts multiplying panel number `panel`, once any before it is [`finished`](Self::finished).
+    /// Starts multiplying strip number `strip`, once any before it is [`finished`](Self::finished).
     #[inline]
-    pub fn start(&mut self, stage: &Stage<S>, panel: u32) {
-        assert!(panel < Self::COUNT);
+    pub fn start(&mut self, stage: &Stage<S>, strip: u32) {
+        assert!(strip < Self::COUNT);
         // SAFETY: as asserted, and only `finished` reads them.
-        unsafe { issue::<S, Self, false>(&mut self.0, stage, panel * Self::COLS) }
+        unsafe { issue::<S, Self, false>(&mut self.0, stage, strip * Self::COLS) }
     }
 
     /// Waits for the products that were started, and gives each by its register.

@@ -6,7 +6,7 @@ use std::process::Command;
 use wavetile::Target;
 use wavetile_kernel::chip::Model;
 
-use crate::{Result, root};
+use crate::Result;
 
 /// M, N and K of the large tile, and its waves.
 fn tile(target: Target) -> [u32; 4] {
@@ -18,9 +18,9 @@ pub fn name(target: Target) -> String {
     format!("triton_f16_rc_{m}x{n}x{k}")
 }
 
-/// Its code object, if the reference material's script is at hand and `python3` has Triton.
+/// Its code object, if `WAVETILE_SHARED` has its script and `python3` has Triton.
 pub fn compile(target: Target) -> Result<Option<Vec<u8>>> {
-    let shared = std::env::var_os("WAVETILE_SHARED").map_or_else(|| root().join("../shared"), PathBuf::from);
+    let Some(shared) = std::env::var_os("WAVETILE_SHARED").map(PathBuf::from) else { return Ok(None) };
     let script = shared.join("peers/triton_gemm.py");
     let has_triton =
         || Command::new("python3").args(["-c", "import triton"]).output().is_ok_and(|it| it.status.success());

@@ -15,7 +15,7 @@ use crate::hopper::{Consumer, Ring, Staging};
 use crate::tile::{Operand, Workgroup};
 use core::marker::PhantomData;
 
-/// The pipeline whose tile may lose rows, 8 at a time. A has K contiguous, and is not of integers.
+/// The pipeline whose tile may lose rows, 8 at a time. A has K contiguous, and is neither of integers nor of fp8.
 pub struct Trimmed<G>(PhantomData<G>);
 
 impl<G: Gemm<A: Operand<Acc = f32>>> Staging for Trimmed<G> {
@@ -41,6 +41,7 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Trimmed<G> {
     /// A whole kernel's body, for a launch that is [`trimmed`].
     #[inline]
     pub fn run_for<T: Element, const ANY_HALF: bool>(wg: &Workgroup, ring: Ring<Self>, job: Job<'_>) {
+        const { assert!(!G::A::DTYPE.is_fp8(), "this loop would leave a long sum of fp8 to the tensor cores") };
         let (span, rows) = trimmed::<Self>(&job);
         let product = |consumer: &mut Consumer<Self>, Item { steps, .. }| {
             by_height!(Self::ROWS[1].wrapping_sub(rows), [0 8 16 24 32 40 48 56], LESS => {
