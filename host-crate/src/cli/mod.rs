@@ -32,7 +32,7 @@ use failure::{Failure, Outcome, note, say};
 use crate::gemm::Problem;
 use crate::{Error, Target};
 
-/// GPU kernels written in Rust: run, check and time them on AMD Instinct GPUs, an H100 or the emulator.
+/// GPU kernels written in Rust: run, check and time them on AMD Instinct and Radeon GPUs, an H100 or the emulator.
 #[derive(Parser)]
 #[command(name = "wavetile", bin_name = "wavetile", version, args_override_self = true)]
 #[command(after_help = "Exit codes: 0 on success, 1 for a wrong result or a failed run, 2 for bad usage.")]

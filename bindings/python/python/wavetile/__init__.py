@@ -1,4 +1,4 @@
-"""Matrix products, and your own tile kernels, on AMD Instinct GPUs, the H100 and an emulator.
+"""Matrix products, and your own tile kernels, on AMD Instinct and Radeon GPUs, the H100 and an emulator.
 
 `matmul` takes NumPy arrays, PyTorch tensors and whatever else speaks DLPack, and so do `linear`, whose weights are
 quantised, and `grouped_matmul`, `route` and `moe`, for mixtures of experts. The layers for PyTorch are in

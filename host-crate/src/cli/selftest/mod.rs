@@ -16,7 +16,7 @@ use super::device::DeviceArgs;
 use super::output::Output;
 use super::{Failure, Outcome, say};
 
-/// Run every prebuilt kernel on exact inputs, compare single instructions with the emulator, time the headline shapes,
+/// Run and verify every prebuilt kernel, compare single instructions with the emulator, time the headline shapes,
 /// and write a report that holds no personal data
 #[derive(clap::Args)]
 pub struct Args {
