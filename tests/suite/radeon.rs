@@ -51,7 +51,7 @@ fn sums_of_integers_are_exact_unless_signs_meet_on_gfx11() {
 
 #[test]
 #[ignore = "needs a Radeon in WAVETILE_ARCH"]
-fn decode_fetches_its_weights_once() {
+fn decode_fetches_its_weights_once_and_stages_them_without_conflicts() {
     let (n, k, mut options) = (640, 2048, EmulatorOptions::default());
     options.profile = true;
     for (chip, m) in chips().into_iter().flat_map(|chip| [(chip, 1), (chip, 16)]) {
@@ -60,6 +60,8 @@ fn decode_fetches_its_weights_once() {
         let expect_once = |name: &str, bytes: usize| {
             let mut profile =
                 device.take_reports().into_iter().find(|it| it.kernel.starts_with("gemm_")).unwrap().profile.unwrap();
+            let stores = profile.instructions.iter().filter(|it| it.text.starts_with("ds_store_b128"));
+            assert_eq!(stores.map(|it| it.counts.lds_conflicts).max(), Some(0), "{chip}, {m} rows, {name}");
             profile.instructions.retain(|it| it.text.starts_with("buffer_load_b128"));
             let of_a = profile
                 .buffers

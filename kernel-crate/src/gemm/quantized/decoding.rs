@@ -1,11 +1,12 @@
 //! Compressed weights as a pipeline's source of B, and their groups as its scaling.
 
 use super::{BLOCK, Format, Weights};
+use crate::Target;
 use crate::arch::loops::unroll;
 use crate::gemm::input::Errand;
 use crate::gemm::scaling::{Operands, Scaling};
 use crate::gemm::{Acc, Accumulator, Gemm, Item, Scalable, SideA, SideB, Source, Stage, Strip, Unchanged};
-use crate::layout::{Axis, Distribution, Map, Owner, Rows, Transposed};
+use crate::layout::{Axis, Distribution, Map, Owner, Rows, Transposed, gcd};
 use crate::tile::{Filling, Operand, Runs, Sweep, Table, Team, Tile, View};
 use bytemuck::Zeroable;
 use core::marker::PhantomData;
@@ -22,7 +23,14 @@ impl<G: Gemm, F: Format> Distribution for Words<G, F> {
         assert!((F::BITS == 4 || F::BITS == 8) && size_of::<G::B>() == 2, "codes of 4 or 8 bits widen to 16");
         assert!(tiling.is_aligned && tiling.k_is_contiguous(0) && tiling.k_is_contiguous(1) && !tiling.is_prepared);
         assert!(k.is_multiple_of(BLOCK) && k <= BLOCK * BLOCKS as u32, "a step is 1 to 8 blocks of 32");
-        Map::coalesced(n, k * F::BITS / 32, 4, tiling.wave_count())
+        let (words, waves) = (k * F::BITS / 32, tiling.wave_count());
+        let run = Map::coalesced(n, words, 4, waves).run(Axis::Col, 4).len;
+        // Widened, a lane's run takes several stores. Lanes go along a row only until they span the banks of LDS, and
+        // then down the rows, whose swizzle puts them in the gaps.
+        let stores = (run * 4).div_ceil(F::BITS);
+        let across = gcd(Target::CURRENT.facts().bank_bytes / 16 / stores, words / run);
+        let first = Map::ONE.then(Owner::Reg, Axis::Col, run).then(Owner::Lane, Axis::Col, across);
+        first.then(Owner::Lane, Axis::Row, gcd(stores, n)).filling(n, words, waves)
     };
 }
 
