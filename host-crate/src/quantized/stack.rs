@@ -10,7 +10,7 @@ use super::{Form, Format, Problem, Quantized, units};
 use crate::error::require;
 use crate::harness::{memory, threads};
 use crate::operator::{Footprint, Matrices, Workspace};
-use crate::{DType, Device, Kernel, Kernels, Result, Stream, Target};
+use crate::{DType, Device, Error, Kernel, Kernels, Result, Stream, Target};
 
 /// The form that serves each of `experts`. A static scale of the activations becomes the largest of theirs.
 fn common_form(experts: &[&Quantized], target: Target) -> Result<Form> {
@@ -24,7 +24,9 @@ fn common_form(experts: &[&Quantized], target: Target) -> Result<Form> {
             expert.shape,
             expert.format
         );
-        activations = activations.shared_with(expert.activations)?;
+        activations = activations
+            .shared_with(expert.activations)
+            .map_err(|why| Error::InvalidArgument(format!("expert {number}: {why}")))?;
         let (ordered, own) = Ordered::new(expert);
         (group, sorted) = (group.min(own), sorted.max(ordered.columns.as_ref().map(Vec::len)));
     }
