@@ -4,7 +4,7 @@ use wavetile_kernel::chip::Model;
 
 use super::backend::{Gpu, Missing, Origin, Vendor, unsupported};
 use super::linux::Hardware;
-use crate::{DeviceInfo, Error};
+use crate::{DeviceInfo, Error, Target};
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -80,13 +80,41 @@ impl Survey {
     #[cfg(feature = "cli")]
     pub fn requirement(&self) -> Option<String> {
         let usable = self.usable.iter().map(|info| (info.chip, info.target));
-        let (chip, target) =
-            usable.chain(self.listed.map(|it| (it.name, it.target))).find(|(chip, target)| *chip != target.name())?;
-        Some(format!("A {chip} needs ROCm 6.4.1 or later, which loads {target} code"))
+        usable.chain(self.listed.map(|it| (it.name, it.target))).find_map(|(chip, target)| requirement(chip, target))
     }
 
     /// Why GPUs that are there cannot be used, a line each.
     pub fn causes(&self) -> impl Iterator<Item = String> {
         self.faults.iter().chain(&self.unsupported).cloned()
+    }
+}
+
+fn requirement(chip: &str, target: Target) -> Option<String> {
+    let is_generic = target.is_amd() && chip != target.name();
+    is_generic.then(|| format!("A {chip} needs ROCm 6.4.1 or later, which loads {target} code"))
+}
+
+/// An older HIP opens a Radeon, and then says of a generic target's code only that it is for another GPU.
+pub(super) fn explain_refused_code(mut error: Error, chip: &str, target: Target) -> Error {
+    const NO_BINARY_FOR_GPU: i32 = 209;
+    if let Error::Driver { code: NO_BINARY_FOR_GPU, message, .. } = &mut error {
+        message.extend(requirement(chip, target).map(|needs| format!(". {needs}")));
+    }
+    error
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_radeon_is_told_that_its_rocm_is_too_old() {
+        let told = |code, chip, target| {
+            let error = Error::Driver { call: "hipModuleLoadData", code, message: "no kernel image".into() };
+            explain_refused_code(error, chip, target).to_string()
+        };
+        assert!(told(209, "gfx1201", Target::Gfx12).contains("no kernel image. A gfx1201 needs ROCm 6.4.1"));
+        assert!(told(209, "gfx942", Target::Gfx942).ends_with("no kernel image"));
+        assert!(told(200, "gfx1201", Target::Gfx12).ends_with("no kernel image"));
     }
 }
