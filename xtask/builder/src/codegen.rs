@@ -69,7 +69,11 @@ impl Job {
         self.keep("ll", || Ok(module.text().into_bytes()))?;
         self.check_calls(&module)?;
         let (image, scratch) = if self.arch.is_amd() {
-            self.keep("s", || module.clone().emit(&machine, Output::Assembly))?;
+            self.keep("s", || {
+                // The copy would lose the names of the arguments.
+                context.name_values(true);
+                module.clone().emit(&machine, Output::Assembly)
+            })?;
             let multiplies = module.functions().any(|it| it.name().starts_with("llvm.amdgcn.mfma"));
             let object = module.emit(&machine, Output::Object)?;
             let usage = metadata::read(&object).ok_or("its object has no metadata")?;
@@ -97,7 +101,7 @@ impl Job {
     fn optimize<'c>(&self, context: &'c Context, machine: &Machine) -> Result<(Module<'c>, Vec<String>), String> {
         let mut module = context.parse(&self.bitcode, &self.facts.name)?;
         module.verify()?;
-        context.stop_naming_values();
+        context.name_values(false);
         module.run_passes(INLINE_PASSES, machine)?;
         let warnings = warnings::of_copies(&mut module);
         module.run_passes(&flatten_passes(), machine)?;

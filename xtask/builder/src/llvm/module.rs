@@ -35,10 +35,10 @@ impl Context {
         }
     }
 
-    /// Spares the optimiser the naming of each value that it makes. Text can no longer be parsed.
-    pub fn stop_naming_values(&self) {
+    /// Whether new values get names. Without them the optimiser is faster, but text cannot be parsed.
+    pub fn name_values(&self, names: bool) {
         // SAFETY: it sets a flag.
-        unsafe { (api().ContextSetDiscardValueNames)(self.raw, 1) }
+        unsafe { (api().ContextSetDiscardValueNames)(self.raw, (!names).into()) }
     }
 
     /// Reads a whole module from bitcode or from text. Errors refer to it as `name`.
