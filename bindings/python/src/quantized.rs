@@ -33,6 +33,8 @@ impl Located {
 #[derive(FromPyObject, IntoPyObject)]
 pub enum Treatment {
     Named(String),
+    /// Refused, where it would pass for a scale of 1.
+    Flag(bool),
     Static(f32),
 }
 
@@ -41,11 +43,13 @@ const TREATMENTS: [(&str, Activations); 3] =
 
 impl Treatment {
     fn activations(self) -> Result<Activations> {
+        let wrong = |it| value_error(format!("activations is 'unchanged', 'dynamic', 'ue8m0' or a scale, not {it}"));
         match self {
             Treatment::Static(scale) => Ok(Activations::Static(scale)),
-            Treatment::Named(name) => TREATMENTS.iter().find(|it| it.0 == name).map(|it| it.1).ok_or_else(|| {
-                value_error(format!("activations is 'unchanged', 'dynamic', 'ue8m0' or a scale, not '{name}'"))
-            }),
+            Treatment::Flag(_) => Err(wrong("a bool".into())),
+            Treatment::Named(name) => {
+                TREATMENTS.iter().find(|it| it.0 == name).map(|it| it.1).ok_or_else(|| wrong(format!("'{name}'")))
+            }
         }
     }
 }

@@ -206,6 +206,7 @@ MISTAKES = [
     (ValueError, r"\[N, K\] or \[E, N, K\], not \[4\]", lambda: quantize(ones(4), "int4")),
     (TypeError, "not int8", lambda: quantize(ones(1, 1, dtype=np.int8), "int4")),
     (ValueError, "row 0, column 1 is inf", lambda: quantize([[0, np.inf]], "int4")),
+    (ValueError, "not a bool", lambda: quantize(ones(1, 1), "fp8_block", activations=True)),
     (ValueError, "int4 weights do not take", lambda: quantize(ones(1, 1), "int4", activations="dynamic")),
     (ValueError, "not 'fp8'", lambda: quantize(ones(1, 1), "int4", activations="fp8")),
     (TypeError, "w must be a wavetile.Quantized", lambda: linear(ones(1), ones(1, 1))),

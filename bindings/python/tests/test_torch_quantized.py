@@ -270,9 +270,35 @@ def test_loading_quantised_experts(tmp_path: Path, name: str, kind: str, holder:
     more |= {"activation": "gpt_oss", "gating": "pairs"} if name == "GptOss" else {}
     with torch.no_grad():
         assert torch.equal(ours(x, ids, shares), moe(x, ours.gate_up_proj, ours.down_proj, shares, ids, **more))
+        torch.compiler.reset()
+        assert torch.equal(torch.compile(ours, fullgraph=True, backend="eager")(x, ids, shares), ours(x, ids, shares))
     assert loaded.generate(TOKENS, max_new_tokens=1).shape == (1, 5)
     with pytest.warns(UserWarning, match="state_dict lacks the weights"):
         loaded.state_dict()
+
+
+def test_loading_the_scales_of_an_activation(tmp_path: Path) -> None:
+    model, scales = tiny("Starcoder2"), torch.linspace(0.5, 2, 96).half()
+    save(tmp_path, model, "int4-awq/32", ["model.layers.0.mlp.c_proj"], **{"model.layers.0.mlp.act.scales": scales})
+    model.model.layers[0].mlp.act.register_forward_hook(lambda _, __, it: it / scales.to(DEVICE))
+    with torch.no_grad():
+        assert torch.equal(load_quantized(tmp_path, device=DEVICE)(TOKENS).logits, model.to(DEVICE)(TOKENS).logits)
+
+
+@pytest.mark.parametrize("method", ["quark", "compressed-tensors"])
+def test_names_choose_between_schemes_that_fit_the_same_tensors(tmp_path: Path, method: str) -> None:
+    save(tmp_path, tiny(), "mxfp4", [QUERY, DOWN])
+    config = json.loads((tmp_path / "config.json").read_text())
+    dynamic = layer("mxfp4-dynamic", 8, 32).config["global_quant_config"]
+    config["quantization_config"]["layer_quant_config"] = {"*.mlp.*": dynamic}
+    if method != "quark":
+        spec = {"type": "float", "num_bits": 4, "strategy": "group", "group_size": 32}
+        groups = {"rest": {"targets": ["Linear"], "weights": spec}}
+        groups["mlp"] = {"targets": ["re:.*mlp"], "weights": spec, "input_activations": spec}
+        config["quantization_config"] = {"quant_method": method, "config_groups": groups}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    loaded = load_quantized(tmp_path)
+    assert [loaded.get_submodule(it).weight.activations for it in (QUERY, DOWN)] == ["unchanged", "dynamic"]
 
 
 def test_loading_conv1d(tmp_path: Path) -> None:
@@ -298,6 +324,7 @@ def codes(name: str, *shape: int) -> dict[str, Tensor]:
     ("name", "changes", "error", "message"),
     [
         ("Llama", codes(DOWN, 64, 96) | {f"{DOWN}.weight_scale_inv": None}, ValueError, "down_proj: .* no tensor"),
+        ("Llama", codes(DOWN, 64, 96) | {f"{DOWN}.weight": None}, ValueError, "down_proj: .* no tensor"),
         ("Llama", codes(DOWN, 64, 64), ValueError, r"down_proj has the shape \[64, 64\] .* \[64, 96\]"),
         ("Llama", codes("model.embed_tokens", 48, 64), NotImplementedError, "embed_tokens .* Embedding"),
         ("Llama", {}, ValueError, "none of its layers is quantised"),

@@ -71,12 +71,25 @@ pub enum Activations {
 }
 
 impl Activations {
+    pub(super) fn in_words(self) -> &'static str {
+        match self {
+            Activations::Unchanged => "unchanged",
+            Activations::Dynamic => "dynamic",
+            Activations::PowersOfTwo => "scaled by powers of two (ue8m0)",
+            Activations::Static(_) => "scaled statically",
+        }
+    }
+
     /// What serves weights that ask for this, and others beside them that ask for `other`.
     pub(super) fn shared_with(self, other: Activations) -> crate::Result<Activations> {
         if let (Activations::Static(own), Activations::Static(other)) = (self, other) {
             return Ok(Activations::Static(own.max(other)));
         }
-        crate::error::require!(self == other, "some of the weights take {self:?} activations, and others {other:?}");
+        let [own, others] = [self, other].map(Activations::in_words);
+        crate::error::require!(
+            self == other,
+            "some of the weights take activations that are {own}, and others {others}"
+        );
         Ok(self)
     }
 }

@@ -63,7 +63,7 @@ impl Quantized {
             Activations::PowersOfTwo => format == Format::Fp8Block,
             Activations::Static(_) => has_only_f32_scales,
         };
-        require!(suits, "{format} weights do not take {activations:?} activations");
+        require!(suits, "{format} weights do not take activations that are {}", activations.in_words());
         if let Activations::Static(scale) = activations {
             require!(scale.is_finite() && scale > 0.0, "a static input scale must be finite and positive, not {scale}");
         }

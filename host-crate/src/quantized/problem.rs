@@ -182,7 +182,8 @@ impl Problem {
             is_float(y) && (x.size() == 1 || y == x || y == DType::F32),
             "y must be f32 or have x's 16 bits, not {y} beside {x}"
         );
-        require!(self.bias.is_none_or(is_float), "the bias must be f16, bf16 or f32");
+        let bias = self.bias.unwrap_or(y);
+        require!(is_float(bias), "the bias must be f16, bf16 or f32, not {bias}");
         let scales = m.saturating_mul(self.form.wide_k().div_ceil(BLOCK as usize));
         require!(
             m <= i32::MAX as usize && scales < 1 << 29,

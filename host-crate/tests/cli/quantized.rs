@@ -118,6 +118,7 @@ fn what_does_not_apply_is_refused_and_nothing_is_written() {
         (format!("{LAYER} --bias x.npy"), "the bias must be of shape [8]"),
         (format!("{LAYER} --out-dtype e4m3"), "y must be"),
         (LAYER.replace("m.fc", "m.fc2"), "no tensor `qweight`"),
+        (LAYER.replace("m.fc", "m.fc.qweight"), "prefix of its tensors: model/m.safetensors:m.fc\n"),
         (LAYER.replace("m.fc", "m"), "no tensor is named \"m\""),
         (LAYER.replace("x.npy", "long.npy"), "B's K is 2"),
         (LAYER.replace("x.npy", "wide.npy"), "A must be fp16 or bf16"),

@@ -89,8 +89,10 @@ pub fn run(args: Args) -> Outcome {
         say_what_was_taken(precision, dtype, [&a, &b]);
     }
     if a.dtype != b.dtype && !(a.dtype.is_fp8() && b.dtype.is_fp8()) {
-        let [a, b] = [a.dtype, b.dtype].map(type_name);
-        return Err(Failure::usage(format!("A is {a} and B is {b}; convert one, with NumPy's astype or PyTorch's to")));
+        let ([a, b], is_narrow) = ([a.dtype, b.dtype].map(type_name), b.dtype.size() == 1);
+        let remedy =
+            quantized::advice(&args.b, is_narrow).unwrap_or("convert one, with NumPy's astype or PyTorch's to".into());
+        return Err(Failure::usage(format!("A is {a} and B is {b}; {remedy}")));
     }
 
     let mut b_axes = axes(&b);
@@ -166,11 +168,9 @@ fn say_what_was_taken(precision: Precision, dtype: DType, factors: [&Array; 2]) 
 fn read_factor(path: &Path, raw: Option<DType>) -> Outcome<Array> {
     let array = Location::parse(path).read(raw)?;
     if array.dtype.facts().product.is_none() {
-        return Err(Failure::usage(format!(
-            "{}: the type {} is not supported; convert it first, as array.astype(numpy.float32), or to float16 or int8",
-            path.display(),
-            type_name(array.dtype)
-        )));
+        let convert = "convert it first, as array.astype(numpy.float32), or to float16 or int8";
+        let (name, remedy) = (type_name(array.dtype), quantized::advice(path, true).unwrap_or(convert.into()));
+        return Err(Failure::usage(format!("{}: the type {name} is not supported; {remedy}", path.display())));
     }
     Ok(array)
 }

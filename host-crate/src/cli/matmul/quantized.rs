@@ -31,6 +31,13 @@ fn format(name: &str) -> Result<Format, String> {
     Format::from_name(name).ok_or_else(|| format!("expected one of {}", names.join(", ")))
 }
 
+/// What to name instead, if `path` is the codes of a checkpoint's layer. Converting those would lose their scales.
+pub fn advice(path: &Path, may_be_codes: bool) -> Option<String> {
+    let endings = [".qweight", ".weight_packed", ".weight", "_blocks"];
+    let layer = endings.iter().find_map(|ending| path.to_str()?.strip_suffix(ending)).filter(|_| may_be_codes)?;
+    Some(format!("for a quantised layer, name the prefix of its tensors: {}", printable(layer)))
+}
+
 pub struct Layer {
     weights: Quantized,
     bias: Option<Array>,

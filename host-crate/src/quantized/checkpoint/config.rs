@@ -19,6 +19,10 @@ pub(super) fn schemes(text: &str) -> Result<Schemes> {
     let config = nested.into_iter().find(|config| config.is_object()).unwrap_or(&whole);
     let method = &config["quant_method"];
     require!(method.is_string(), "the config has no `quant_method`, nor a `quantization_config` with one");
+    // GPTQModel then transforms some layers' inputs as it runs, and no tensor says so.
+    if config["rotation"].is_string() {
+        return Err(unsupported(format!("the `rotation` {}", config["rotation"])));
+    }
     let only = |scheme| Ok(vec![(word(method), scheme)]);
     match word(method).as_str() {
         "fp8" => only(fp8(config)),

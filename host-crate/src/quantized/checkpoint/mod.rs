@@ -63,8 +63,8 @@ impl Quantized {
                     }
                     require!(
                         matrix == *first,
-                        "the tensors fit both `{first_name}` and `{name}` of the config, as {first:?} and as \
-                         {matrix:?}: pass a config with only this layer's scheme"
+                        "the tensors fit both `{first_name}` and `{name}` of the config, which differ: pass a \
+                         config with only this layer's scheme"
                     );
                 }
             }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::config::{Schemes, entries, group_size, is_interleaved, is_usual_block, word};
 use super::scheme::{Dialect, Groups, Inputs, Scheme, Weights, unsupported};
 use crate::Result;
+use crate::error::require;
 use crate::quantized::Format;
 use crate::quantized::matrix::MX_GROUP;
 
@@ -50,7 +51,9 @@ pub(super) fn compressed_tensors(config: &Value) -> Result<Schemes> {
         Ok(Weights::CompressedInt4 { groups: Groups { size, are_shuffled }, symmetric: weights.symmetric }.into())
     };
     let groups = entries(&config["config_groups"]).filter(|(_, group)| !group["weights"].is_null());
-    Ok(groups.map(|(name, group)| (name.clone(), scheme(group))).collect())
+    let schemes: Schemes = groups.map(|(name, group)| (name.clone(), scheme(group))).collect();
+    require!(!schemes.is_empty(), "none of the config's `config_groups` spells out its `weights`");
+    Ok(schemes)
 }
 
 fn compressed_spec(spec: &Value) -> Result<Spec> {
@@ -93,7 +96,9 @@ pub(super) fn quark(config: &Value) -> Schemes {
 
 fn quark_spec(spec: &Value) -> Result<Spec> {
     let axis = &spec["ch_axis"];
+    let scales = word(&spec["scale_format"]);
     let grain = match word(&spec["qscheme"]).as_str() {
+        _ if !["", "float32", "e8m0"].contains(&&*scales) => Grain::Other(format!("with the `scale_format` {scales}")),
         "per_tensor" => Grain::TensorOrRow,
         "per_channel" if *axis == 0 || *axis == -2 => Grain::TensorOrRow,
         "per_group" if *axis == 1 || *axis == -1 => Grain::Group(group_size(&spec["group_size"])?),
@@ -119,6 +124,7 @@ fn scaled(weights: &Spec, inputs: &Spec) -> Result<Scheme> {
         ("int8", Grain::TensorOrRow) => Format::Int8Channel,
         ("fp4", Grain::Group(MX_GROUP)) => Format::Mxfp4,
         ("fp8_e4m3", Grain::Group(MX_GROUP)) => Format::Mxfp8,
+        ("int4" | "uint4", Grain::TensorOrRow) => return Err(unsupported(format!("Quark's {dtype} without groups"))),
         (_, Grain::TensorOrRow) => return Err(unsupported(format!("{dtype} with a scale for the tensor or each row"))),
         (_, Grain::Group(size)) => return Err(unsupported(format!("{dtype} in groups of {size}"))),
         (_, Grain::Block) => return Err(unsupported(format!("{dtype} in blocks"))),

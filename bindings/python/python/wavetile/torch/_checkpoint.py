@@ -17,10 +17,13 @@ from torch import Tensor, nn
 
 from wavetile._quantized import Quantized
 from wavetile.torch._checkpoint_experts import Experts
+from wavetile.torch._checkpoint_schemes import for_layer
 from wavetile.torch._quantized_layers import QuantizedLinear, replace
 from wavetile.torch._swap import is_conv1d
 
 _CODES = ("qweight", "weight_packed", "blocks")
+# Without a `weight`, these are what is left of a layer that lacks its codes.
+_BESIDE_CODES = {"qzeros", "weight_scale", "weight_scale_inv"}
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -58,6 +61,8 @@ def load_quantized(
     experts = Experts(outline, layers, state, dtype, functools.partial(_read, scheme=scheme))
     options = {"experts_implementation": "wavetile"} if experts.pending else {}
 
+    divisors = {name: state.pop(f"{name}.scales") for name in _scaled_activations(outline, state)}
+
     pending = {}
     for layer, tensors in layers.items():
         weight, own = _read(layer, tensors, scheme), _module(outline, layer)
@@ -87,11 +92,31 @@ def load_quantized(
         if not any(re.search(pattern, key) for pattern in dropped):
             raise NotImplementedError(f"{key} is quantised, but transformers converts it as it loads it")
     replace(model, dict(found.values()))
+    for module, scales in divisors.items():
+        parent, _, last = module.rpartition(".")
+        setattr(_module(model, parent), last, _ScaledActivation(_module(model, module), scales.to(dtype)))
     model.name_or_path = model.config.name_or_path = name
     if model.can_generate():
         with contextlib.suppress(OSError):
             model.generation_config = transformers.GenerationConfig.from_pretrained(name, revision=revision)
     return model if device is None else model.to(device)
+
+
+class _ScaledActivation(nn.Module):
+    """Where no layer before an activation can take its scales, AWQ divides the activation's result by them."""
+
+    def __init__(self, act: nn.Module, scales: Tensor) -> None:
+        super().__init__()
+        self.act, self.scales = act, nn.Parameter(scales.flatten(), requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(x) / self.scales
+
+
+def _scaled_activations(outline: Any, state: dict[str, Tensor]) -> list[str]:
+    """The modules that the checkpoint has `scales` for, and the model no parameters."""
+    modules = {it: _module(outline, it) for it in (key[: -len(".scales")] for key in state if key.endswith(".scales"))}
+    return [name for name, it in modules.items() if it is not None and not it.state_dict()]
 
 
 def _take_scheme(config: Any, name: str) -> Any:
@@ -145,13 +170,17 @@ def _split(tensors: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, dic
         module: {last: tensors.pop(key) for last, key in keys.items()}
         for module, keys in modules.items()
         if any(is_codes(last, tensors[key]) for last, key in keys.items())
+        or ("weight" not in keys and keys.keys() & _BESIDE_CODES)
     }
     return tensors, layers
 
 
 def _read(layer: str, tensors: dict[str, Tensor], scheme: Any) -> Quantized:
     try:
-        return Quantized.from_checkpoint(tensors, scheme)
+        # The tensors decide where they can, since a layer may have had another name when it was quantised.
+        with contextlib.suppress(ValueError):
+            return Quantized.from_checkpoint(tensors, scheme)
+        return Quantized.from_checkpoint(tensors, for_layer(scheme, layer))
     except (ValueError, TypeError, NotImplementedError) as error:
         raise type(error)(f"{layer}: {error}") from None
 

@@ -46,7 +46,7 @@ class Experts:
                 if parameter.data_ptr() in self.pending:
                     name, weights = self.pending.pop(parameter.data_ptr())
                     if fused_options(module) is None:
-                        raise NotImplementedError(f"{name} is quantised, and wavetile.moe lacks its activation")
+                        raise NotImplementedError(f"{name} is quantised, and wavetile does not know its model's gate")
                     delattr(module, key)
                     setattr(module, key, weights)
                     module.register_state_dict_pre_hook(_warn)
@@ -75,11 +75,18 @@ def _take(layers: Layers, state: dict[str, Tensor], read: Callable[..., Quantize
             raise NotImplementedError(f"{name} has a bias of its own")
         return read(name, layers.pop(name))
 
+    def stack(name: str, experts: list[Any]) -> None:
+        try:
+            stacks[name] = Quantized.stack(experts)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+
     for (holder, kind), names in apart.items():
         numbers = range(max(names) + 1)
         if kind == "gate_proj":
-            pairs = ((expert(holder, kind, it), expert(holder, "up_proj", it)) for it in numbers)
-            stacks[f"{holder}.gate_up_proj"] = Quantized.stack(pairs)
+            stack(
+                f"{holder}.gate_up_proj", [(expert(holder, kind, it), expert(holder, "up_proj", it)) for it in numbers]
+            )
         elif kind != "up_proj" or (holder, "gate_proj") not in apart:
-            stacks[f"{holder}.{kind}"] = Quantized.stack(expert(holder, kind, it) for it in numbers)
+            stack(f"{holder}.{kind}", [expert(holder, kind, it) for it in numbers])
     return stacks

@@ -175,6 +175,7 @@ fn errors_name_what_is_wrong() {
     gptq.set("bits", 3).fails("gptq of 3 bits");
     gptq.set("group_size", 0).fails("positive or -1, not 0");
     gptq.set("checkpoint_format", "marlin").fails("`checkpoint_format` \"marlin\"");
+    gptq.set("rotation", "hadamard").fails("`rotation` \"hadamard\"");
     gptq.set("is_marlin_format", true).fails("`is_marlin_format`");
     gptq.with("qweight", &[4, 8], &[0i16; 32]).fails("`qweight` is i16");
     gptq.without("qzeros").fails("no tensor `qzeros`");

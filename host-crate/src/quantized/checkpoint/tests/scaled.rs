@@ -154,4 +154,6 @@ fn the_tensors_choose_among_schemes() {
     let mx = json!({"dtype": "fp8_e4m3", "qscheme": "per_group", "ch_axis": 1, "group_size": 32});
     let either = fp8_under(quark(mx.clone())).set("layer_quant_config/mlp", json!({"weight": mx, "input_tensors": mx}));
     either.with("weight_scale", &[2, 1], &[127u8; 2]).fails("fit both `global_quant_config` and `mlp`");
+    let other_scales = fp8_under(quark(mx)).set("global_quant_config/weight/scale_format", "e5m3");
+    other_scales.with("weight_scale", &[2, 1], &[127u8; 2]).fails("`scale_format` e5m3");
 }
