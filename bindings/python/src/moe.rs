@@ -97,9 +97,12 @@ impl<'a> Placed<'a> {
         let rows = [intermediate * if gating == Gating::None { 1 } else { 2 }, hidden];
         if [first, second] != [[count, rows[0], hidden], [count, hidden, intermediate]] {
             let ([gate_up, down], factor) = (names, if gating == Gating::None { "" } else { "2" });
+            let (each, skipped) = if is_shared && first[0] == 1 && count == 1 { ("", 1) } else { ("E, ", 0) };
             return Err(value_error(format!(
-                "x has {hidden} columns, so {gate_up} must be [E, {factor}I, {hidden}] and {down} [E, {hidden}, I], not \
-                 {first:?} and {second:?}"
+                "x has {hidden} columns, so {gate_up} must be [{each}{factor}I, {hidden}] and {down} [{each}{hidden}, I], \
+                 not {:?} and {:?}",
+                &first[skipped..],
+                &second[skipped..]
             )));
         }
         let place = |at: usize| match (both[at].0.get(), &both[at].1) {

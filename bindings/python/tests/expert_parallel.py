@@ -43,7 +43,10 @@ def check(group: Any) -> None:
     for ours, theirs, part in zip(found, expected, [rows] * 3 + [own] * 3, strict=True):
         torch.testing.assert_close(ours, theirs[part], rtol=0, atol=0)
 
-    gate_up, down = (wavetile.quantize(it[own], "mxfp4") for it in experts[:2])
+    gate_up, down = (
+        wavetile.quantize(experts[0][own], "mxfp4"),
+        [wavetile.quantize(it, "mxfp4") for it in experts[1][own]],
+    )
     with torch.no_grad():
         quantized = ExpertParallel(gate_up, down, group, down_bias=experts[2][own], activation="relu")
         torch.testing.assert_close(quantized(*inputs, ids[rows]), y, rtol=0, atol=0)

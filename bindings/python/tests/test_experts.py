@@ -109,6 +109,7 @@ def test_a_gate_and_its_up_projection_are_joined(format):
         (((8, 32), "int4"), ((8, 64), "int4"), "cannot be joined"),
         (((8, 32), "mxfp4"), ((8, 32), "mxfp8"), "cannot be joined"),
         (((8, 32), "fp8_block"), ((8, 32), "fp8_block"), "multiple of 128, not after 8"),
+        (((8, 32), "int4"), ((24, 32), "int4"), r"same shape, not \[8, 32\] and \[24, 32\]"),
         (((2, 8, 32), "int4"), ((2, 8, 32), "int4"), r"must each be \[N, K\]"),
     ],
 )
@@ -145,6 +146,11 @@ def test_a_checkpoint_may_have_an_axis_of_experts() -> None:
         ({"activation": "swish"}, ValueError, "not 'swish'"),
         ({"gating": "odd"}, ValueError, "not 'odd'"),
         ({"workspace_limit": 10}, ValueError, "one token needs"),
+        ({"workspace_limit": 1e9}, TypeError, "workspace_limit must be an int"),
+        ({"activation": np.tanh}, TypeError, "activation must be a str"),
+        ({"shared": (None, None)}, TypeError, "shared must be a pair"),
+        ({"shared": (signs(24, 16), signs(24, 8))}, ValueError, r"down \[24, I\], not \[24, 16\] and \[24, 8\]"),
+        ({"gate_up": [(wavetile.quantize(reals(8, 24), "int4"),) * 2] * 3, "gating": "pairs"}, ValueError, "'halves'"),
     ],
 )
 def test_a_wrong_layer_is_refused_by_name(change: dict[str, Any], error: Any, words: str) -> None:
@@ -159,10 +165,22 @@ def test_a_wrong_layer_is_refused_by_name(change: dict[str, Any], error: Any, wo
         wavetile.moe(**sound | change)
 
 
+def test_the_usual_types_of_offsets_maps_and_biases_are_converted() -> None:
+    a, b, bias = signs(22, 24), signs(3, 24, 9), integers((24,)).astype(BF16)
+    for ends in np.cumsum([3, 0, 17]), [3, 3, 20]:
+        assert_same(wavetile.grouped_matmul(a, b, ends), wavetile.grouped_matmul(a, b, ENDS), a.dtype)
+    assert_same(wavetile.route(a, 2, bias=bias)[1], wavetile.route(a, 2, bias=bias.astype(np.float32))[1], np.int32)
+    x, gate_up, down = signs(5, 24), signs(3, 16, 24), signs(3, 24, 8)
+    y = wavetile.moe(x, gate_up, down, WEIGHTS, IDS, "relu", expert_map=np.arange(3)[::-1])
+    assert_same(y, wavetile.moe(x, gate_up[::-1], down[::-1], WEIGHTS, IDS, "relu"), x.dtype)
+
+
 def test_wrong_groups_and_routings_are_refused_by_name() -> None:
     a, b = integers((22, 24)), integers((3, 24, 9))
-    with pytest.raises(TypeError, match="offsets must be int32, not int64"):
-        wavetile.grouped_matmul(a, b, ENDS.astype(np.int64))
+    with pytest.raises(TypeError, match="offsets must be int32, not float32"):
+        wavetile.grouped_matmul(a, b, ENDS.astype(np.float32))
+    with pytest.raises(TypeError, match="groups must be an int, not None"):
+        wavetile.route(a, 2, groups=None)
     with pytest.raises(ValueError, match=r"not \[22, 24\], \[3, 24, 9\] and \[2\]"):
         wavetile.grouped_matmul(a, b, ENDS[:2])
     with pytest.raises(TypeError, match="without offsets"):

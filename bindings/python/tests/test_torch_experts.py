@@ -1,6 +1,7 @@
 """Grouped products, routing and expert layers on tensors: their gradients, compilers and transformers."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -49,7 +50,7 @@ def assert_near(actual: list[Tensor], expected: list[Tensor], roundings: int) ->
 
 
 def test_both_kinds_of_grouped_product_have_exact_gradients() -> None:
-    ends, spans = torch.tensor([3, 3, 20], dtype=torch.int32, device=DEVICE), [slice(3), slice(0), slice(3, 20)]
+    ends, spans = torch.tensor([3, 0, 17], device=DEVICE).cumsum(0), [slice(3), slice(0), slice(3, 20)]
 
     def of_rows(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
         return functional.pad(torch.cat([a[it] @ b[at] + bias[at] for at, it in enumerate(spans)]), (0, 0, 0, 2))
@@ -132,7 +133,8 @@ def test_the_layer_s_gradients(activation: Any, gating: Any, limit: float | None
 
 def test_a_whole_block_compiles_with_its_gradients_for_any_tokens() -> None:
     def block(x: Tensor, router: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
-        return wavetile.moe(x, gate_up, down, *wavetile.route(x @ router, 2))
+        chosen = wavetile.route(x @ router, 2, bias=router[0].detach())
+        return wavetile.moe(x, gate_up, down, *chosen, expert_map=torch.arange(4, device=DEVICE))
 
     compiled = torch.compile(block, fullgraph=True, dynamic=True, backend="aot_eager")
     for tokens in 5, 7:
@@ -203,6 +205,34 @@ def test_transformers_models_run_and_train(name: str, tmp_path: Path) -> None:
     assert fused.call_count == ("another" not in name)
     with pytest.raises(TypeError, match="float16 or bfloat16"):
         logits_and_gradients(ours.float())
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("deepseek_v4", "DeepseekV4"),
+        ("glm5_next", "Glm5NextText"),
+        ("hy_v4", "HYV4"),
+        ("hy_v4_vl", "HYV4VL"),
+        ("lfm2_moe", "Lfm2Moe"),
+    ],
+)
+def test_other_models_gates_are_fused(family: str, name: str) -> None:
+    code = pytest.importorskip(f"transformers.models.{family}.modeling_{family}", reason="needs transformers")
+    sizes = {"hidden_size": 24, "intermediate_size": 16, "moe_intermediate_size": 16, "num_experts": 5}
+    config = SimpleNamespace(**sizes, num_local_experts=5, swiglu_limit=1.0, hidden_act="silu")
+    experts = getattr(code, f"{name}Experts")(config).to(DEVICE)
+    for parameter in experts.parameters():
+        parameter.data = normal(*parameter.shape, scale=0.25).data
+    x, ids, weights = normal(6, 24), torch.tensor(IDS, device=DEVICE).abs(), normal(6, 2)
+    config._experts_implementation = "wavetile"
+    with mock.patch.object(wavetile._native, "expert_layer", wraps=wavetile._native.expert_layer) as fused:
+        found = experts(x, ids, weights)
+        torch.compiler.reset()
+        assert_same(torch.compile(experts, fullgraph=True, backend="eager")(x, ids, weights), found)
+    assert fused.call_count == 2
+    config._experts_implementation = "eager"
+    assert_near([found], [experts.double()(x.double(), ids, weights.double())], 4)
 
 
 def test_the_router_chooses_as_deepseek_s_does(tmp_path: Path) -> None:

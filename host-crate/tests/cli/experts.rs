@@ -149,9 +149,11 @@ fn bench_and_plan_read_expert_layers_as_people_save_them() {
     assert_eq!((&plan[0]["tokens"], &plan[1]["top_k"]), (&5.into(), &1.into()));
     assert!(plan[1]["kernels"][0].as_str().unwrap().contains("mxfp4"));
 
-    folder.succeeds("bench --shapes saved.csv --verify --csv results.csv");
+    assert!(!folder.succeeds("bench --shapes saved.csv --verify --csv results.csv").contains("alpha"));
     let again = folder.succeeds("plan --shapes results.csv --arch gfx942 --json");
     assert_eq!(again, plans[0]);
     folder.write("wrong.csv", "experts,top_k,hidden,intermediate,tokens\n2,3,8,8,1\n");
     folder.fails("bench --shapes wrong.csv", 2, "cannot choose 3 of 2");
+    folder.write("wrong.csv", "experts,top_k,hidden,intermediate\n2,1,8,8\n");
+    folder.fails("bench --shapes wrong.csv", 2, "no column `tokens`");
 }

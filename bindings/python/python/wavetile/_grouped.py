@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wavetile import _devices, _native
-from wavetile._libraries import Library, is_tensor, library_of
+from wavetile._libraries import Library, converted, is_tensor, library_of
 from wavetile._native import Device
 
 
@@ -22,7 +22,7 @@ def grouped_matmul(a: Any, b: Any, offsets: Any = None, bias: Any = None, *, dev
     Args:
         a: float16 or bfloat16, with any strides. Lists may have any type that `matmul` takes.
         b: Of a's type, with any strides.
-        offsets: [E] of int32, with the end of each group. The host never reads it. Lists take none.
+        offsets: [E] of int32 or int64, with the end of each group. The host never reads it. Lists take none.
         bias: [E, N] of a's type, for groups of rows.
         device: For arrays on the host, in place of `default_device()`.
 
@@ -40,6 +40,7 @@ def grouped_matmul(a: Any, b: Any, offsets: Any = None, bias: Any = None, *, dev
 
             return tensors.dispatch_each(a, b, device)
         return each_product(library_of(a[0]), a, b, device) if a else []
+    offsets = converted(offsets, ("int64",), "int32")
     if is_tensor(a):
         import wavetile.torch._grouped as tensors
 

@@ -163,6 +163,16 @@ def is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def converted(value: Any, sources: tuple[str, ...], dtype: str) -> Any:
+    """An array of one of the types `sources` as one of `dtype`, on its device. Anything else stays as it is."""
+    value = np.asarray(value) if isinstance(value, list | tuple) else value
+    if str(getattr(value, "dtype", None)).removeprefix("torch.") not in sources:
+        return value
+    if is_tensor(value):
+        return value.to(getattr(sys.modules["torch"], dtype))
+    return value.astype(dtype) if hasattr(value, "astype") else value
+
+
 def _finish_importing() -> None:
     """The first tensor imports `wavetile.torch`. A child would wait for ever on an import that another thread began."""
     if hasattr(sys.modules.get("torch"), "Tensor"):

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from wavetile import _devices, _native
-from wavetile._libraries import Library, is_tensor, library_of
+from wavetile._libraries import Library, converted, is_tensor, library_of
 from wavetile._native import Device
+from wavetile._options import text, whole
 from wavetile._product import Activation
 from wavetile._quantized import Prepared, Quantized, parts_of
 
@@ -53,21 +54,24 @@ def moe(
         gating: Where the gates lie among the 2I rows: the first half, or the even ones as in gpt-oss. With "none" there
             are I rows and no up projection.
         limit: First makes each gate at most this, and brings each up projection within it of 0.
-        expert_map: int32, with this rank's number for each of all ranks' ids, or -1.
-        workspace_limit: The most bytes of scratch memory. The tokens are then taken in pieces.
+        expert_map: int32 or int64, with this rank's number for each of all ranks' ids, or -1.
+        workspace_limit: The most bytes of scratch memory in the forward pass. The tokens are then taken in pieces.
         device: For arrays on the host, in place of `default_device()`.
 
     Raises:
         TypeError: The types do not go together, or the arrays are of different libraries.
         ValueError: The shapes or devices do not go together.
     """
-    if shared is not None and (not isinstance(shared, tuple | list) or len(shared) != 2):
+    if shared is not None and (
+        not isinstance(shared, tuple | list) or len(shared) != 2 or shared[0] is None or shared[1] is None
+    ):
         raise TypeError("shared must be a pair, of the shared expert's gate_up and its down")
-    if workspace_limit is not None and workspace_limit < 0:
+    if workspace_limit is not None and whole("workspace_limit", workspace_limit) < 0:
         raise ValueError(f"workspace_limit is a count of bytes, not {workspace_limit}")
-    projections = [_stacked(it) if isinstance(it, list | tuple) else it for it in (gate_up, down, *(shared or ()))]
-    optional = gate_up_bias, down_bias, expert_map
-    options = activation, gating, None if limit is None else float(limit), workspace_limit
+    projections = [stacked(it) for it in (gate_up, down, *(shared or ()))]
+    optional = gate_up_bias, down_bias, converted(expert_map, ("int64",), "int32")
+    name = None if activation is None else text("activation", activation)
+    options = name, text("gating", gating), None if limit is None else float(limit), workspace_limit
     if is_tensor(x):
         import wavetile.torch._moe as tensors
 
@@ -75,8 +79,10 @@ def moe(
     return layer(library_of(x), x, projections, weights, ids, optional, options, device)
 
 
-def _stacked(experts: Sequence[Any]) -> Quantized:
-    """The first expert keeps the stack, so that the same list is prepared once."""
+def stacked(experts: Any) -> Any:
+    """A list's first expert keeps its stack, so that the same list is prepared once. Anything else stays as it is."""
+    if not isinstance(experts, list | tuple):
+        return experts
     parts = parts_of(experts)
     key = tuple(tuple(it._matrix for it in each) for each in parts)
     # `stack` refuses an empty list.

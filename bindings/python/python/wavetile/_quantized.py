@@ -45,6 +45,8 @@ class Quantized:
     # An expert layer reads another form, which depends on where the gates lie. Each is a twin with that `_gating`.
     _gating: str | None
     _roles: dict[str, "Quantized"]
+    # Whether `stack` put gates above up projections.
+    _is_joined = False
     # The stacks that it heads, of lists that `moe` was given.
     _stacks: dict[tuple[tuple[Matrix, ...], ...], "Quantized"]
 
@@ -81,11 +83,16 @@ class Quantized:
     def stack(experts: Iterable["Quantized | tuple[Quantized, Quantized]"]) -> "Quantized":
         """The [E, N, K] weights of experts that have one format and shape. It shares their codes.
 
-        An expert may be a pair of its gate and its up projection, whose rows are then copied into one matrix.
+        An expert may be a tuple of its gate and its up projection, which are copied into the halves of one matrix.
         """
         parts = parts_of(experts)
         matrices = [functools.reduce(Matrix.joined, (it._matrix for it in each)) for each in parts]
-        return _beside(Matrix.stack(matrices), parts[0][0]._like, None)
+        if uneven := [each for each in parts if len(each) > 2 or each[0].shape != each[-1].shape]:
+            shapes = " and ".join(str(list(it.shape)) for it in uneven[0])
+            raise ValueError(f"an expert has one gate and one up projection, of the same shape, not {shapes}")
+        stack = _beside(Matrix.stack(matrices), parts[0][0]._like, None)
+        stack._is_joined = any(len(each) > 1 for each in parts)
+        return stack
 
     @property
     def format(self) -> Format:
@@ -135,6 +142,8 @@ class Quantized:
     def _role(self, gating: str) -> "Quantized":
         """The same weights as a projection of an expert layer."""
         if gating not in self._roles:
+            if self._is_joined and gating == "pairs":
+                raise ValueError("gates and up projections that were given apart need gating='halves', not 'pairs'")
             role = object.__new__(Quantized)
             vars(role).update(vars(self), _gating=gating, _roles={}, _stacks={}, _prepared={}, _tensors={})
             self._roles.setdefault(gating, role)

@@ -1,11 +1,11 @@
 """`wavetile.route`."""
 
-import operator
 from typing import Any, Literal
 
 from wavetile import _devices, _native
-from wavetile._libraries import Library, is_tensor, library_of
+from wavetile._libraries import Library, converted, is_tensor, library_of
 from wavetile._native import Device
+from wavetile._options import text, whole
 
 # The score, whether to renormalise, the scale, the groups, and those that are kept.
 Rule = tuple[str, bool, float, int, int]
@@ -32,18 +32,19 @@ def route(
         k: From 1 to the experts of the groups that are kept.
         renormalize: Divides a token's weights by their sum. After a softmax that is gpt-oss's softmax of the chosen.
         score: What makes a weight of a logit.
-        bias: [E] of float32, which is added to the scores only to choose by them, as in DeepSeek-V3.
+        bias: [E] of floats, which is added to the scores only to choose by them, as in DeepSeek-V3.
         groups: The experts are in this many equal groups of neighbours, at most 32.
         kept_groups: A token chooses from its best groups alone. A group is worth the sum of its best two if there is a
             bias, and else its best.
         scale: Multiplies the weights last.
         device: For arrays on the host, in place of `default_device()`.
     """
-    k = operator.index(k)
-    kept = groups if kept_groups is None else kept_groups
+    k, groups = whole("k", k), whole("groups", groups)
+    kept = groups if kept_groups is None else whole("kept_groups", kept_groups)
     if min(k, groups, kept) < 1:
         raise ValueError(f"k, groups and kept_groups must be positive, not {k}, {groups} and {kept}")
-    rule = score, bool(renormalize), float(scale), groups, kept
+    rule = text("score", score), bool(renormalize), float(scale), groups, kept
+    bias = converted(bias, ("float16", "bfloat16", "float64"), "float32")
     if is_tensor(logits):
         import wavetile.torch._route as tensors
 

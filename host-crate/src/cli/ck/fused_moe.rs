@@ -100,6 +100,9 @@ impl Args {
 pub fn run(args: Args) -> Outcome {
     let Args { t, e, k, h, i, tp, gate_only, act, fquant, ref common, .. } = args;
     require_choice(k, e)?;
+    if i < tp as usize {
+        return Err(Failure::usage(format!("-i={i} leaves nothing for each of -tp={tp} ranks")));
+    }
     let (dtype, token_count, seed) = (args.dtype()?, local_tokens(args.local_t, t)?, common.seed(11939));
     let stride = stride("stride", args.stride, h)?;
     let experts = Experts::new(e, h, i / tp as usize).gating([Gating::Halves, Gating::None][usize::from(gate_only)]);

@@ -43,6 +43,14 @@ pub fn sizes(header: &StringRecord) -> Option<[usize; 3]> {
     place(Column::Experts).and(Some([place(Column::M)?, place(Column::N)?, place(Column::K)?]))
 }
 
+/// The size that a header lacks, if it has the experts and the other two.
+pub fn missing_size(header: &str) -> Option<&'static str> {
+    let has = |wanted| header.split([',', ';', '\t']).any(|title| column(title) == Some(wanted));
+    let sizes = [(Column::M, "tokens"), (Column::N, "hidden"), (Column::K, "intermediate")];
+    let mut missing = sizes.into_iter().filter(|size| !has(size.0));
+    missing.next().filter(|_| missing.next().is_none() && has(Column::Experts)).map(|size| size.1)
+}
+
 impl Mixture {
     /// A format alone takes bf16 activations, and the layer quantises them if the format asks for that.
     pub fn new(
@@ -59,9 +67,10 @@ impl Mixture {
             }
             _ if format.is_some() && a.format() == format => DType::Bf16,
             _ => {
-                return Err(
-                    "an expert layer's dtype is fp16, bf16 or a format, and its b_dtype that or a format".into()
-                );
+                return Err(format!(
+                    "an expert layer's dtype is fp16, bf16 or a format, and its b_dtype that or a format: {}",
+                    super::words::format_names()
+                ));
             }
         };
         if top_k > experts {

@@ -76,10 +76,7 @@ impl Precision {
             Some(Format::Fp8Channel) => Ok(Precision::Fp8Channel),
             Some(Format::Int8Channel) => Ok(Precision::Int8Channel),
             Some(&format) => Ok(Precision::Coded(format)),
-            None => text.parse().map_err(|why| {
-                let names: Vec<_> = Format::all().iter().map(|format| format.name()).collect();
-                format!("{why}; or a format: {}", names.join(", "))
-            }),
+            None => text.parse().map_err(|why| format!("{why}; or a format: {}", format_names())),
         }
     }
 
@@ -196,7 +193,7 @@ pub fn activation(text: &str) -> Result<Activation, String> {
 }
 
 /// What a problem does besides its product, under the names and in the words of a shapes file's columns.
-#[derive(Clone, Copy, Default, serde::Serialize)]
+#[derive(Clone, Copy, serde::Serialize)]
 pub struct Operations {
     alpha: f32,
     beta: f32,
@@ -206,6 +203,13 @@ pub struct Operations {
     activation: Option<&'static str>,
     #[serde(skip)]
     pub batch_invariant: bool,
+}
+
+impl Default for Operations {
+    fn default() -> Operations {
+        let [bias, scale_a, scale_b, activation] = [None; 4];
+        Operations { alpha: 1.0, beta: 0.0, bias, scale_a, scale_b, activation, batch_invariant: false }
+    }
 }
 
 impl Operations {
@@ -234,6 +238,10 @@ impl Operations {
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("+")
     }
+}
+
+pub(super) fn format_names() -> String {
+    Format::all().iter().map(|format| format.name()).collect::<Vec<_>>().join(", ")
 }
 
 /// Letters and digits alone, in lower case.

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from wavetile._moe import moe
-from wavetile._quantized import Quantized
+from wavetile._moe import moe, stacked
 
 
 class _Exchange(torch.autograd.Function):
@@ -32,7 +31,7 @@ class ExpertParallel(nn.Module):
     even with no tokens. The host waits once in a call, for the numbers of tokens that all-to-all needs.
 
     Args:
-        gate_up: This rank's [E, 2I, H], as a tensor, which becomes a parameter, or a `wavetile.Quantized`.
+        gate_up: This rank's [E, 2I, H], as a tensor, which becomes a parameter, or quantised as for `wavetile.moe`.
         down: Its [E, H, I].
         group: The process group, in place of the default one.
         gate_up_bias: Its [E, 2I].
@@ -42,8 +41,8 @@ class ExpertParallel(nn.Module):
 
     def __init__(
         self,
-        gate_up: Tensor | Quantized,
-        down: Tensor | Quantized,
+        gate_up: Any,
+        down: Any,
         group: Any = None,
         *,
         gate_up_bias: Tensor | None = None,
@@ -53,6 +52,7 @@ class ExpertParallel(nn.Module):
         super().__init__()
         if unknown := options.keys() - {"activation", "gating", "limit", "workspace_limit"}:
             raise TypeError(f"ExpertParallel does not take {', '.join(sorted(unknown))}")
+        gate_up, down = stacked(gate_up), stacked(down)
         if len(gate_up.shape) != 3:
             raise ValueError(f"gate_up must be [E, 2I, H], not {list(gate_up.shape)}")
         self.group, self.options, self.local_experts = group, options, gate_up.shape[0]

@@ -10,14 +10,21 @@ from wavetile._moe import moe
 from wavetile._quantized import Quantized
 from wavetile.torch._slots import Slots
 
-# By the name of their class.
+# By the name of their class or function.
 _ACTIVATIONS = {
+    "silu": "silu",
     "SiLU": "silu",
     "SiLUActivation": "silu",
     "GELUActivation": "gelu",
     "GELUTanh": "gelu_tanh",
     "NewGELUActivation": "gelu_tanh",
     "ReLU": "relu",
+}
+# Gates that clamp both halves and then apply SiLU, with the attribute that holds the limit.
+_CLAMPED = {
+    "Glm5NextTextExperts._apply_gate": "swiglu_limit",
+    "HYV4Experts._apply_gate": "swiglu_limit",
+    "HYV4VLExperts._apply_gate": "swiglu_limit",
 }
 
 
@@ -37,19 +44,34 @@ def forward(module: nn.Module, x: Tensor, ids: Tensor, weights: Tensor) -> Tenso
     biases = [getattr(module, f"{name}_bias").to(dtype) if module.has_bias else None for name in (first, "down_proj")]
     options = fused_options(module)
     if options is None:
+        if isinstance(gate_up, Quantized) or isinstance(down, Quantized):
+            raise NotImplementedError(
+                f"wavetile does not know the gate of {type(module).__name__}, so its experts cannot be quantised"
+            )
         return _in_parts(module, x.to(dtype), (gate_up, down), biases, ids, weights).to(x.dtype)
     y = moe(x.to(dtype), gate_up, down, weights, ids, gate_up_bias=biases[0], down_bias=biases[1], **options)
     return y.to(x.dtype)
 
 
+# Dynamo does not trace a function's name as the text that it is.
+@torch.compiler.assume_constant_result
+def _name_of_gate(kind: Any) -> str:
+    return str(kind._apply_gate.__qualname__)
+
+
 def fused_options(module: nn.Module) -> dict[str, Any] | None:
     """How `moe` computes what the module does between its projections, if it can."""
-    gate = type(module)._apply_gate.__qualname__
+    gate = _name_of_gate(type(module))
     if getattr(module, "has_post_expert_norm", False):
         return None
     if gate == "GptOssExperts._apply_gate" and module.alpha == 1.702:
         return {"activation": "gpt_oss", "gating": "pairs", "limit": module.limit}
-    activation = _ACTIVATIONS.get(type(getattr(module, "act_fn", None)).__name__)
+    if gate in _CLAMPED:
+        return {"activation": "silu", "limit": getattr(module, _CLAMPED[gate])}
+    function = getattr(module, "act_fn", None)
+    activation = _ACTIVATIONS.get(getattr(function, "__name__", type(function).__name__))
+    if activation is not None and gate == "DeepseekV4Experts._apply_gate":
+        return {"activation": activation, "limit": module.limit}
     if activation is None or (module.has_gate and gate != "_default_apply_gate"):
         return None
     return {"activation": activation, "gating": "halves" if module.has_gate else "none"}
