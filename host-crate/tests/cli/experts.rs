@@ -84,7 +84,7 @@ fn fused_moe_prints_its_line() {
         assert!(last_line(&folder, &format!("{SMALL} {flags}")).ends_with("valid:y"), "{flags}");
     }
     folder.fails(&format!("{SMALL} -prec_i=fp16 -prec_w=bf16"), 2, "all fp16 or all bf16");
-    folder.fails(&format!("{SMALL} -tp=49"), 2, "intermediate size");
+    folder.fails(&format!("{SMALL} -tp=49"), 2, "nothing for each of -tp=49");
 }
 
 #[test]
