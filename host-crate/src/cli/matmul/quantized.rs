@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Args;
 use crate::cli::arrays::{Array, Location, Tensors};
 use crate::cli::flags::ActivationFlag;
-use crate::cli::shapes::type_name;
+use crate::cli::shapes::{format_names, type_name};
 use crate::cli::text::printable;
 use crate::cli::{Failure, Outcome};
 use crate::harness::memory;
@@ -27,8 +27,7 @@ pub struct Flags {
 }
 
 fn format(name: &str) -> Result<Format, String> {
-    let names: Vec<_> = Format::all().iter().map(|format| format.name()).collect();
-    Format::from_name(name).ok_or_else(|| format!("expected one of {}", names.join(", ")))
+    Format::from_name(name).ok_or_else(|| format!("expected one of {}", format_names()))
 }
 
 /// What to name instead, if `path` is the codes of a checkpoint's layer. Converting those would lose their scales.

@@ -35,7 +35,9 @@ pub fn parse(text: &str, file_name: &str, setting: Setting) -> Result<(Vec<Shape
     let plain = text.contains('\r').then(|| text.replace("\r\n", "\n").replace('\r', "\n"));
     let (text, mut reading) = (plain.as_deref().unwrap_or(text), Reading::new(setting));
     let table = Table::find(text);
-    if let Some(size) = text.lines().next().and_then(super::mixture::missing_size).filter(|_| table.is_none()) {
+    if table.is_none()
+        && let Some(size) = text.lines().next().and_then(super::mixture::missing_size)
+    {
         return Err(format!("the header is that of expert layers, but has no column `{size}`"));
     }
     let nothing = if table.is_some() {

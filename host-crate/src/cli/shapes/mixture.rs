@@ -3,6 +3,7 @@
 use csv::StringRecord;
 
 use super::columns::Column;
+use super::table::SEPARATORS;
 use super::{Precision, Shape};
 use crate::gemm::Description;
 use crate::moe::trial::Chosen;
@@ -45,7 +46,7 @@ pub fn sizes(header: &StringRecord) -> Option<[usize; 3]> {
 
 /// The size that a header lacks, if it has the experts and the other two.
 pub fn missing_size(header: &str) -> Option<&'static str> {
-    let has = |wanted| header.split([',', ';', '\t']).any(|title| column(title) == Some(wanted));
+    let has = |wanted| header.split(SEPARATORS.map(char::from)).any(|title| column(title) == Some(wanted));
     let sizes = [(Column::M, "tokens"), (Column::N, "hidden"), (Column::K, "intermediate")];
     let mut missing = sizes.into_iter().filter(|size| !has(size.0));
     missing.next().filter(|_| missing.next().is_none() && has(Column::Experts)).map(|size| size.1)

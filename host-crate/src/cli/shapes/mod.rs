@@ -22,7 +22,7 @@ pub use columns::quoted;
 pub use file::read as read_file;
 pub use mixture::Mixture;
 pub use reading::Setting;
-pub use words::{Precision, output_type, type_name};
+pub use words::{Precision, format_names, output_type, type_name};
 
 use super::{Failure, Outcome};
 use crate::Target;

@@ -240,7 +240,7 @@ impl Operations {
     }
 }
 
-pub(super) fn format_names() -> String {
+pub fn format_names() -> String {
     Format::all().iter().map(|format| format.name()).collect::<Vec<_>>().join(", ")
 }
 
