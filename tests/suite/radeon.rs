@@ -1,7 +1,8 @@
 //! What is particular to Radeon. The rest of the suite runs on its chips too, where they are built.
 
-use wavetile::gemm::{Layout, Problem, matmul};
+use wavetile::gemm::{Layout, Operands, Plan, Problem, instances, matmul};
 use wavetile::quantized::Format::{Int4, Mxfp4};
+use wavetile::reference::{Reference, Tolerance, Values, random};
 use wavetile::{DType, Device, EmulatorOptions, Target, f16};
 
 use crate::support::layer::{Call, Known};
@@ -46,6 +47,45 @@ fn sums_of_integers_are_exact_unless_signs_meet_on_gfx11() {
         let is_inexact = device.info().target == Target::Gfx11 && least < 0;
         assert_eq!(errors.iter().any(|&error| error > 0.0), is_inexact, "{chip}, from {least}");
         assert!(errors.iter().all(|&error| error < 1e-3), "{chip}");
+    }
+}
+
+#[test]
+#[ignore = "needs a Radeon in WAVETILE_ARCH"]
+fn a_long_sum_of_one_sign_needs_the_wider_bound_on_gfx11_alone() {
+    let (k, problem) = (32768, Problem::<f16, f16, f32>::new(4, 4, 32768).split_k(1));
+    let draw =
+        |seed| Vec::from_iter(random::<f16>(4 * k, Values::Uniform(1.0), seed).into_iter().map(|it| it.max(-it)));
+    let (a, b) = (draw(0), draw(1));
+    for chip in chips() {
+        let device = Device::open(&format!("emu:{chip}")).unwrap();
+        let ([on_a, on_b], mut c) = ([&a, &b].map(|it| device.upload(it).unwrap()), device.alloc(16).unwrap());
+        matmul(&device.stream().unwrap(), &problem, &on_a, &on_b, &mut c).unwrap();
+        let (c, target) = (c.to_vec().unwrap(), device.info().target);
+        let passes = |tolerance| Reference::new(&problem, &a, &b).tolerance(tolerance).check(&c).unwrap().is_correct();
+        assert!(passes(Tolerance::for_reals(target, DType::F16)), "{chip}");
+        assert_eq!(passes(Tolerance::Standard), target != Target::Gfx11, "{chip}");
+    }
+}
+
+#[test]
+#[ignore = "needs a Radeon in WAVETILE_ARCH"]
+fn the_f32_loop_issues_its_multiply_adds_in_pairs() {
+    let ([m, n, k], mut options) = ([128, 128, 256], EmulatorOptions::default());
+    options.profile = true;
+    for chip in chips() {
+        let device = Device::open_with(&format!("emu:{chip}"), &options).unwrap();
+        let instance = instances(device.info().target)
+            .into_iter()
+            .find(|it| it.name() == "gemm_f32_rc_128x128x16_vector")
+            .unwrap();
+        let problem = Problem::<f32>::new(m, n, k).b(Layout::COLUMN_MAJOR).split_k(1);
+        let [a, b, mut c] = [m * k, k * n, m * n].map(|len| device.alloc::<f32>(len).unwrap());
+        let plan = Plan::with_instance(&device, &problem, instance).unwrap();
+        plan.launch(&device.stream().unwrap(), Operands::new(&a, &b, &mut c)).unwrap();
+        let profile = device.take_reports().pop().unwrap().profile.unwrap();
+        let pairs = profile.instructions.iter().filter(|it| it.text.matches("v_dual_fmac_f32").count() == 2);
+        assert_eq!(pairs.map(|it| it.counts.executed).sum::<u64>(), (m * n * k / 64) as u64, "{chip}");
     }
 }
 

@@ -30,32 +30,48 @@ pub enum Tolerance {
         /// The absolute part.
         atol: f64,
     },
+    /// [`Standard`](Self::Standard) plus (K + 4) x 2^-24 x sum|a x b|. gfx11's matrix instructions drop bits of each
+    /// term, so on terms of one sign their errors do not cancel.
+    Gfx11,
 }
 
 impl Tolerance {
     /// The bound for real inputs of this type on this chip.
     pub fn for_reals(target: Target, input: DType) -> Tolerance {
-        if target.facts().short_fp8_sums && input.is_fp8() { Tolerance::HopperFp8 } else { Tolerance::Standard }
+        match target.facts().short_fp8_sums && input.is_fp8() {
+            true => Tolerance::HopperFp8,
+            false if has_inexact_sums(target, input) => Tolerance::Gfx11,
+            false => Tolerance::Standard,
+        }
     }
 
     /// The bound for small integers of this type on this chip. gfx11's matrix instructions are exact on floats only if
     /// no two terms differ in sign.
     pub fn for_integers(target: Target, input: DType) -> Tolerance {
-        let is_on_wmma = input.size() <= 2 && input != DType::I8;
-        if target.facts().inexact_sums && is_on_wmma { Tolerance::Standard } else { Tolerance::Exact }
+        if has_inexact_sums(target, input) { Tolerance::Standard } else { Tolerance::Exact }
     }
 
     /// The share of sum|a x b| that is allowed, if this tolerance is of that form.
     pub(super) fn share(self, problem: &Description) -> Option<f64> {
         let epsilon = if problem.a_type == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
-        let is_share = problem.c_type != DType::I32 && matches!(self, Tolerance::Standard | Tolerance::HopperFp8);
+        let is_share = problem.c_type != DType::I32
+            && matches!(self, Tolerance::Standard | Tolerance::HopperFp8 | Tolerance::Gfx11);
         is_share.then(|| self.share_of(problem.k, epsilon))
     }
 
     /// That share, for `k` products that are summed with this `epsilon`.
     pub(crate) fn share_of(self, k: usize, epsilon: f64) -> f64 {
-        (8.0 + (k as f64).sqrt()) * 2.0 * epsilon + if self == Tolerance::HopperFp8 { 1.0 / 1024.0 } else { 0.0 }
+        let of_the_chip = match self {
+            Tolerance::HopperFp8 => 1.0 / 1024.0,
+            Tolerance::Gfx11 => (k as f64 + 4.0) * epsilon / 2.0,
+            _ => 0.0,
+        };
+        (8.0 + (k as f64).sqrt()) * 2.0 * epsilon + of_the_chip
     }
+}
+
+fn has_inexact_sums(target: Target, input: DType) -> bool {
+    target.facts().inexact_sums && input.size() <= 2 && input != DType::I8
 }
 
 /// Everything that happens to a sum of products on its way to C.
