@@ -98,6 +98,13 @@ fn a_radeon_is_told_which_rocm_it_needs() {
     card().run("doctor").has(&["Linux lists a gfx1201", "A gfx1201 needs ROCm 6.4", "status: 1"]);
     let ready = card().install(USUAL, Hip::Works).hip_finds("gfx1201");
     ready.run("doctor").has(&["ok       AMD GPU     hip:0 (Fake Instinct 0, gfx1201", "A gfx1201 needs ROCm 6.4"]);
+
+    // What the real 6.3.3 gives.
+    let old = |machine: Machine| machine.install(USUAL, Hip::Works).set("FAKE_HIP_VERSION", "60342134");
+    let (radeon, cause) = (old(card().hip_finds("gfx1201")), ["HIP 6.3 is too old. A gfx1201 needs ROCm 6.4"]);
+    radeon.run("doctor").has(&cause).has(&["status: 1"]);
+    radeon.run(PRODUCT).has(&cause).has(&["warning: this runs on the emulator"]);
+    assert_uses(old(Machine::new()), USUAL);
 }
 
 #[test]

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use super::Device;
 use super::backend::{Image, Kernel, Resource};
 use super::context::Context;
-use super::survey::explain_refused_code;
+use crate::Result;
 use crate::error::require;
-use crate::{DeviceInfo, Result};
 
 /// A code object or PTX file, loaded on one device. It stays loaded while any of its functions lives.
 #[derive(Clone)]
@@ -30,8 +29,7 @@ impl Device {
     pub fn load(&self, image: &[u8]) -> Result<Module> {
         let epoch = self.context.epoch();
         let mut image = Image::parse(image, self.info())?;
-        let DeviceInfo { chip, target, .. } = self.info();
-        self.context.backend.load(&mut image).map_err(|why| explain_refused_code(why, chip, *target))?;
+        self.context.backend.load(&mut image)?;
         Ok(Module(Arc::new(Loaded { context: self.context.clone(), image: Some(image), epoch })))
     }
 }

@@ -4,7 +4,7 @@ use wavetile_kernel::chip::Model;
 
 use super::backend::{Gpu, Missing, Origin, Vendor, unsupported};
 use super::linux::Hardware;
-use crate::{DeviceInfo, Error, Target};
+use crate::{DeviceInfo, Error, Result, Target};
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -94,27 +94,12 @@ fn requirement(chip: &str, target: Target) -> Option<String> {
     is_generic.then(|| format!("A {chip} needs ROCm 6.4.1 or later, which loads {target} code"))
 }
 
-/// An older HIP opens a Radeon, and then says of a generic target's code only that it is for another GPU.
-pub(super) fn explain_refused_code(mut error: Error, chip: &str, target: Target) -> Error {
-    const NO_BINARY_FOR_GPU: i32 = 209;
-    if let Error::Driver { code: NO_BINARY_FOR_GPU, message, .. } = &mut error {
-        message.extend(requirement(chip, target).map(|needs| format!(". {needs}")));
-    }
-    error
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_radeon_is_told_that_its_rocm_is_too_old() {
-        let told = |code, chip, target| {
-            let error = Error::Driver { call: "hipModuleLoadData", code, message: "no kernel image".into() };
-            explain_refused_code(error, chip, target).to_string()
-        };
-        assert!(told(209, "gfx1201", Target::Gfx12).contains("no kernel image. A gfx1201 needs ROCm 6.4.1"));
-        assert!(told(209, "gfx942", Target::Gfx942).ends_with("no kernel image"));
-        assert!(told(200, "gfx1201", Target::Gfx12).ends_with("no kernel image"));
+/// An older HIP would open a Radeon, and then say of its code only that it is for another GPU.
+pub(super) fn require_version(version: Option<[i32; 2]>, chip: &str, target: Target) -> Result<()> {
+    match version.filter(|&it| it < [6, 4]).zip(requirement(chip, target)) {
+        Some(([major, minor], needs)) => {
+            Err(Error::DeviceUnavailable(format!("HIP {major}.{minor} is too old. {needs}")))
+        }
+        None => Ok(()),
     }
 }

@@ -44,6 +44,9 @@ extern "C" fn hipDrvGetErrorString(code: i32, text: &mut *const c_char) -> i32 {
 
 exports! { rt;
     fn hipInit(flags: u32) { require(flags == 0, INVALID_VALUE)? }
+    fn hipRuntimeGetVersion(version: *mut i32) {
+        *version = std::env::var("FAKE_HIP_VERSION").map_or(70_051_831, |it| it.parse().unwrap())
+    }
     fn hipGetDeviceCount(count: *mut i32) { *count = rt.devices.len() as i32 }
     fn hipGetDevice(device: *mut i32) { *device = CURRENT_DEVICE.get() as i32 }
     fn hipSetDevice(device: i32) {

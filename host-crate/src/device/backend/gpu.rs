@@ -10,6 +10,7 @@ use super::api::{Api, NO_DEVICE, call, text};
 use super::{Backend, Cuda, Handle, Image, Kernel, Launch, Missing, Origin, Resource};
 use crate::device::linux::Hardware;
 use crate::device::lock;
+use crate::device::survey::require_version;
 use crate::{DeviceInfo, DeviceKind, Error, Result, Target};
 
 // Both vendors use these numbers.
@@ -38,6 +39,10 @@ pub(in crate::device) trait Vendor: Send + Sync + Sized + 'static {
     fn api() -> Result<&'static Api>;
     /// The chip's name, supported or not.
     fn chip(device: i32) -> Result<String>;
+    /// The library's major and minor version, if some supported chip needs a later one than the others.
+    fn version() -> Result<Option<[i32; 2]>> {
+        Ok(None)
+    }
     /// The CUs that the driver counts as one.
     fn counted_as_one(_target: Target) -> u32 {
         1
@@ -100,6 +105,7 @@ impl<V: Vendor> Gpu<V> {
         let Some(Model { name: chip, target, .. }) = Model::from_name(&chip) else {
             return Err(Error::Unsupported(unsupported(&format!("{id} ({name})"), &chip)));
         };
+        require_version(V::version()?, chip, target)?;
         let compute_units = api.attribute(V::COMPUTE_UNITS_ATTRIBUTE, device)?.max(1) * V::counted_as_one(target);
         let l2_bytes = api.attribute(V::L2_BYTES_ATTRIBUTE, device)?.into();
         Ok(DeviceInfo { id, name, kind: V::KIND, chip, target, compute_units, memory_bytes: memory as u64, l2_bytes })

@@ -24,6 +24,7 @@ table!(HipApi {
     set_device: hipSetDevice(i32);
     properties: hipGetDevicePropertiesR0600(*mut Properties, i32);
     take_last_error: hipGetLastError();
+    version: hipRuntimeGetVersion(*mut i32);
 });
 
 fn found() -> Result<&'static ((Api, HipApi), Origin), Missing> {
@@ -61,8 +62,9 @@ impl Vendor for Hip {
     const PREFIX: &str = "hip";
     const COMPUTE_UNITS_ATTRIBUTE: i32 = 63;
     const L2_BYTES_ATTRIBUTE: i32 = 19;
-    const INSTALL: &str = "Install ROCm 6 or 7, and set ROCM_PATH to its folder. For HIP alone, run \
-                           `micromamba create -y -p ~/hip -c conda-forge hip-runtime-amd` and set ROCM_PATH=~/hip";
+    const INSTALL: &str = "Install ROCm 6 or 7 (for a Radeon, 6.4.1 or later), and set ROCM_PATH to its folder. For HIP \
+                           alone, run `micromamba create -y -p ~/hip -c conda-forge hip-runtime-amd` and set \
+                           ROCM_PATH=~/hip";
     const DIAGNOSE: &str =
         "Set ROCM_PATH to a ROCm that suits the GPU and the amdgpu driver; AMD_LOG_LEVEL=3 shows HIP's own reasons";
     const HIDING_VARIABLES: &[&str] = &[
@@ -91,6 +93,13 @@ impl Vendor for Hip {
         unsafe { call!(api, hip.properties, &mut properties, device) }?;
         // Features follow the name, as in gfx942:sramecc+:xnack-, and our code objects accept any.
         Ok(text(&properties.0[CHIP_NAME]).split(':').next().unwrap_or_default().to_owned())
+    }
+
+    fn version() -> Result<Option<[i32; 2]>> {
+        let ((api, hip), mut version) = (tables()?, 0);
+        // SAFETY: it writes one integer.
+        unsafe { call!(api, hip.version, &mut version) }?;
+        Ok(Some([version / 10_000_000, version / 100_000 % 100]))
     }
 
     fn counted_as_one(target: Target) -> u32 {
