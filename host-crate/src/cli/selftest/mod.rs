@@ -26,7 +26,7 @@ pub struct Args {
     /// Run only the steps whose names contain this text; repeat it for more
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
-    /// How long a step may take before it counts as hung
+    /// How long a step may take before it counts as hung; a timing may take ten times that
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
     #[command(flatten)]

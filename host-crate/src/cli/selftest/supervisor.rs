@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::report::{Report, Status, Step};
+use super::report::{Kind, Report, Status, Step};
 use super::worker::FIRST_STEP;
 use crate::cli::progress::Progress;
 use crate::cli::{Failure, Outcome};
@@ -125,6 +125,8 @@ pub fn run(timeout: Duration) -> Outcome<Report> {
             }
         };
         let step = &mut report.steps[index];
+        // A laptop takes a second for each of the largest product's launches.
+        let timeout = if step.kind == Kind::Time { 10 * timeout } else { timeout };
         match current.next::<Step>(timeout) {
             Ok(outcome) => *step = outcome,
             Err(silence) => {
