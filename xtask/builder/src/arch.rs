@@ -110,12 +110,16 @@ impl Arch {
         let nodes = fs::read_dir("/sys/class/kfd/kfd/topology/nodes").into_iter().flatten().flatten();
         let properties: String = nodes.flat_map(|node| fs::read_to_string(node.path().join("properties"))).collect();
         let present = Self::those(|arch| match arch.vendor {
-            Vendor::Amd => arch.chips().any(|[_, version]| {
-                properties.lines().any(|line| line.strip_prefix("gfx_target_version ") == Some(version))
-            }),
+            Vendor::Amd => arch.is_listed_in(&properties),
             Vendor::Nvidia => has_nvidia(arch.version),
         });
         if present.is_empty() { Self::those(|arch| arch.name == DEFAULT) } else { present }
+    }
+
+    /// Whether one of its chips is among the `properties` of the nodes of amdgpu's topology.
+    fn is_listed_in(self, properties: &str) -> bool {
+        let is_listed = |version| properties.lines().any(|it| it.strip_prefix("gfx_target_version ") == Some(version));
+        self.chips().any(|[_, version]| is_listed(version))
     }
 
     fn those(keep: impl Fn(&Arch) -> bool) -> Vec<Arch> {
@@ -168,4 +172,13 @@ fn words(list: &str) -> impl Iterator<Item = &str> {
 fn has_nvidia(version: &str) -> bool {
     let ask = || toolchain::run(Command::new("nvidia-smi").args(["--query-gpu=compute_cap", "--format=csv,noheader"]));
     Path::new("/dev/nvidiactl").exists() && ask().ok().is_none_or(|gpus| gpus.lines().any(|gpu| gpu.trim() == version))
+}
+
+#[test]
+fn a_chip_is_known_by_its_version_in_the_topology() {
+    for (version, name) in [(90402, "gfx942"), (110501, "gfx11-generic"), (120001, "gfx12-generic")] {
+        let properties = format!("gfx_target_version 0\ngfx_target_version {version}\ngfx_target_version 100306\n");
+        let found = Arch::those(|arch| arch.is_amd() && arch.is_listed_in(&properties));
+        assert_eq!(Vec::from_iter(found.iter().map(|arch| arch.name)), [name]);
+    }
 }

@@ -80,7 +80,7 @@ fn mutants(target: Target, image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutan
 /// Each of `mutate`'s kernels. A folder of its own keeps this filter from making the whole build stale.
 static BUILT: LazyLock<Vec<wavetile_build::Kernel>> = LazyLock::new(|| {
     let names = "m_f16_rc_64x64x64,m_f16_rc_16x64x64_,m_f16_rc_256x256x64_*e,m_f16_rc_128x192,m_f16_r?_32x64x128_*r";
-    let on_radeon = "m_f16_rc_128x128x32_alt,m_f32_rc_128x128x16_vector";
+    let on_radeon = "m_f16_rc_128x128x32_alt,m_f16_rc_16x64x128_decode,m_f32_rc_128x128x16_vector";
     let builder = || builder("wavetile-instances").target_dir(scratch().join("mutants"));
     let build = |(chips, names)| builder().arch(chips).kernels(names).compile().unwrap().kernels;
     [("gfx942,gfx950", names), ("gfx1100,gfx1201", on_radeon)].into_iter().flat_map(build).collect()
@@ -150,6 +150,8 @@ fn four_waves() {
 #[test]
 fn decode() {
     mutate(Target::Gfx942, "gemm_f16_rc_16x64x64_decode");
+    mutate(Target::Gfx11, "gemm_f16_rc_16x64x128_decode");
+    mutate(Target::Gfx12, "gemm_f16_rc_16x64x128_decode");
 }
 
 #[test]
