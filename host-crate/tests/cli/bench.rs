@@ -54,7 +54,7 @@ fn a_report_reads_back_with_no_notes_and_every_cell_as_it_was() {
         let ran = folder.fails(&format!("bench {flags} --verify --rounds 1 --json"), 1, "1 of 3 problems");
         assert!(!ran.stderr.contains(".csv"), "{ran:?}");
         let mut records: Vec<serde_json::Map<String, Value>> = serde_json::from_str(&ran.stdout).unwrap();
-        let timings = ["time_us", "tflops", "gbytes", "share_of_limit", "limit"];
+        let timings = ["time_us", "apart_us", "tflops", "gbytes", "share_of_limit", "limit"];
         records.iter_mut().for_each(|record| record.retain(|key, _| !timings.contains(&key.as_str())));
         records
     };
