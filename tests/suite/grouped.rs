@@ -175,6 +175,14 @@ fn products_of_their_own_sizes_share_a_launch_if_they_can() {
 }
 
 #[test]
+fn an_invariant_product_has_the_same_kernel_in_any_list() {
+    let problem = gemm::Problem::<f16>::new(64, 64, 4096).b(Layout::COLUMN_MAJOR).batch_invariant(true).untyped();
+    let (alone, products) =
+        (gemm::Plan::new(device(), &problem).unwrap(), Products::new(device(), &[problem; 2]).unwrap());
+    assert_eq!(Vec::from_iter(products.kernel_names()), [alone.kernel_name(); 2]);
+}
+
+#[test]
 fn what_cannot_run_is_refused_by_name() {
     let (device, sound) = (device(), Problem::of_rows(DType::F16, 2, [4, 8, 8]));
     assert_refused(Plan::new(device, &Problem::of_rows(DType::F32, 2, [4, 8, 8])), "f16 or bf16");

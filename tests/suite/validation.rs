@@ -69,6 +69,7 @@ fn integer_output_takes_only_integer_operations() {
         assert_refused(problem.alpha(bad).describe(), "alpha must be an i32");
         assert_refused(problem.beta(bad).describe(), "beta must be an i32");
     }
+    assert_refused(problem.alpha_f64(16_777_217.0).describe(), "alpha must be exact as an f32");
     assert_refused(problem.scale_a(Scale::PER_TENSOR).describe(), "need a float output");
     assert_refused(problem.activation(Activation::Silu).describe(), "needs a float output");
 }

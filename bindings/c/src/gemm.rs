@@ -75,7 +75,7 @@ pub struct Scales {
     pub batch_stride: i64,
 }
 
-/// For each of the batch, `C = activation(alpha * scale_a * scale_b * A B + bias + beta * C)`, rounded once.
+/// For each of the batch, `C = scale_c * activation(alpha * scale_a * scale_b * A B + bias + beta * C)`, rounded once.
 /// The members after `beta` may be left zero.
 #[repr(C)]
 pub struct Gemm {
@@ -109,7 +109,7 @@ pub struct Gemm {
     pub c_in: Input,
     /// One scale for a matrix, which multiplies the result just before it is rounded.
     pub scale_c: Scales,
-    /// Unless it is null, this float in device memory is set to the result's largest magnitude, before `scale_c`.
+    /// Unless it is null or C is empty, this float in device memory is set to C's largest magnitude before `scale_c`.
     pub amax: *mut f32,
     /// Unless it is 0, this stands for `alpha`. Only a product of f64 uses all its bits.
     pub alpha_f64: f64,

@@ -76,7 +76,8 @@ pub fn multiply(
     let activation = activation_named(activation)?;
     let split_k = split_k.map(|parts| parts.clamp(0, u32::MAX.into()) as u32);
     let named = |wanted: &str| terms.iter().find(|term| &*term.0 == wanted).map(|term| term.1.get().dtype());
-    let bias = named("bias").or(named("c_in").filter(|_| out.dtype().is_fp8()));
+    let can_be_added = |it: &DType| out.dtype().is_fp8() && matches!(it, DType::F16 | DType::Bf16);
+    let bias = named("bias").or(named("c_in").filter(can_be_added));
     let types = check_types([a, b, out].map(Operand::dtype), bias)?;
     b.require_beside("b", a, "a")?;
     out.require_beside("out", a, "a")?;

@@ -136,6 +136,7 @@ def test_a_wider_bias_and_another_c_are_added_before_rounding() -> None:
     result = wavetile.matmul(np.stack([a, a]), b, bias=bias, c_in=c_in, beta=2)
     assert_same(result, exact(a, b) + bias + 2 * c_in, np.float16)
     assert (c_in == before).all()
+    assert_same(wavetile.matmul(a, b, c_in=c_in[0]), exact(a, b) + c_in[0], np.float16)
 
 
 def test_a_result_of_8_bits_saturates_and_reports_its_largest_magnitude() -> None:

@@ -329,6 +329,16 @@ def test_the_benchmark_notices_one_wrong_bit() -> None:
     assert fault(a, b, c) == "wrong: 1 of 63 elements checked in matrix 0"
 
 
+def test_the_benchmark_knows_doubles_and_saturation() -> None:
+    from wavetile.bench._measure import fault
+
+    a, b = torch.rand(2, 8, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert fault(a, b, a @ b) is None
+    assert fault(a, b, (a.float() @ b.float()).double()) is not None
+    large = torch.full((8, 8), 100.0)
+    assert fault(large, large, torch.full((8, 8), 448.0).to(torch.float8_e4m3fn)) is None
+
+
 @needs_gpu
 def test_work_goes_on_the_current_stream() -> None:
     a, b = tensor(300, 4096), tensor(4096, 200)

@@ -72,6 +72,7 @@ fn tiles(problem: &Description, instance: &Grouped) -> Option<u64> {
         && !(problem.unaligned_a
             || problem.unaligned_b
             || problem.is_empty()
+            || problem.batch_invariant
             || problem.split_k.is_some_and(|it| it > 1))
         && c.geometry.row_stride.max(c.geometry.col_stride) <= u32::MAX.into();
     fits.then(|| u64::from(c.geometry.rows.div_ceil(m)) * u64::from(c.geometry.cols.div_ceil(n)))

@@ -44,7 +44,7 @@ pub struct Args {
     /// From one C to the next
     #[arg(long, value_name = "STRIDE")]
     batch_stride_c: Option<usize>,
-    /// Split each sum into this many parts [default: the planner's choice]
+    /// Split each sum into at most this many parts [default: the planner's choice]
     #[arg(long, value_name = "PARTS")]
     split_k: Option<u32>,
     /// Verify: 0 not at all, 1 on the CPU, 2 with a naive kernel on a GPU (on the CPU for the emulator) [default: 2]

@@ -95,19 +95,19 @@ pub struct CommonArgs {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "C = activation(alpha x scale_a x scale_b x AB + bias + beta x C)")]
+#[command(next_help_heading = "C = scale_c x activation(alpha x scale_a x scale_b x AB + bias + beta x C)")]
 struct Operations {
     /// The factor of the product
     #[arg(long, default_value = "1", value_parser = finite, allow_negative_numbers = true)]
     alpha: f64,
-    /// The factor of C's old value, which is random
-    #[arg(long, default_value = "0", value_parser = finite, allow_negative_numbers = true)]
-    beta: f64,
+    /// The factor of C's old value, which is random [default: 0, or 1 with c_in]
+    #[arg(long, value_parser = finite, allow_negative_numbers = true)]
+    beta: Option<f64>,
     /// Add a random bias, with a value for each column or each row
     #[arg(long)]
     bias: Option<BiasFlag>,
     /// The bias's type: fp16, bf16 or fp32 [default: C's]
-    #[arg(long = "bias_prec", value_name = "TYPE", value_parser = output_type)]
+    #[arg(long = "bias_prec", requires = "bias", value_name = "TYPE", value_parser = output_type)]
     bias_prec: Option<DType>,
     /// Let beta multiply another random matrix, and only write C
     #[arg(long = "c_in", value_name = "0|1", value_parser = switch, num_args = 0..=1, default_missing_value = "1")]
@@ -174,6 +174,7 @@ impl CommonArgs {
         let Description { a_type, b_type, c_type, .. } = &mut problem.unchecked;
         [*a_type, *b_type, *c_type] = words::types(target, self.prec, self.b_prec, self.out_prec);
         let Operations { alpha, beta, bias, bias_prec, c_in, scale_c, scale_a, scale_b, activation } = self.operations;
+        let beta = beta.unwrap_or(f64::from(c_in == Some(true)));
         problem.unchecked.bias_type = bias_prec;
         let scale = |flag| if matches!(flag, ScaleFlag::Tensor) { Scale::PER_TENSOR } else { Scale::PER_CHANNEL };
         let problem = (problem.alpha_f64(alpha).beta_f64(beta).activation(activation.into()))
@@ -217,7 +218,7 @@ impl CommonArgs {
         !given.contains(&true)
             && ![c_in, scale_c, self.batch_invariant].contains(&Some(true))
             && (self.instance.is_none() && self.rtol.or(self.atol).is_none())
-            && ([alpha, beta] == [1.0, 0.0] && matches!(activation, ActivationFlag::None))
+            && ([alpha, beta.unwrap_or(0.0)] == [1.0, 0.0] && matches!(activation, ActivationFlag::None))
     }
 }
 

@@ -64,7 +64,7 @@ pub struct Args {
     /// The function to apply last
     #[arg(long, default_value = "none", ignore_case = true)]
     activation: ActivationFlag,
-    /// Split each sum into this many parts [default: the planner's choice]
+    /// Split each sum into at most this many parts [default: the planner's choice]
     #[arg(long, value_name = "PARTS")]
     split_k: Option<u32>,
     #[command(flatten)]

@@ -34,8 +34,8 @@ pub struct ShapesArgs {
     /// A CSV file of problems, a log of rocBLAS, hipBLASLt, aiter or TunableOp, or - for standard input
     ///
     /// A CSV file needs the columns m, n and k. It may have name, phase, batch, dtype, b_dtype, out_dtype, split_k,
-    /// alpha, beta, bias, scale_a, scale_b, activation, and for each of a, b and c: a_layout, stride_a and
-    /// batch_stride_a. A file of expert layers has experts, top_k, hidden, intermediate and tokens instead.
+    /// alpha, beta, bias, scale_a, scale_b, activation, batch_invariant, and for each of a, b and c: a_layout, stride_a
+    /// and batch_stride_a. A file of expert layers has experts, top_k, hidden, intermediate and tokens instead.
     #[arg(long, value_name = "FILE")]
     pub shapes: PathBuf,
     /// The type of the rows that name none [default: fp16, or that of the tool that wrote the file]

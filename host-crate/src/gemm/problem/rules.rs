@@ -65,7 +65,7 @@ impl Description {
         if let Some(bias) = self.bias_type {
             require!(c != DType::I32, "with i32 output the bias must be i32, not {bias}");
             require!(bias != DType::F64, "a bias of f64 needs a C of f64, not {c}");
-            require!(is_half(bias) || bias == DType::F32, "the bias must be f16, bf16, f32 or f64, not {bias}");
+            require!(is_half(bias) || bias == DType::F32, "the bias must be f16, bf16 or f32, not {bias}");
         }
         Ok(())
     }
@@ -85,10 +85,11 @@ impl Description {
             "with c_in, amax, a scale of C or an 8-bit C, the batch is at most {MAX_SIZE}"
         );
         if c == DType::I32 {
-            for (name, value) in [("alpha", self.alpha), ("beta", self.beta)] {
+            for (name, value) in ["alpha", "beta"].into_iter().zip(self.factors) {
+                require!(f64::from(value as i32) == value, "with i32 output {name} must be an i32, not {value}");
                 require!(
-                    f64::from(value as i32) == f64::from(value),
-                    "with i32 output {name} must be an i32, not {value}"
+                    f64::from(value as f32) == value,
+                    "with i32 output {name} must be exact as an f32, as all up to 2^24 are, and {value} is not"
                 );
             }
         }

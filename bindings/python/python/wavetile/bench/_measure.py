@@ -1,4 +1,4 @@
-"""Checking and timing one problem, by the method of `wavetile bench`."""
+"""Checking and timing one problem, by the method of `wavetile bench`, back to back."""
 
 import math
 import statistics
@@ -149,14 +149,17 @@ def fault(a: Tensor, b: Tensor, c: Tensor) -> str | None:
         torch.linspace(0, length - 1, min(length, most), dtype=torch.float64).round().long().to(c.device)
         for length, most in zip(c.shape, (4, _CHECKED_LINES, _CHECKED_LINES), strict=True)
     )
-    share = (8 + math.sqrt(a.shape[-1])) * 2.0**-22
+    sums = torch.float64 if a.dtype == torch.float64 else torch.float32
+    share = (8 + math.sqrt(a.shape[-1])) * 2 * torch.finfo(sums).eps
     if a.element_size() == 1 and torch.version.cuda:
         share += 2.0**-10  # Hopper sums 8-bit floats in fewer bits than f32 has.
     for index in batches.tolist():
-        left, right = a[index].float()[rows].double(), b[index].float()[:, cols].double()
+        left, right = a[index].to(sums)[rows].double(), b[index].to(sums)[:, cols].double()
         exact, allowed = left @ right, 0.0
         if c.is_floating_point():
             limits, slack = torch.finfo(c.dtype), share * (left.abs() @ right.abs())
+            if c.element_size() == 1:
+                exact = exact.clamp(limits.min, limits.max)
             allowed = limits.eps / 2 * (exact.abs() + slack).clamp(min=limits.smallest_normal) + slack
         if wrong := int(((c[index][rows][:, cols].double() - exact).abs() > allowed).sum()):
             return f"wrong: {wrong} of {exact.numel()} elements checked in matrix {index}"

@@ -91,7 +91,7 @@ def _differentiate(a: Tensor, b: Tensor, *options: Any) -> Tensor:
 def _refuse_derivatives(*inputs: Any) -> None:
     for tensor in filter(torch.is_tensor, inputs):
         if (tensor.requires_grad and torch.is_grad_enabled()) or torch._unpack_dual(tensor, 0).tangent is not None:
-            raise ValueError("a product with out has no gradient, but one of its tensors requires one")
+            raise ValueError("a product with out, scale_c or amax has no gradient, but one of its tensors requires one")
     _redispatch(torch.ops.wavetile.matmul_into.default, *inputs)
 
 
