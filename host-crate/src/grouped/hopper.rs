@@ -1,9 +1,9 @@
 //! What Hopper's grouped kernels take, how long they take, and their argument.
 
 use wavetile_instances::grouped::{Family, Grouped};
-use wavetile_kernel::gemm::grouped::hopper::{BAND_ROWS, Job};
+use wavetile_kernel::gemm::grouped::hopper::{BAND_ROWS, DECODE_ROWS, Job};
 use wavetile_kernel::gemm::grouped::{self, Cut};
-use wavetile_kernel::hopper::{LINE_BYTES, Reuse, Tensor, UNIT};
+use wavetile_kernel::hopper::{LINE_BYTES, Reuse, Tensor, Tensors, UNIT};
 use wavetile_kernel::tile::Geometry;
 
 use super::planner::{Question, together};
@@ -12,8 +12,8 @@ use crate::{Device, Result, Target};
 
 /// What a kernel may bring into L2 ahead of its turn.
 const HEAD_START_BYTES: u32 = 8 << 20;
-/// What a miss in L2 fetches.
-const FETCH_BYTES: u32 = 256;
+/// Up to this many bytes of B that are read once leave L2 first, and so spare what it holds. A longer stream is slower so.
+const PASSING_BYTES: f32 = (100 << 20) as f32;
 
 /// The workgroups of a kernel that share a CU.
 pub(super) fn resident(instance: &Grouped) -> u32 {
@@ -78,32 +78,46 @@ impl Question {
         let busy = (tiles / units).ceil() * (steps * step + rows * n * 2.0 / BYTES_STORED);
         let memory = used * (cols / n).ceil() * steps * weights / BYTES_FROM_MEMORY / units;
         // Where memory bounds all tiles, the lowest that spans a group has the most loads in flight and the evenest end.
-        together([busy, memory]) * if m <= DECODE_ROWS && down < 1.1 * used { 0.5 + m / 128.0 } else { 1.0 }
+        together([busy, memory]) * if m <= DECODE_ROWS as f32 && down < 1.1 * used { 0.5 + m / 128.0 } else { 1.0 }
     }
 
-    /// The argument of a launch of `grid` workgroups. `b` is the job's.
+    /// How B passes through L2, and what a miss there fetches.
+    pub(super) fn caching(&self, instance: &Grouped) -> (Reuse, u32) {
+        let ([used, down, _], Geometry { rows, cols, .. }) =
+            (self.expected(instance.tiling.tile[0] as f32), self.b.geometry);
+        let bytes = used * rows as f32 * cols as f32 * self.b.dtype.size() as f32;
+        if down < 1.1 * used && bytes <= PASSING_BYTES {
+            (Reuse::Never, LINE_BYTES)
+        } else {
+            (Reuse::Unknown, 2 * LINE_BYTES)
+        }
+    }
+
+    /// The argument of a launch of `grid` workgroups. `a` and `b` are the job's.
     ///
     /// # Safety
-    /// B is device memory until the kernel ends, and the instance takes this question.
+    /// Those are device memory until the kernel ends, and the instance takes this question.
     pub(super) unsafe fn job_on_hopper<'a>(
         &self,
         device: &Device,
-        (instance, grid): (&Grouped, u32),
+        (instance, grid, caching): (&Grouped, u32, (Reuse, u32)),
         job: grouped::Job<'a>,
-        b: Matrices,
+        [a, b]: [Matrices; 2],
         is_foreseen: bool,
     ) -> Result<Job<'a>> {
-        let [_, n, k] = instance.tiling.tile;
+        let [m, n, k] = instance.tiling.tile;
         let lines = instance.packed_lines.unwrap_or(if instance.tiling.k_is_contiguous(1) { n / 2 } else { k });
-        let tensor = |set: Matrices| {
-            let map = set.tensor_map(device, [lines, LINE_BYTES], FETCH_BYTES)?;
+        let tensor = |matrices: Matrices, lines: u32, (reuse, fetch_bytes)| {
+            let map = matrices.tensor_map(device, [lines, LINE_BYTES], fetch_bytes)?;
             // SAFETY: the caller's contract, and the map has this box.
-            Ok::<_, crate::Error>(unsafe { Tensor::from_raw(map, [lines, LINE_BYTES], false, Reuse::Unknown) })
+            Ok::<_, crate::Error>(unsafe { Tensor::from_raw(map, [lines, LINE_BYTES], false, reuse) })
         };
-        let [first, second] = self.sets(instance, b);
+        let [first, second] = self.sets(instance, b).map(|set| tensor(set, lines, caching));
+        let is_in_order = m > DECODE_ROWS && !self.picks[0] && a.geometry.row_stride >= a.geometry.cols.into();
+        let whole_a = is_in_order.then(|| tensor(Matrices { stride: 0, ..a }, BAND_ROWS, (Reuse::Unknown, LINE_BYTES)));
         let head_start = if is_foreseen { HEAD_START_BYTES.div_ceil(grid * step_bytes(instance)) } else { 0 };
         Ok(Job {
-            sets: [tensor(first)?, tensor(second)?],
+            tensors: Tensors::new([first?, second?], whole_a.transpose()?),
             unit_pitch: b.geometry.cols / LINE_BYTES,
             job,
             tiles: self.workgroups(instance) as u32,
@@ -111,9 +125,6 @@ impl Question {
         })
     }
 }
-
-/// The rows of the tiles of which a CU holds two, with many stages each.
-const DECODE_ROWS: f32 = 32.0;
 
 // What a CU does in a cycle.
 const BYTES_MULTIPLIED: f32 = 4096.0;

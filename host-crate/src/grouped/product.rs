@@ -3,6 +3,7 @@
 use wavetile_instances::Kind;
 use wavetile_instances::grouped::{Grouped, Launcher, instances};
 use wavetile_kernel::gemm::grouped::{Choices, Gate, Groups, Job, Order};
+use wavetile_kernel::hopper::Reuse;
 use wavetile_kernel::tile::View;
 
 use super::hopper;
@@ -17,6 +18,7 @@ pub(crate) struct Product {
     kernel: Kernel,
     dies: u32,
     compute_units: u32,
+    caching: (Reuse, u32),
 }
 
 /// What a launch gives the kernel, as [`Job`] describes it.
@@ -94,7 +96,8 @@ impl Product {
         let named = choose(&question, chip, |it| Some(it.name) == only && is_built(it));
         let instance = named.or_else(|_| choose(&question, chip, is_built))?;
         let (kernel, (target, compute_units)) = (prebuilt.load(device, instance.name)?, chip);
-        Ok(Product { question, instance, kernel, dies: dies(target, compute_units), compute_units })
+        let (dies, caching) = (dies(target, compute_units), question.caching(instance));
+        Ok(Product { question, instance, kernel, dies, compute_units, caching })
     }
 
     /// # Safety
@@ -130,10 +133,10 @@ impl Product {
             Launcher::Job(launcher) => stream.launch(kernel, tiles, launcher(job)),
             Launcher::Tensors(launcher) => {
                 let (grid, facts) = (tiles.min(self.compute_units * hopper::resident(instance)), kernel.facts());
+                let launch = (*instance, grid, self.caching);
                 // SAFETY: the caller's contract, and the kernel waits for those before it.
                 unsafe {
-                    let call =
-                        launcher(question.job_on_hopper(stream.device(), (instance, grid), job, b, is_foreseen)?);
+                    let call = launcher(question.job_on_hopper(stream.device(), launch, job, [a, b], is_foreseen)?);
                     let (function, shape) = (kernel.function(), [1, facts.threads]);
                     stream.launch_overlapping(function, [grid, 1, 1], shape, facts.lds_bytes, call.arguments())
                 }

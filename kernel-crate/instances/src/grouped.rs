@@ -169,9 +169,9 @@ macro_rules! plain {
             grouped!($varied rc FourWaves [128, 128, 64] [2, 4] ALL),
             gathering!($types rc Gathering [32, 128, 64]),
             gathering!($types rc Gathering [64, 128, 64]),
-            gathering!($types rc Gathering [160, 256, 64]),
+            gathering!($types rc Gathering [176, 256, 64]),
             gathering!($types rr Gathering [64, 128, 64]),
-            gathering!($types rr Gathering [128, 256, 64]),
+            gathering!($types rr Gathering [176, 256, 64]),
         ]
     };
 }

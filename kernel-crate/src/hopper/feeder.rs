@@ -1,4 +1,5 @@
-//! Waves that fill a ring with chosen rows of B, which the copy engine cannot gather. It still brings A.
+//! Waves that fill a ring with chosen rows of B, which the copy engine cannot gather. It still brings A, and rows of B
+//! that follow each other, since a row that it writes takes half as much of LDS's time from the tensor cores.
 
 use super::ring::Turn;
 use super::{Consumer, LINE_BYTES, Label, Ring, SPANS, Stage, Staging, Sums, Tensor, lane};
@@ -9,6 +10,8 @@ use crate::tile::{Tile, View};
 /// The bytes that a thread copies at once.
 const PIECE: u32 = 16;
 const PIECES: u32 = LINE_BYTES / PIECE;
+/// The rows in a box of a [`Stretch`].
+const BAND: u32 = 16;
 /// The most rows that a thread has pieces of, and scales of.
 const MOST_PASSES: [usize; 2] = [16, 2];
 
@@ -25,6 +28,13 @@ pub(crate) struct Sets<'a> {
     pub tensors: &'a [Tensor<'a>; 2],
     pub matrix: u32,
     pub rows: [u32; 2],
+}
+
+/// The rows of a tensor from its `first`, if a tile's picks are those.
+#[derive(Clone, Copy)]
+pub(crate) struct Stretch<'a> {
+    pub tensor: Tensor<'a>,
+    pub first: Option<u32>,
 }
 
 /// A thread's share of a tile's rows of B.
@@ -55,7 +65,7 @@ impl<S: Staging> Feeder<S> {
 
     #[inline]
     pub(super) fn new(ring: Ring<S>, wave: u32) -> Self {
-        const { assert!(S::ROWS[1].is_multiple_of(Self::ROWS_IN_A_PASS) && S::K_CONTIGUOUS[1]) };
+        const { assert!(S::ROWS[1].is_multiple_of(BAND) && BAND.is_multiple_of(Self::ROWS_IN_A_PASS) && S::K_CONTIGUOUS[1]) };
         Self { ring, turn: Turn::FIRST, wave }
     }
 
@@ -108,14 +118,18 @@ impl<S: Staging> Feeder<S> {
     #[inline]
     fn boxes(sets: Sets<'_>, step: u32, mut copy: impl FnMut(&Tensor<'_>, [u32; 2], u32)) {
         let ([lines, boxes], k) = (Self::BOXES, step * Ring::<S>::DEPTH);
-        unroll(S::SETS * boxes, |number| {
-            let set = (number / boxes) as usize;
+        let mut copy_box = |set: usize, number: u32| {
             let at = match S::K_CONTIGUOUS[0] {
                 _ if S::PACKED_LINES > 0 => [sets.rows[set] + step * lines, 0],
                 true => [sets.rows[set], k],
-                false => [k, sets.rows[set] + number % boxes * lines],
+                false => [k, sets.rows[set] + number * lines],
             };
-            copy(&sets.tensors[set], at, number * lines * LINE_BYTES)
+            copy(&sets.tensors[set], at, (set as u32 * boxes + number) * lines * LINE_BYTES)
+        };
+        // Unrolled, the place of each of a set's boxes would keep a register.
+        unroll(S::SETS, |set| match boxes {
+            1 => copy_box(set as usize, 0),
+            _ => rolled(ptx::pinned(boxes), (), |(), number| copy_box(set as usize, number)),
         })
     }
 
@@ -150,11 +164,27 @@ impl<S: Staging> Feeder<S> {
     /// Loads each step along K into the next stage, once that is free.
     ///
     /// # Panics
-    /// Unless each tensor's box is a whole panel.
+    /// Unless each set's box is a whole panel, and any stretch's is 16 rows.
     #[inline]
-    pub fn fill(&mut self, sets: Sets<'_>, picks: &Picks<'_>) {
+    pub fn fill(&mut self, sets: Sets<'_>, picks: &Picks<'_>, stretch: Stretch<'_>) {
+        assert!(sets.tensors.iter().all(|it| (it.shape[0] == Self::BOXES[0]) & (it.shape[1] == LINE_BYTES)));
+        // Each way has a loop of its own, since the registers do not hold what both need.
+        let Some(first) = stretch.first else {
+            // SAFETY: it is given a free stage.
+            return self.fill_with(sets, picks, 0, |this, step, stage| unsafe { this.load_rows(picks, step, stage) });
+        };
+        assert!(stretch.tensor.shape[0] == BAND);
+        let bands = picks.count.div_ceil(BAND);
+        // SAFETY: as above, and the picks fit it.
+        self.fill_with(sets, picks, bands, |this, step, stage| unsafe {
+            this.load_bands(&stretch.tensor, [first, bands], step, stage)
+        })
+    }
+
+    /// `load_b` gets each step and its free stage, of which it has the copy engine fill that many `bands`.
+    #[inline]
+    fn fill_with(&mut self, sets: Sets<'_>, picks: &Picks<'_>, bands: u32, load_b: impl Fn(&Self, u32, u32)) {
         let [lines, boxes] = Self::BOXES;
-        assert!(sets.tensors.iter().all(|it| (it.shape[0] == lines) & (it.shape[1] == LINE_BYTES)));
         rolled(picks.steps, (), |(), step| {
             let Turn { stage, parity } = self.turn.take(S::STAGES);
             let (full, start) = (self.ring.barrier(stage), self.ring.address(stage, 0));
@@ -163,16 +193,36 @@ impl<S: Staging> Feeder<S> {
             unsafe {
                 ptx::wait_for_phase(self.ring.barrier(S::STAGES + stage), parity ^ 1);
                 self.once(|| {
-                    ptx::arrive_expecting(full, S::SETS * boxes * lines * LINE_BYTES);
+                    ptx::arrive_expecting(full, (S::SETS * boxes * lines + S::DEEP * bands * BAND) * LINE_BYTES);
                     Self::boxes(sets, step, |tensor, at, offset| tensor.load(sets.matrix, at, start + offset, full, 0));
                 });
-                self.load_rows(picks, step, stage);
+                load_b(self, step, stage);
                 if const { S::SCALED_ROWS.is_some() } {
                     self.load_scales(picks, step, stage);
                 }
                 ptx::arrive_after_pieces(full);
             }
         })
+    }
+
+    /// The last wave does it, since the first brings A.
+    ///
+    /// # Safety
+    /// The stage is free, and has room for the `bands`, which are the tensor's boxes.
+    #[inline]
+    unsafe fn load_bands(&self, tensor: &Tensor<'_>, [first, bands]: [u32; 2], step: u32, stage: u32) {
+        let (to, full) = (self.ring.address(stage, 1), self.ring.barrier(stage));
+        if self.wave == S::FEEDERS - 1 && ptx::elect() {
+            rolled(bands, (), |(), band| {
+                let line = BAND * band;
+                unroll(S::DEEP, |panel| {
+                    let at = [first + line, (step * S::DEEP + panel) * (Ring::<S>::DEPTH / S::DEEP)];
+                    // SAFETY: the caller's contract.
+                    unsafe { tensor.load(0, at, to + (panel * S::ROWS[1] + line) * LINE_BYTES, full, 0) }
+                })
+            });
+        }
+        arch::sync_wave();
     }
 
     /// # Safety

@@ -23,7 +23,7 @@ pub(crate) use cluster::{Inbox, inbox_fits};
 #[doc(hidden)]
 pub use doubles::Double;
 pub(crate) use doubles::sums_in_f64;
-pub(crate) use feeder::{Feeder, Sets};
+pub(crate) use feeder::{Feeder, Sets, Stretch};
 pub(crate) use grouping::Grouping;
 pub(crate) use outbox::Delivery;
 pub use outbox::{Outbox, Parcel, box_shape};
@@ -39,6 +39,8 @@ pub use ring::{Consumer, OpenRing, Ring, Role, Stage, Staging};
 pub(crate) use scales::{Factors, Scales, Strands, scale_bytes, scaled_columns};
 #[doc(hidden)]
 pub use scales::{SCALED_SPAN, SPANS};
+#[doc(hidden)]
+pub use tensor::Tensors;
 pub use tensor::{LINE_BYTES, Reuse, Tensor, TensorMut};
 
 use crate::arch;

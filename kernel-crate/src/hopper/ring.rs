@@ -337,7 +337,8 @@ impl<S: Staging> Consumer<S> {
         // SAFETY: `open` made the barrier, and the label was written before the producer arrived at it.
         let label = unsafe {
             ptx::wait_for_phase(self.ring.barrier(stage), parity);
-            self.ring.label(stage).read()
+            // With feeders only the lane that hands the stage back reads it.
+            if S::FEEDERS == 0 || lane() == 0 { self.ring.label(stage).read() } else { [0; 5] }
         };
         label.map(arch::uniform)
     }

@@ -119,3 +119,30 @@ impl TensorMut<'_> {
         unsafe { arch::store_box(self.0.map.as_ptr(), [along, line, matrix], from, self.0.policy) }
     }
 }
+
+/// Two tensors and perhaps a third, in fewer bytes of arguments than they would take by themselves.
+#[derive(Argument, Clone, Copy, Debug)]
+pub struct Tensors<'a> {
+    maps: [TensorMap; 3],
+    policies: [u64; 3],
+    lines: [u32; 3],
+    memory: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Tensors<'a> {
+    /// # Panics
+    /// Unless the lines of each have [`LINE_BYTES`], and no batch shares it.
+    pub fn new([first, second]: [Tensor<'a>; 2], third: Option<Tensor<'a>>) -> Self {
+        let all = [first, second, third.unwrap_or(Tensor { shape: [0, LINE_BYTES], ..first })];
+        assert!(all.iter().all(|it| it.shape[1] == LINE_BYTES && it.matrix_step == 1));
+        let (maps, policies, lines) = (all.map(|it| it.map), all.map(|it| it.policy), all.map(|it| it.shape[0]));
+        Self { maps, policies, lines, memory: PhantomData }
+    }
+
+    /// A third that is absent has a box of no lines.
+    #[inline]
+    pub(crate) fn get(&self, number: usize) -> Tensor<'a> {
+        let (map, policy, lines) = (self.maps[number], self.policies[number], self.lines[number]);
+        Tensor { map, policy, shape: [lines, LINE_BYTES], matrix_step: 1, memory: PhantomData }
+    }
+}

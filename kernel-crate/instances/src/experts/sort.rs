@@ -19,13 +19,15 @@ distribution! {
 
 type Counters<State = Writable> = Lds<u32, RowMajor<WAVES, SORTED_EXPERTS>, State>;
 
-/// Calls `visit` with each of this lane's slots, as its number, its place among the choices, and its expert.
+/// Calls `visit` with each of this lane's slots, as its number, its place among the choices, and its expert. Unless
+/// they must come `in_order`, the first turn touches all of the wave's stretch, and the others find it in the cache.
 #[inline]
-fn for_each_slot(wg: &Workgroup, choices: &Choices, mut visit: impl FnMut(u32, [u32; 2], u32)) {
+fn for_each_slot(wg: &Workgroup, choices: &Choices, in_order: bool, mut visit: impl FnMut(u32, [u32; 2], u32)) {
     let [tokens, k] = choices.ids.geometry().shape();
     let turns = (tokens * k).div_ceil(wg.count()[0] * WAVES * WAVE_SIZE);
     rolled(turns, (), |(), turn| {
-        let slot = ((wg.id()[0] * WAVES + wg.wave()) * turns + turn) * WAVE_SIZE + wg.lane();
+        let within = if in_order { turn * WAVE_SIZE + wg.lane() } else { wg.lane() * turns + turn };
+        let slot = (wg.id()[0] * WAVES + wg.wave()) * turns * WAVE_SIZE + within;
         let at = [slot / k.max(1), slot % k.max(1)];
         visit(slot, at, choices.expert(at))
     });
@@ -37,7 +39,9 @@ fn count(wg: &Workgroup, mut counters: Counters, choices: &Choices) -> (Counters
     counters.store(&Tile::<u32, All>::zero());
     wg.barrier(());
     let first = wg.id()[1] * SORTED_EXPERTS;
-    for_each_slot(wg, choices, |_, _, expert| _ = counters.slot([wg.wave(), expert.wrapping_sub(first)]).atomic_add(1));
+    for_each_slot(wg, choices, false, |_, _, expert| {
+        _ = counters.slot([wg.wave(), expert.wrapping_sub(first)]).atomic_add(1)
+    });
     let (counted, mut all) = (wg.barrier(counters), Tile::zero());
     unroll(WAVES, |wave| all += counted.load::<Row>([wave, 0]));
     (counted, all)
@@ -94,7 +98,7 @@ pub fn sort_slots(
     wg.barrier(());
 
     let bits = choices.experts.min(SORTED_EXPERTS).next_power_of_two().ilog2();
-    for_each_slot(&wg, &choices, |slot, at, expert| {
+    for_each_slot(&wg, &choices, true, |slot, at, expert| {
         let (counter, is_ours) = (expert.wrapping_sub(first), expert.wrapping_sub(first) < SORTED_EXPERTS);
         let alike = rolled(bits, wg.ballot(is_ours), |alike, bit| {
             let set = wg.ballot(counter >> bit & 1 == 1);

@@ -5,7 +5,7 @@
 //!
 //! | Who | Does |
 //! |---|---|
-//! | The feeders | find each tile and gather its rows of A, while the copy engine brings the group's B |
+//! | The feeders | find each tile and gather its rows of A. The copy engine brings the group's B, and rows that need no gathering |
 //! | Each warpgroup | multiplies one or two sets of 64 columns of B by those rows |
 //! | Each of their lanes | has a gate and its up projection, and so needs no other's sums |
 
@@ -17,9 +17,9 @@ pub use pipelines::{Gathering, GatheringUnits};
 
 use super::walk::Walk;
 use super::{Gate, groups::Found};
-use crate::arch::loops::{repeat, rolled};
+use crate::arch::loops::{repeat, rolled, unroll};
 use crate::hopper::{
-    Consumer, Feeder, Ring, Sets, Staging, Sums, Tensor, let_next_kernel_start, wait_for_earlier_kernels,
+    Consumer, Feeder, Ring, Sets, Staging, Stretch, Sums, Tensors, let_next_kernel_start, wait_for_earlier_kernels,
 };
 use crate::launch::Argument;
 use crate::tile::{Tile, Workgroup};
@@ -28,8 +28,8 @@ use crate::tile::{Tile, Workgroup};
 #[derive(Argument, Debug)]
 pub struct Job<'a> {
     /// Where each set comes from: B's gates and its up projections, or else its even and its odd columns, or B twice if
-    /// K is not contiguous. Each group is a matrix.
-    pub sets: [Tensor<'a>; 2],
+    /// K is not contiguous. Each group is a matrix. Then A, in boxes of a band, if its rows may come from the copy engine.
+    pub tensors: Tensors<'a>,
     /// If B is in units, the lines of a row of them.
     pub unit_pitch: u32,
     /// Its C has 16 bits, in rows of whole, aligned vectors.
@@ -40,6 +40,9 @@ pub struct Job<'a> {
     /// written before that kernel started.
     pub head_start: u32,
 }
+
+/// Tiles of at most this many rows gain nothing from a tensor of A, and ignore it.
+pub const DECODE_ROWS: u32 = 32;
 
 /// The columns of B in a tile.
 const fn tile_cols<S: Staging>() -> u32 {
@@ -68,6 +71,7 @@ impl Job<'_> {
         if *head_start == 0 {
             wait_for_earlier_kernels();
         }
+        let (tensors, whole_a) = ([self.tensors.get(0), self.tensors.get(1)], self.tensors.get(2));
         let walk = Walk::new(wg, &job.groups, S::ROWS[1]);
         repeat(wg.id()[0], |index| {
             let found = walk.find(wg, index, [S::ROWS[1], tile_cols::<S>()]);
@@ -80,7 +84,7 @@ impl Job<'_> {
             };
             // A tile with no depth multiplies a step of zeros.
             let steps = depth.div_ceil(Ring::<S>::DEPTH).max(1);
-            let sets = Sets { tensors: &self.sets, matrix, rows: first_rows };
+            let sets = Sets { tensors: &tensors, matrix, rows: first_rows };
             let ([first, count], row_of) = job.rows(found);
             let a = job.a.bits::<S::B>().matrix(0).part([first, 0], [count, depth]);
             let of_a = job.scales_of_a.part([first, 0], [count, depth]);
@@ -93,7 +97,8 @@ impl Job<'_> {
                 let_next_kernel_start();
             }
             feeder.label([matrix, rows[0], rows[1], col, steps]);
-            feeder.fill(sets, &picks);
+            let is_stretch = (S::ROWS[1] > DECODE_ROWS) & (whole_a.lines() > 0) & (depth > 0);
+            feeder.fill(sets, &picks, Stretch { tensor: whole_a, first: is_stretch.then_some(first) });
             Some(index + wg.count()[0])
         });
         feeder.label([0; 5]);
@@ -112,7 +117,8 @@ impl Job<'_> {
         leaves_factors: bool,
         multiply: impl Fn(&mut Consumer<S>, u32, u32) -> [Tile<f32, Sums<S>>; 2],
     ) {
-        let ring = ring.open(wg, None, |_| self.sets.iter().for_each(Tensor::prepare));
+        let used = if S::ROWS[1] > DECODE_ROWS { 3 } else { 2 };
+        let ring = ring.open(wg, None, |_| unroll(used, |number| self.tensors.get(number as usize).prepare()));
         let mut output = store::Output::new(&mut self.job, leaves_factors);
         ring.play_fed(
             |feeder| self.feed(wg, feeder),
@@ -123,8 +129,6 @@ impl Job<'_> {
                     }
                     // SAFETY: the feeders label each tile's first stage, and then one with no rows.
                     let [matrix, first, rows, col, steps] = unsafe { consumer.label() };
-                    // One lane hands the stage back for all.
-                    crate::arch::sync_wave();
                     if rows > 0 {
                         let sums = multiply(&mut consumer, rows, steps); // (16, M) for each set
                         output.write(&mut outbox, (matrix, [first, rows], [col, consumer.row()]), sums);

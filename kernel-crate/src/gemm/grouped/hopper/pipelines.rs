@@ -18,7 +18,7 @@ const OUTBOX_BYTES: u32 = 2 * BAND_ROWS * 16 * 2;
 /// Evaluates `$body` with `$less` as the most columns of `$S`'s sums, in multiples of `$grain`, that `$rows` do not need.
 macro_rules! by_height {
     ($S:ty, $rows:expr, $grain:expr, $less:ident => $body:expr) => {
-        by_height!(@ $S, $rows, $grain, $less => $body, 144 128 112 96 80 64 48 32 16)
+        by_height!(@ $S, $rows, $grain, $less => $body, 160 144 128 112 96 80 64 48 32 16)
     };
     (@ $S:ty, $rows:expr, $grain:expr, $less:ident => $body:expr, $($spare:literal)*) => {
         match <$S>::ROWS[1].saturating_sub($rows) {
@@ -73,7 +73,8 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Gathering<G> {
                     true => Self::scale_each_step::<LESS>(consumer, steps, by_channel),
                     false => Self::multiply::<LESS>(consumer, steps),
                 };
-                sums.map(|set| set.map(copied::<LESS>))
+                // The highest has no registers for a copy, and one width needs none.
+                if LESS == 0 { sums } else { sums.map(|set| set.map(copied::<LESS>)) }
             })
         })
     }

@@ -7,7 +7,7 @@ use crate::gemm::Activation;
 use crate::gemm::epilogue::activation::activate;
 use crate::gemm::grouped::ending::in_halves;
 use crate::gemm::grouped::{Gate, Job};
-use crate::hopper::{Outbox, Staging, Sums, fragment, lane};
+use crate::hopper::{Outbox, Staging, Sums, fragment, lane, update_columns};
 use crate::layout::{Distribution, Map};
 use crate::tile::{AnyBatch, Batch, Geometry, Tile};
 use crate::{DType, Element, bf16, f16};
@@ -84,6 +84,11 @@ impl<'a> Output<'a> {
                 *sums = Tile::from_regs(|reg| fma(sums.get(reg), term(reg).0, term(reg).1));
             });
         }
+        if !self.gate.is_there & (self.gate.activation != Activation::None as u32) {
+            unroll(S::SETS, |set| {
+                update_columns::<_, Band<S>>(&mut sums[set as usize], |_, band| activate(self.gate.activation, band))
+            });
+        }
         let rows = rows.min(self.geometry.rows.saturating_sub(first));
         // Each row has some `lanes`, of which the first few are `used`.
         let lines = |col: u32, [used, lanes]: [u32; 2]| {
@@ -104,37 +109,22 @@ impl<'a> Output<'a> {
                 self.store(lines, number * BAND_ROWS, line);
             });
         }
-        let blocks = |code: u32, number: u32| {
-            let mut blocks = [[0; 4]; 2];
-            unroll(S::SETS, |set| {
-                let mut values = band(set, number);
-                activate(code, &mut values);
-                blocks[set as usize] = self.rounded(values);
+        let blocks = |number: u32| [0, S::SETS - 1].map(|set| self.rounded(band(set, number)));
+        if const { alternates::<S>() } {
+            let (lines, mut turn) = (lines(col + 2 * own, [4, 4]), outbox.alternating_turner());
+            return for_each_band::<S>(rows, |number| {
+                let turned = turn(blocks(number));
+                unroll(2, |half| self.store(lines, number * BAND_ROWS + 8 * half, turned[half as usize]))
             });
-            blocks
-        };
-        let mut ungated = |code: u32| {
-            if const { alternates::<S>() } {
-                let (lines, mut turn) = (lines(col + 2 * own, [4, 4]), outbox.alternating_turner());
-                return for_each_band::<S>(rows, |number| {
-                    let turned = turn(blocks(code, number));
-                    unroll(2, |half| self.store(lines, number * BAND_ROWS + 8 * half, turned[half as usize]))
-                });
-            }
-            let lines = [0, 1].map(|set| lines(col + set * S::ROWS[0] + own, [2, 2]));
-            for_each_band::<S>(rows, |number| {
-                let blocks = blocks(code, number);
-                unroll(S::SETS, |set| {
-                    let line = outbox.turn((S::SETS * number + set) % 2, blocks[set as usize]);
-                    self.store(lines[set as usize], number * BAND_ROWS, line)
-                })
-            })
-        };
-        // Apart, the usual way is short and straight.
-        match self.gate.activation {
-            code if code == Activation::None as u32 => ungated(Activation::None as u32),
-            code => ungated(code),
         }
+        let lines = [0, 1].map(|set| lines(col + set * S::ROWS[0] + own, [2, 2]));
+        for_each_band::<S>(rows, |number| {
+            let blocks = blocks(number);
+            unroll(S::SETS, |set| {
+                let line = outbox.turn((S::SETS * number + set) % 2, blocks[set as usize]);
+                self.store(lines[set as usize], number * BAND_ROWS, line)
+            })
+        })
     }
 
     /// The factor and the bias of a column of a group's B. Without them they are 1 and -0, which change no sum.
