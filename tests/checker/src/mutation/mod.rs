@@ -56,10 +56,21 @@ struct Mutant {
 fn mutants(target: Target, image: &[u8], assembly: &[AssemblyLine]) -> Vec<Mutant> {
     let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(image).unwrap();
     let text = file.section_by_name(".text").unwrap();
+    let word_of = |line: &AssemblyLine| {
+        let offset = (line.address - text.address() + text.file_range().unwrap().0) as usize;
+        offset..offset + 4
+    };
     let mutant = |index: usize, change: Change| {
-        let offset = (assembly[index].address - text.address() + text.file_range().unwrap().0) as usize;
-        let word = change.apply(target, &assembly[index], bytemuck::pod_read_unaligned(&image[offset..][..4]))?;
-        Some(Mutant { index, change, image: [&image[..offset], &word.to_le_bytes(), &image[offset + 4..]].concat() })
+        let line = &assembly[index];
+        let word = change.apply(target, line, bytemuck::pod_read_unaligned(&image[word_of(line)]))?;
+        let mut image = image.to_vec();
+        image[word_of(line)].copy_from_slice(&word.to_le_bytes());
+        // A signal that is left without its wait would be caught, whether or not the barrier is needed.
+        if line.text.starts_with("s_barrier_wait") {
+            let signal = assembly[..index].iter().rfind(|it| it.text.starts_with("s_barrier_signal")).unwrap();
+            image[word_of(signal)].copy_from_slice(&S_NOP.to_le_bytes());
+        }
+        Some(Mutant { index, change, image })
     };
     let changes = [Change::Barrier, Change::Vmcnt, Change::Lgkmcnt];
     // Only firmware that cannot preload arguments runs what lies before the first branch.
