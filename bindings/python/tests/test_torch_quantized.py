@@ -299,6 +299,11 @@ def test_names_choose_between_schemes_that_fit_the_same_tensors(tmp_path: Path, 
     (tmp_path / "config.json").write_text(json.dumps(config))
     loaded = load_quantized(tmp_path)
     assert [loaded.get_submodule(it).weight.activations for it in (QUERY, DOWN)] == ["unchanged", "dynamic"]
+    if method != "quark":
+        groups["mlp"]["input_activations"] = spec | {"symmetric": False}
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        with pytest.raises(NotImplementedError, match="down_proj"):
+            load_quantized(tmp_path)
 
 
 def test_loading_conv1d(tmp_path: Path) -> None:

@@ -177,10 +177,10 @@ def _split(tensors: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, dic
 
 def _read(layer: str, tensors: dict[str, Tensor], scheme: Any) -> Quantized:
     try:
-        # The tensors decide where they can, since a layer may have had another name when it was quantised.
         with contextlib.suppress(ValueError):
-            return Quantized.from_checkpoint(tensors, scheme)
-        return Quantized.from_checkpoint(tensors, for_layer(scheme, layer))
+            return Quantized.from_checkpoint(tensors, for_layer(scheme, layer))
+        # A layer may have had another name when it was quantised.
+        return Quantized.from_checkpoint(tensors, scheme)
     except (ValueError, TypeError, NotImplementedError) as error:
         raise type(error)(f"{layer}: {error}") from None
 
