@@ -106,8 +106,8 @@ fn what_a_type_cannot_do_is_refused() {
         (of([F64; 3]).activation(Activation::Gelu), "Gelu needs an output of at most 32 bits"),
         (of([I8, I8, I32]).amax(true), "amax needs a float output"),
         (of([I8, I8, I32]).bias_type(F32), "the bias must be i32"),
-        (of([F16; 3]).bias_type(E4m3), "the bias must be f16, bf16, f32"),
-        (of([F16, F16, E4m3]).bias_type(E4m3), "the bias must be f16, bf16, f32"),
+        (of([F16; 3]).bias_type(E4m3), "the bias must be f16, bf16 or f32"),
+        (of([F16, F16, E4m3]).bias_type(E4m3), "the bias must be f16, bf16 or f32"),
         (of([F16, F16, E4m3]).beta(1.0), "give the values to add as c_in"),
         (of([F16, F16, E4m3]).scale_c(Scale::PER_CHANNEL), "one scale for a matrix"),
     ] {

@@ -175,7 +175,7 @@ def ones(*shape: int, dtype: Any = np.float16) -> Array:
         ({"out_dtype": np.float32}, TypeError, "out_dtype is float32, but out is float16"),
         ({"out": None, "beta": 1}, ValueError, "no out"),
         ({"bias": ones(2)}, ValueError, r"bias from shape \(2,\) to \(2, 4\)"),
-        ({"bias": ones(4, dtype=np.int32)}, TypeError, "bias must be f16, bf16, f32"),
+        ({"bias": ones(4, dtype=np.int32)}, TypeError, "bias must be f16, bf16 or f32"),
         ({"c_in": ones(4, dtype=np.float32), "beta": 1}, TypeError, "c_in must be float16, not float32"),
         ({"amax": ones(2, dtype=np.float32)}, ValueError, r"amax from shape \(2,\)"),
         ({"amax": 0.0}, TypeError, "amax"),

@@ -106,7 +106,8 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
         self.beta_f64(beta.into())
     }
 
-    /// As [`alpha`](Self::alpha), with all the bits that a product of f64 uses. Any other rounds it to f32.
+    /// As [`alpha`](Self::alpha), with all the bits that a product of f64 uses. Any other rounds it to f32, or
+    /// with a C of i32 refuses to.
     pub fn alpha_f64(mut self, alpha: f64) -> Self {
         (self.unchecked.alpha, self.unchecked.factors[0]) = (alpha as f32, alpha);
         self
@@ -168,7 +169,7 @@ impl<A: Element, B: Element, C: Element> Problem<A, B, C> {
         let (a, b, c) = (a.strides("A", m, k)?, b.strides("B", k, n)?, c.strides("C", m, n)?);
         let mut description = Description { a, b, c, ..self.unchecked };
         description.bias_type = description.bias_type.filter(|&dtype| dtype != description.usual_type_of_bias());
-        if description.a_type != DType::F64 {
+        if description.a_type != DType::F64 && description.c_type != DType::I32 {
             description.factors = [description.alpha, description.beta].map(f64::from);
         }
         description.validate()?;
