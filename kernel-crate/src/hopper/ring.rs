@@ -89,6 +89,9 @@ impl<S: Staging> Ring<S> {
     pub const CONSUMER_WAVES: u32 = S::ROWS[0] / GROUP_ROWS * GROUP_WAVES;
     /// The waves that have a producer. One thread takes too long over a small stage and its scales.
     pub(crate) const PRODUCERS: u32 = if S::SCALED_ROWS.is_some() && S::FEEDERS == 0 { 2 } else { 1 };
+    /// The lanes of a wave that hand back a stage which no cluster shares. Each that has read a feeder's scales does so
+    /// itself, since racecheck does not see a wave's barrier.
+    const RELEASING_LANES: u32 = if S::SCALED_ROWS.is_some() && S::FEEDERS > 0 { arch::WAVE_SIZE } else { 1 };
     /// Elements of K in a stage.
     pub const DEPTH: u32 = S::DEEP * LINE_BYTES / size_of::<S::A>() as u32;
     const LINES_OF_A: u32 =
@@ -174,7 +177,7 @@ impl<S: Staging> Ring<S> {
             unroll(2 * S::STAGES + Self::CONSUMER_WAVES, |number| {
                 let arrivals = match number / S::STAGES {
                     0 => 1 + S::FEEDERS * arch::WAVE_SIZE,
-                    1 => readers,
+                    1 => readers * Self::RELEASING_LANES,
                     _ => 1,
                 };
                 // SAFETY: `BYTES` counts these barriers.
@@ -260,7 +263,8 @@ impl<S: Staging> OpenRing<S> {
             ptx::pass_turn(1);
         }
         let (empty, shares) = (self.ring.barrier(S::STAGES), grouping.span != [1, 1]);
-        let signals = if shares { (grouping.mask(0) | grouping.mask(1)) >> lane() & 1 == 1 } else { lane() == 0 };
+        let releases = Ring::<S>::RELEASING_LANES > 1 || lane() == 0;
+        let signals = if shares { (grouping.mask(0) | grouping.mask(1)) >> lane() & 1 == 1 } else { releases };
         let empty = if shares { ptx::in_workgroup(empty, if signals { lane() } else { 0 }) } else { empty };
         let outbox = Outbox::new(self.ring.offset + S::STAGES * Ring::<S>::STAGE_BYTES + wave * S::OUTBOX_BYTES);
         roles(Role::Consumer(Consumer { wave: *wave, ring: self.ring, turn: Turn::FIRST, empty, signals }, outbox))
@@ -337,7 +341,7 @@ impl<S: Staging> Consumer<S> {
         // SAFETY: `open` made the barrier, and the label was written before the producer arrived at it.
         let label = unsafe {
             ptx::wait_for_phase(self.ring.barrier(stage), parity);
-            // With feeders only the lane that hands the stage back reads it.
+            // With feeders, only a lane that hands the stage back reads it.
             if S::FEEDERS == 0 || lane() == 0 { self.ring.label(stage).read() } else { [0; 5] }
         };
         label.map(arch::uniform)

@@ -3,7 +3,7 @@
 use super::{BAND_ROWS, Job};
 use crate::Element;
 use crate::arch::loops::{rolled, unroll};
-use crate::arch::{hopper::copied, math::fma, sync_wave};
+use crate::arch::{hopper::copied, math::fma};
 use crate::gemm::Gemm;
 use crate::gemm::hopper::{Widening, stages};
 use crate::hopper::{
@@ -94,7 +94,6 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Gathering<G> {
         let mut sums = sets.map(|set| set.finish_without::<LESS>(|| ()));
         if const { has_integers::<Self>() } {
             sums = sums.map(|set| set.bitcast::<i32>().cast::<f32>() * consumer.scales_of_picks(&last));
-            sync_wave();
         }
         consumer.release(last);
         sums
@@ -121,7 +120,6 @@ impl<G: Gemm<A: Operand<Acc = f32>>> Gathering<G> {
                     total.set(reg, fma(products.get(reg), scales.get(reg), total.get(reg)))
                 });
             });
-            sync_wave();
             consumer.release(stage);
         });
         totals
