@@ -195,6 +195,7 @@ fn bad_usage_exits_with_2_and_leaves_the_json_file() {
         ("-prec=fp128", "bf16"),
         ("-a_layout=T", "row-major"),
         ("-timer=wall", "wall"),
+        ("-bias_prec=bf16", "needs -bias"),
         ("-split_k=0", "at least 1"),
         ("-stride_b=64", "at least 72"),
         ("-stride_a=-2", "stride_a"),

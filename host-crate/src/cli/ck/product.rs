@@ -6,7 +6,7 @@ use crate::cli::device::DeviceArgs;
 use crate::cli::flags::{ActivationFlag, finite, instance_named};
 use crate::cli::shapes::{Precision, output_type, type_name, words};
 use crate::cli::text::six_digits;
-use crate::cli::{Outcome, say};
+use crate::cli::{Failure, Outcome, say};
 use crate::gemm::reference::{Checker, Judge};
 use crate::gemm::{Bias, Description, Layout, Plan, Problem, Scale, Strides, trial};
 use crate::harness::Inputs;
@@ -107,7 +107,7 @@ struct Operations {
     #[arg(long)]
     bias: Option<BiasFlag>,
     /// The bias's type: fp16, bf16 or fp32 [default: C's]
-    #[arg(long = "bias_prec", requires = "bias", value_name = "TYPE", value_parser = output_type)]
+    #[arg(long = "bias_prec", value_name = "TYPE", value_parser = output_type)]
     bias_prec: Option<DType>,
     /// Let beta multiply another random matrix, and only write C
     #[arg(long = "c_in", value_name = "0|1", value_parser = switch, num_args = 0..=1, default_missing_value = "1")]
@@ -174,6 +174,9 @@ impl CommonArgs {
         let Description { a_type, b_type, c_type, .. } = &mut problem.unchecked;
         [*a_type, *b_type, *c_type] = words::types(target, self.prec, self.b_prec, self.out_prec);
         let Operations { alpha, beta, bias, bias_prec, c_in, scale_c, scale_a, scale_b, activation } = self.operations;
+        if bias_prec.is_some() && bias.is_none() && c_in != Some(true) {
+            return Err(Failure::usage("-bias_prec needs -bias or -c_in"));
+        }
         let beta = beta.unwrap_or(f64::from(c_in == Some(true)));
         problem.unchecked.bias_type = bias_prec;
         let scale = |flag| if matches!(flag, ScaleFlag::Tensor) { Scale::PER_TENSOR } else { Scale::PER_CHANNEL };
