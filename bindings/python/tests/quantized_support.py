@@ -141,6 +141,10 @@ def multiplied(x: Array, format: str, activations: str | float) -> Array:
     return x.astype(np.float64) if activations == "unchanged" else quantized_x(x, format, activations)[2]
 
 
+def has_short_sums(format: str, chip: str) -> bool:
+    return format.startswith("fp8") and chip in ("sm_90", "gfx950")
+
+
 def assert_right(y: Array, x: Array, w: Array, bias: Array | None = None, short_sums: bool = False) -> None:
     """The project's standard: within half an ulp and (8 + sqrt K) 2^-22 sum|x w| of the product in float64.
 

@@ -17,6 +17,7 @@ from quantized_support import (
     FP8_BLOCK,
     KINDS,
     assert_right,
+    has_short_sums,
     int4,
     layer,
     multiplied,
@@ -31,8 +32,8 @@ from wavetile import Quantized, linear, quantize
 FNUZ = ml_dtypes.float8_e4m3fnuz
 
 
-def has_short_sums(format: str) -> bool:
-    return format.startswith("fp8") and wavetile.default_device().chip in ("sm_90", "gfx950")
+def assert_right_for(format: str, y: Array, x: Array, w: Array, bias: Array | None = None) -> None:
+    assert_right(y, x, w, bias, has_short_sums(format, wavetile.default_device().chip))
 
 
 def ones(*shape: int, dtype: Any = np.float16) -> Array:
@@ -53,20 +54,14 @@ def test_checkpoints(kind: str) -> None:
         x, bias = reals(m, 288, dtype=dtype), reals(136, dtype=dtype) if m > 1 else None
         y = linear(x, w, bias, out_dtype=out_dtype)
         assert y.dtype == (out_dtype or dtype)
-        assert_right(y, multiplied(x, format, activations), values, bias, short_sums=has_short_sums(format))
+        assert_right_for(format, y, multiplied(x, format, activations), values, bias)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (3, 131, 77), (33, 7, 259)])
 @pytest.mark.parametrize("format", FORMATS)
 def test_ragged_sizes(format: Any, m: int, n: int, k: int) -> None:
     w, x, bias = quantize(reals(n, k), format), reals(m, k, dtype=BF16, seed=1), reals(n, dtype=np.float32)
-    assert_right(
-        linear(x, w, bias),
-        multiplied(x, format, w.activations),
-        w.dequantize(),
-        bias,
-        short_sums=has_short_sums(format),
-    )
+    assert_right_for(format, linear(x, w, bias), multiplied(x, format, w.activations), w.dequantize(), bias)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -95,13 +90,7 @@ def test_any_axes_and_strides(data: st.DataObject, format: Any, leading: tuple[i
     shapes = (*leading, 64), (5,)
     x, bias = (it.view(reals(it.elements)) for it in (data.draw(placements(shape)) for shape in shapes))
     w = quantize(reals(5, 64), format)
-    assert_right(
-        linear(x, w, bias),
-        multiplied(x, format, w.activations),
-        w.dequantize(),
-        bias,
-        short_sums=has_short_sums(format),
-    )
+    assert_right_for(format, linear(x, w, bias), multiplied(x, format, w.activations), w.dequantize(), bias)
 
 
 @pytest.mark.parametrize("format", FORMATS[:-1])
@@ -109,16 +98,10 @@ def test_activations_that_are_quantised_already(format: Any) -> None:
     w, bias = quantize(reals(21, 300), format), reals(21)
     codes, scales, values = quantized_x(reals(2, 3, 300), format)
     for own in scales, np.asfortranarray(scales), np.repeat(scales, 2, -1)[..., ::2]:
-        assert_right(
-            linear(codes, w, bias, x_scale=own, out_dtype=BF16),
-            values,
-            w.dequantize(),
-            bias,
-            short_sums=has_short_sums(format),
-        )
+        assert_right_for(format, linear(codes, w, bias, x_scale=own, out_dtype=BF16), values, w.dequantize(), bias)
     y = linear(np.asfortranarray(codes[0]), w, x_scale=scales[0])
     assert y.dtype == np.float16
-    assert_right(y, values[0], w.dequantize(), short_sums=has_short_sums(format))
+    assert_right_for(format, y, values[0], w.dequantize())
 
 
 @pytest.mark.parametrize("format", ["fp8_block", "fp8_channel"])
@@ -127,7 +110,7 @@ def test_scales_of_x_broadcast(format: Any, shape: tuple[int, ...]) -> None:
     w, codes = quantize(reals(5, 256), format), reals(2, 3, 256, dtype=E4M3)
     scales = np.random.default_rng(0).uniform(1, 2, shape).astype(np.float32)
     y = linear(codes, w, x_scale=scales, out_dtype=np.float32)
-    assert_right(y, codes.astype(np.float64) * scales, w.dequantize(), short_sums=has_short_sums(format))
+    assert_right_for(format, y, codes.astype(np.float64) * scales, w.dequantize())
 
 
 @pytest.mark.parametrize(
@@ -139,9 +122,7 @@ def test_choosing_how_activations_are_treated(format: Any, activations: Any) -> 
     read = Quantized.from_checkpoint(tensors, config, activations=activations)
     for w in read, quantize(values, format, activations=activations):
         assert w.activations == activations
-        assert_right(
-            linear(x, w), multiplied(x, format, activations), w.dequantize(), short_sums=has_short_sums(format)
-        )
+        assert_right_for(format, linear(x, w), multiplied(x, format, activations), w.dequantize())
 
 
 def test_weights_are_prepared_once_for_each_device() -> None:

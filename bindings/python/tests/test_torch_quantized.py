@@ -12,7 +12,17 @@ pytest.importorskip("torch")
 
 import numpy as np
 import torch
-from quantized_support import FORMATS, FP8_BLOCK, KINDS, assert_right, layer, multiplied, quantized_x, reals
+from quantized_support import (
+    FORMATS,
+    FP8_BLOCK,
+    KINDS,
+    assert_right,
+    has_short_sums,
+    layer,
+    multiplied,
+    quantized_x,
+    reals,
+)
 from support import Array
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -24,8 +34,8 @@ from wavetile import Quantized, linear, moe, quantize
 from wavetile.torch import QuantizedLinear, load_quantized, quantize_linear
 
 
-def has_short_sums(format: str) -> bool:
-    return format.startswith("fp8") and DEVICE == "cuda" and wavetile.Device().chip in ("sm_90", "gfx950")
+def needs_wider_bound(format: str) -> bool:
+    return DEVICE == "cuda" and has_short_sums(format, wavetile.Device().chip)
 
 
 def tensor(array: Array, device: str = DEVICE) -> Tensor:
@@ -51,7 +61,7 @@ def test_checkpoints_of_tensors(kind: str) -> None:
     x, bias = tensor(reals(3, 2, 161)).bfloat16().transpose(0, 1)[..., 1:], tensor(reals(48))[::2]
     y = linear(x, w, bias)
     assert (y.dtype, y.device) == (x.dtype, x.device)
-    assert_right(array(y), multiplied(array(x), format, activations), values, array(bias), has_short_sums(format))
+    assert_right(array(y), multiplied(array(x), format, activations), values, array(bias), needs_wider_bound(format))
 
 
 @pytest.mark.parametrize("format", FORMATS[:-1])
@@ -61,7 +71,7 @@ def test_quantised_activations_when_compiled(format: str) -> None:
     for call in linear, torch.compile(linear, fullgraph=True, backend="aot_eager"):
         y = call(tensor(codes), w, x_scale=tensor(np.asfortranarray(scales)), out_dtype=torch.bfloat16)
         assert y.dtype == torch.bfloat16
-        assert_right(array(y), values, array(w.dequantize()), short_sums=has_short_sums(format))
+        assert_right(array(y), values, array(w.dequantize()), short_sums=needs_wider_bound(format))
 
 
 def test_pairs_of_fp4_in_their_own_type() -> None:
