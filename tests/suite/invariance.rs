@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use wavetile::gemm::{Activation, Bias, Instance, Layout, Operands, Plan, Problem, Scale, instances};
-use wavetile::reference::{Reference, Tolerance, Values, random};
+use wavetile::reference::{Reference, Values, random};
 use wavetile::{Device, E4m3, E4m3Fnuz, Element, bf16, f16};
 
-use crate::support::devices;
 use crate::support::sweep::is_thorough;
+use crate::support::{bound_for_signed_reals, devices};
 
 /// A prime, so that each row comes at every place of a tile.
 const DISTINCT_ROWS: usize = 7;
@@ -25,7 +25,7 @@ fn rows<T: Element, C: Element>(plan: &Plan<T, T, C>, problem: &Problem<T, T, C>
     plan.launch(&device.stream().unwrap(), operands).unwrap();
 
     let c = c.to_vec().unwrap();
-    let tolerance = Tolerance::for_reals(device.info().target, T::DTYPE);
+    let tolerance = bound_for_signed_reals(device.info().target, T::DTYPE);
     let report = Reference::new(problem, &a, &b).bias(&bias).scale_b(&[0.3]).tolerance(tolerance).check(&c).unwrap();
     assert!(report.is_correct(), "{}: {report}", plan.kernel_name());
     c.chunks(it.n).enumerate().map(|(at, row)| (at % DISTINCT_ROWS, bytemuck::cast_slice(row).to_vec())).collect()

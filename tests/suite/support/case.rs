@@ -220,11 +220,7 @@ impl Data {
             .each_ref()
             .map(|scales| scales.as_ref().map_or(&[][..], |it| bytemuck::cast_slice(it.elements())));
         let tolerance = match (self.case.fills[0], problem.activation) {
-            (Fill::Random(Values::Uniform(_)), _) => match Tolerance::for_reals(target, problem.a_type) {
-                // These have both signs, so gfx11's errors cancel.
-                Tolerance::Gfx11 => Tolerance::Standard,
-                other => other,
-            },
+            (Fill::Random(Values::Uniform(_)), _) => super::bound_for_signed_reals(target, problem.a_type),
             (_, Activation::None | Activation::Relu) => Tolerance::for_integers(target, problem.a_type),
             _ => Tolerance::Standard,
         };

@@ -13,7 +13,8 @@ pub mod sweep;
 
 use std::sync::LazyLock;
 
-use wavetile::{Device, EmulatorOptions, Target, gemm};
+use wavetile::reference::Tolerance;
+use wavetile::{DType, Device, EmulatorOptions, Target, gemm};
 
 pub fn checking() -> EmulatorOptions {
     let mut options = EmulatorOptions::default();
@@ -46,6 +47,14 @@ pub fn device() -> &'static Device {
 /// Whether sums of small integers are exact there even if some are negative.
 pub fn is_exact_with_signs(device: &Device) -> bool {
     !device.info().target.facts().inexact_sums
+}
+
+/// On terms of both signs gfx11's errors cancel, so it needs no wider bound there.
+pub fn bound_for_signed_reals(target: Target, input: DType) -> Tolerance {
+    match Tolerance::for_reals(target, input) {
+        Tolerance::Gfx11 => Tolerance::Standard,
+        other => other,
+    }
 }
 
 /// Asserts that the call failed, with a message that has these words.
